@@ -1,0 +1,1 @@
+"""Policy backends for regret, identification and planning, and their simulator."""

@@ -1,0 +1,118 @@
+"""The contract between the engine and a policy backend."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from detector.compiled import Bools, Floats, Ints, Record, Table
+
+
+class Arms(NamedTuple):
+    """A copy of the ledger's rows for one experiment. A backend knows an arm by its position."""
+
+    names: Sequence[str]
+    rows: Table  # `ledger.ARM`; `trials` and `total` count from the arm's last restart
+    experiment: Record  # `ledger.EXPERIMENT`
+
+
+class Rewards(NamedTuple):
+    """Events of one experiment in order, scaled to [0, 1] so that more is better."""
+
+    arm: Ints
+    trials: Floats
+    total: Floats  # the sum over the trials
+    propensity: Floats  # NaN where the event had none
+    point: Floats  # one row an event and one column a dimension; NaN where the event had none
+
+
+class Restart(NamedTuple):
+    """A change on one arm. `trials` and `total` cover what came after it started."""
+
+    arm: int
+    mean_before: float
+    trials: float
+    total: float
+    everywhere: bool  # the experiment restarts globally
+
+
+class Verdict(NamedTuple):
+    """An answer that a backend has reached, or has taken back."""
+
+    verdict: str
+    samples: int
+    withdrawn: bool = False
+
+
+class Scale(NamedTuple):
+    """The map between the user's units and rewards in [0, 1] where more is better."""
+
+    low: float = 0.0
+    high: float = 1.0
+    lower_is_better: bool = False
+
+    def to_reward(self, value: Any) -> Any:
+        share = (value - self.low) / (self.high - self.low)
+        return 1.0 - share if self.lower_is_better else share
+
+    def to_units(self, reward: Any) -> Any:
+        return self.low + (self.high - self.low) * (
+            1.0 - reward if self.lower_is_better else reward
+        )
+
+
+class Backend(ABC):
+    """The policy of one experiment.
+
+    The ledger keeps every arm's statistics since its last restart, so a backend stores only what
+    it needs beyond them. Options are keyword arguments of the constructor, each with a type
+    annotation and checked there (`ValueError`). What a backend learns must not depend on how the
+    events are cut into batches, and no method may block.
+    """
+
+    # False promises that `weights` reads the ledger alone: the engine then never feeds or saves it.
+    learns: ClassVar[bool] = True
+    # True has the engine reject events without a propensity, which would bias the estimate.
+    needs_propensity: ClassVar[bool] = False
+
+    # Set after construction and before any other call, for options given in the user's units.
+    scale: Scale = Scale()
+
+    @abstractmethod
+    def weights(self, arms: Arms, eligible: Bools) -> Floats:
+        """Return each arm's probability: zero unless eligible, and summing to 1."""
+
+    def own_arms(self) -> Sequence[str]:
+        """Name the arms that exist before any reward does, such as those of a planning model."""
+        return ()
+
+    def add_arm(self, name: str) -> None:  # noqa: B027
+        """Take a new arm at the next position."""
+
+    def remove_arm(self, arm: int) -> None:  # noqa: B027
+        """Forget an arm that was retired or has expired. Later arms move down one position."""
+
+    def update(self, rewards: Rewards) -> Sequence[Verdict]:
+        """Learn from a run of events. The engine ends a run with the event that raises a change."""
+        return ()
+
+    def restart(self, change: Restart) -> Sequence[Verdict]:
+        """Respond to the change that the last event raised."""
+        return ()
+
+    def points(self, arm: int) -> Floats | None:
+        """Return the equally likely settings, one a row, that a decision for `arm` may carry."""
+        return None
+
+    def report(self) -> Mapping[str, float | str | None]:
+        """Describe the backend for the API. Numbers, in the user's units, also become metrics."""
+        return {}
+
+    def save(self) -> dict[str, Any]:
+        """Return all that was learned, as JSON values and numeric numpy arrays, nested at will."""
+        return {}
+
+    def load(self, state: Mapping[str, Any]) -> None:  # noqa: B027
+        """Take back what `save` returned, after the same arms were added in the same order."""
+
+    def close(self) -> None:  # noqa: B027
+        """Stop any background work."""

@@ -1,0 +1,1 @@
+"""The exact incremental Bernoulli GLR change test."""

@@ -1,0 +1,1 @@
+"""The daemon: sources, decoding, engine, incidents, state, hooks, web and command line."""

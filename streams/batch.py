@@ -1,0 +1,57 @@
+"""Decoded events as columns, and the reasons for which an event is turned away."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple
+
+from detector.compiled import Floats, Ints
+
+
+class Reason(StrEnum):
+    """A closed list, so that every reject counter can start at zero."""
+
+    # Found while decoding.
+    EMPTY = "empty"
+    TOO_LARGE = "too_large"
+    MALFORMED = "malformed"
+    MISSING_ARM = "missing_arm"
+    MISSING_REWARD = "missing_reward"
+    BAD_NAME = "bad_name"
+    BAD_REWARD = "bad_reward"
+    BAD_TRIALS = "bad_trials"
+    BAD_TIME = "bad_time"
+    BAD_PROPENSITY = "bad_propensity"
+    BAD_POINT = "bad_point"
+    # Found by the engine, which knows each experiment's settings.
+    OUT_OF_RANGE = "out_of_range"
+    RATE_WITH_TRIALS = "rate_with_trials"
+    MISSING_PROPENSITY = "missing_propensity"
+    TOO_MANY_ARMS = "too_many_arms"
+    TOO_MANY_EXPERIMENTS = "too_many_experiments"
+
+
+class Reject(NamedTuple):
+    origin: int  # as in `Batch.origin`
+    reason: Reason
+    detail: str  # one plain sentence that names the cause
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Well-formed events in order: names within limits, whole trials >= 1, finite rewards.
+
+    `names` only ever grows, and successive batches share the same list object, so the engine looks
+    each name up once. A decoder whose list has grown too long starts a new one.
+    """
+
+    names: list[tuple[str, str]]  # (experiment, arm)
+    key: Ints  # index into `names`
+    trials: Floats
+    reward: Floats  # the sum over the trials, in the user's units
+    time: Floats  # epoch seconds; NaN where unknown
+    origin: Ints  # where the row came from: its place in a poll, or its line in a file
+    propensity: Floats | None = None  # NaN where absent; None when no row has one
+    point: Floats | None = None  # one column a dimension; NaN and None likewise
+
+    def __len__(self) -> int:
+        return len(self.key)

@@ -1,0 +1,1 @@
+"""The `rearm` command: one module per subcommand."""

@@ -1,0 +1,42 @@
+"""The entry point. Subcommands load on demand, so that `--help` is quick."""
+
+import importlib
+import logging
+from typing import Any
+
+import click
+
+from streams.errors import FatalError, UsageError
+
+COMMANDS = ("demo", "run", "replay", "simulate", "plan", "check", "hooks", "state")
+
+
+class _Commands(click.Group):
+    """Each subcommand is the function of its name in the module of its name."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(
+            importlib.import_module(f"streams.cli.{cmd_name}"), cmd_name
+        )
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (UsageError, FatalError) as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="rearm")
+def main() -> None:
+    """Watch bandit rewards, find changes, restart the policy, and page when it matters."""
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    for package in ("streams", "bandit_policy"):
+        logging.getLogger(package).setLevel(logging.INFO)

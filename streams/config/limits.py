@@ -1,0 +1,15 @@
+"""The `[limits]` section: how much the daemon takes before it refuses."""
+
+from streams.config.section import Count, Section
+
+
+class Limits(Section, frozen=True):
+    event_bytes: Count = 1_000_000
+    name_length: Count = 256
+    trials: Count = 10**12
+    experiments: Count = 100_000
+    arms: Count = 500_000
+    arms_per_experiment: Count = 100_000
+    metric_arms: Count = 2_000
+    outbox_events: Count = 100_000
+    reject_file_bytes: Count = 10_000_000

@@ -1,0 +1,1 @@
+"""The running process: shards, their checkpoints, and the threads around them."""

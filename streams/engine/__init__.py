@@ -1,0 +1,1 @@
+"""Batches in, events out. The engine does no I/O and reads no clock."""

@@ -1,0 +1,72 @@
+"""The events that rearm sends: lines of `--json`, hook payloads and output records alike."""
+
+import hashlib
+import math
+from datetime import UTC, datetime, timedelta
+from typing import Literal, TypeAlias
+
+import msgspec
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class _Event(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
+    id: str
+    experiment: str
+
+    @property
+    def type(self) -> str:
+        return str(self.__struct_config__.tag)
+
+
+class Change(_Event, frozen=True, kw_only=True, tag="change"):
+    arm: str
+    detected_at: datetime | None
+    started_at: datetime | None
+    detected_index: int
+    started_index: int
+    mean_before: float
+    mean_after: float
+    statistic: float
+    threshold: float
+    restart: Literal["local", "global"]
+
+
+class IncidentOpened(_Event, frozen=True, kw_only=True, tag="incident.opened"):
+    incident: str
+    arms: list[str]
+    at: datetime | None
+    summary: str
+
+
+class IncidentResolved(_Event, frozen=True, kw_only=True, tag="incident.resolved"):
+    incident: str
+    arms: list[str]
+    at: datetime | None
+    summary: str
+    reason: Literal["recovered", "accepted"]
+
+
+class VerdictReached(_Event, frozen=True, kw_only=True, tag="verdict"):
+    policy: str
+    verdict: str
+    samples: int
+
+
+class VerdictWithdrawn(_Event, frozen=True, kw_only=True, tag="verdict.withdrawn"):
+    policy: str
+    verdict: str
+    samples: int
+
+
+Event: TypeAlias = Change | IncidentOpened | IncidentResolved | VerdictReached | VerdictWithdrawn
+
+
+def event_id(*identity: str | int | float | None) -> str:
+    """Derive an id from what makes the event itself, so that a replayed event keeps its id."""
+    return hashlib.blake2b(msgspec.json.encode(identity), digest_size=12).hexdigest()
+
+
+def moment(seconds: float) -> datetime | None:
+    """Turn a time of the engine (epoch seconds, or NaN) into a time of an event."""
+    return None if math.isnan(seconds) else _EPOCH + timedelta(seconds=float(seconds))

@@ -1,0 +1,1 @@
+"""Where reward events come from."""
