@@ -1,0 +1,154 @@
+"""One detector, with river's interface."""
+
+from array import array
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from river import base
+
+from detector import glr
+from detector.bank import DetectorBank
+from detector.compiled import Floats, Table, kernel
+
+_MAX_PENDING = 4096
+
+
+class Change(NamedTuple):
+    """Indices count the detector's trials from 1, across all calls."""
+
+    detected_index: int
+    started_index: int
+    mean_before: float
+    mean_after: float
+    statistic: float
+    threshold: float
+
+
+class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
+    """The exact Bernoulli generalised likelihood ratio test for a change in the mean.
+
+    After every reward in [0, 1] it asks whether any split of the rewards since the last change
+    explains them much better than one mean does. It needs no window and no size of change.
+
+    Parameters
+    ----------
+    delta
+        The chance of any false alarm in one stationary stretch.
+    threshold
+        `practical` is ln(3 n^1.5 / delta). `proven` is about three times that, and makes `delta`
+        a theorem.
+
+    Examples
+    --------
+    >>> glr = BernoulliGLR()
+    >>> [change] = glr.update_many([1] * 500 + [0] * 500)
+    >>> change.started_index, change.detected_index
+    (501, 503)
+
+    References
+    ----------
+    Besson, Kaufmann, Maillard and Seznec, "Efficient Change-Point Detection for Tackling
+    Piecewise-Stationary Bandits", JMLR 2022.
+    """
+
+    def __init__(
+        self, delta: float = 0.01, threshold: Literal["practical", "proven"] = "practical"
+    ) -> None:
+        super().__init__()
+        if not 0 < delta < 1:
+            raise ValueError(f"delta must lie between 0 and 1, not {delta!r}")
+        if threshold not in ("practical", "proven"):
+            raise ValueError(f"threshold must be 'practical' or 'proven', not {threshold!r}")
+        self.delta = delta
+        self.threshold = threshold
+        self._bank = DetectorBank()
+        self._bank.open(0, delta, threshold == "proven")
+        self._found = np.zeros(1, glr.CHANGE)
+        self._last_change: Change | None = None
+        self._pending = array("d")
+        self._slack = self._base_cost = self._reward_cost = 0.0
+
+    @property
+    def last_change(self) -> Change | None:
+        return self._last_change
+
+    def update(self, x: float) -> None:
+        """Take one reward, and set `drift_detected`."""
+        if not 0.0 <= x <= 1.0:
+            raise ValueError(f"a reward must lie in [0, 1], not {x!r}")
+        # No alarm is possible while slack remains, so until then the kernel need not be called.
+        self._pending.append(x)
+        self._slack -= self._base_cost + self._reward_cost * x
+        if self._slack <= 0.0:
+            self._flush()
+
+    def update_many(self, rewards: ArrayLike, trials: ArrayLike | None = None) -> list[Change]:
+        """Take rewards in order, and return the changes. `drift_detected` says if there were any.
+
+        With `trials`, each reward is the sum over that many. A bad value raises `ValueError`
+        before any is taken.
+        """
+        totals, counts = _checked(rewards, trials)
+        if self._pending:
+            self._flush()
+        return self._take(totals, counts)
+
+    def _flush(self) -> None:
+        pending, self._pending = self._pending, array("d")
+        self._take(np.frombuffer(pending), None)
+
+    def _take(self, totals: Floats, counts: Floats | None) -> list[Change]:
+        changes, row, alarm = [], 0, True
+        while alarm:
+            row, alarm, self._slack, self._base_cost, self._reward_cost = _scan(
+                self._bank.states, self._bank.hull, totals, counts, row
+            )
+            if alarm:
+                changes.append(self._split())
+        self._drift_detected = bool(changes)
+        if changes:
+            self._slack = 0.0  # so that the next `update` lowers the flag
+        return changes
+
+    def _split(self) -> Change:
+        found = self._found[0]
+        glr.split(self._bank.states[0], self._bank.hull, 0, found)
+        indices = int(found["detected_index"]), int(found["started_index"])
+        self._last_change = Change(*indices, *(float(found[name]) for name in Change._fields[2:]))
+        return self._last_change
+
+
+def _checked(rewards: ArrayLike, trials: ArrayLike | None) -> tuple[Floats, Floats | None]:
+    totals = np.require(rewards, np.float64, ["C", "W", "E"])
+    if totals.ndim != 1:
+        raise ValueError(f"rewards must be one-dimensional, not of shape {totals.shape}")
+    if trials is None:
+        counts, valid = None, (totals >= 0) & (totals <= 1)
+    else:
+        counts = np.broadcast_to(np.asarray(trials), totals.shape).astype(np.float64)
+        if not ((counts >= 1) & (counts < 2**53) & (counts == np.floor(counts))).all():
+            raise ValueError("trials must be whole numbers, 1 or more")
+        valid = (totals >= 0) & (totals <= counts)
+    if not valid.all():
+        at = int(valid.argmin())
+        top = 1 if counts is None else int(counts[at])
+        raise ValueError(f"a reward must lie in [0, {top}], but rewards[{at}] is {totals[at]}")
+    return totals, counts
+
+
+@kernel
+def _scan(
+    states: Table, hull: Table, totals: Floats, counts: Floats | None, start: int
+) -> tuple[int, bool, float, float, float]:
+    """Step to the next alarm or the end. Return the next row, the alarm and the bound's terms."""
+    state = states[0]
+    for row in range(start, len(totals)):
+        if glr.step(state, hull, 0, 1.0 if counts is None else counts[row], totals[row], np.nan):
+            return row + 1, True, 0.0, 0.0, 0.0
+    if state["trials"] > 0.0:
+        glr.evaluate(state, hull, 0)
+    # A small toll on every reward keeps the caller's buffer short.
+    base_cost = state["failure_cost"] + abs(state["slack"]) / _MAX_PENDING
+    reward_cost = state["success_cost"] - state["failure_cost"]
+    return len(totals), False, state["slack"], base_cost, reward_cost
