@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from detector.compiled import Bools, Floats, Ints, Record, Table
+from detector.compiled import Bools, Floats, Ints, Record, Table, kernel
 
 
 class Arms(NamedTuple):
@@ -33,6 +33,12 @@ class Restart(NamedTuple):
     trials: float
     total: float
     everywhere: bool  # the experiment restarts globally
+
+    @classmethod
+    def after(cls, change: Record, arm: int, everywhere: bool) -> "Restart":
+        """Describe a row of `glr.CHANGE`, for the arm at that position."""
+        before, trials = float(change["mean_before"]), float(change["trials_after"])
+        return cls(arm, before, trials, trials * float(change["mean_after"]), everywhere)
 
 
 class Verdict(NamedTuple):
@@ -116,3 +122,16 @@ class Backend(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Stop any background work."""
+
+
+@kernel
+def draw(weights: Floats, uniform: float) -> int:
+    """Return the position on which a number in [0, 1) falls. It never has a weight of zero."""
+    chosen = 0
+    for arm in range(len(weights)):
+        if weights[arm] > 0.0:
+            chosen = arm
+            uniform -= weights[arm]
+            if uniform < 0.0:
+                break
+    return chosen

@@ -1,0 +1,173 @@
+"""Any backend as a river bandit policy."""
+
+import math
+import random
+from collections import deque
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from river import bandit
+
+from bandit_policy import registry
+from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict, draw
+from bandit_policy.ledger import Ledger
+from detector.compiled import Floats
+
+ArmID: TypeAlias = int | str
+
+# Pulls of one arm that may await their rewards. Past that, the oldest are taken to be lost.
+_MAX_AWAITED = 100_000
+
+
+class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
+    """A registered backend with a ledger and detectors of its own, as the daemon would run it.
+
+    Rewards lie in [0, 1]. They may come late, or for arms that were never pulled.
+
+    Parameters
+    ----------
+    policy
+        The backend's name.
+    seed
+        Makes the draws repeatable.
+    options
+        The backend's options.
+
+    Examples
+    --------
+    >>> policy = BackendPolicy("glr-klucb", seed=1)
+    >>> for _ in range(200):
+    ...     arm = policy.pull(["a", "b"])
+    ...     policy.update(arm, arm == "b")
+    >>> policy.ranking
+    ['b', 'a']
+    """
+
+    def __init__(self, policy: str = registry.DEFAULT, seed: int | None = None, **options: Any):
+        super().__init__()
+        vars(self).update(options)  # river looks for each argument under its own name
+        self.policy, self.seed, self.options = policy, seed, options
+        self._random = random.Random(seed)
+        self._backend = registry.create(policy, options, seed=self._random.getrandbits(63))
+        self._ledger = Ledger()
+        self._ledger.open_experiment(0)
+        self._ledger.tune(0, delta=0.01, proven=False, everywhere=False)
+        self._positions: dict[ArmID, int] = {}
+        self._names: list[str] = []
+        # For each arm, the propensity and point of the pulls that await their rewards.
+        self._awaited: list[deque[tuple[float, Floats | None]]] = []
+        self._point: Floats | None = None
+        self._verdict: Verdict | None = None
+        for name in self._backend.own_arms():
+            self._position(name)
+
+    @property
+    def backend(self) -> Backend:
+        return self._backend
+
+    @property
+    def point(self) -> Floats | None:
+        """The setting that the last pull chose, if the backend tunes one."""
+        return self._point
+
+    @property
+    def last_verdict(self) -> Verdict | None:
+        """The verdict that stands, if the backend gives any."""
+        return self._verdict
+
+    @property
+    def arm_ids(self) -> list[ArmID]:
+        """The arms seen so far, by their positions in the backend."""
+        return list(self._positions)
+
+    @property
+    def ranking(self) -> list[ArmID]:
+        """The arms by their means since their last restarts, best first."""
+        rows = self._view().rows
+        means = np.where(rows["trials"] > 0, rows["total"] / np.maximum(rows["trials"], 1), -1)
+        return sorted(self._positions, key=lambda arm: -means[self._positions[arm]])
+
+    def weights(self, arm_ids: Sequence[ArmID]) -> dict[ArmID, float]:
+        """Return the probability with which `pull` would choose each arm."""
+        weights = self._weigh(arm_ids)
+        return {arm: float(weights[self._positions[arm]]) for arm in arm_ids}
+
+    def _pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
+        weights = self._weigh(arm_ids)
+        arm = draw(weights, self._random.random())
+        points = self._backend.points(arm)
+        self._point = None if points is None else points[self._random.randrange(len(points))]
+        if self._backend.needs_propensity or points is not None:
+            self._awaited[arm].append((weights[arm], self._point))
+        return self.arm_ids[arm]
+
+    def update(
+        self,
+        arm_id: ArmID,
+        reward: float,
+        *,
+        trials: int = 1,
+        propensity: float | None = None,
+        point: Sequence[float] | Floats | None = None,
+    ) -> None:
+        """Take a reward, or the sum of `trials` rewards.
+
+        `propensity` and `point` default to those of the arm's oldest pull that awaits its reward.
+        """
+        check_reward(reward, trials)
+        if propensity is not None and not 0 < propensity <= 1:
+            raise ValueError(f"a propensity must lie in (0, 1], not {propensity!r}")
+        arm = self._position(arm_id)
+        awaited = self._awaited[arm]
+        drawn_with, drawn_point = awaited.popleft() if awaited else (math.nan, None)
+        propensity = propensity or drawn_with
+        if self._backend.needs_propensity and math.isnan(propensity):
+            raise ValueError(f"{arm_id!r} was not pulled, so its reward needs a propensity")
+        point = drawn_point if point is None else point
+        numbers = np.array([[trials], [reward], [propensity]], np.float64)
+        points = np.array([() if point is None else point], np.float64).reshape(1, -1)
+        self._learn(Rewards(np.array([arm]), numbers[0], numbers[1], numbers[2], points))
+
+    def _learn(self, event: Rewards) -> None:
+        changes = self._ledger.observe(event.arm, event.trials, event.total, np.array([math.nan]))
+        if not self._backend.learns:
+            return
+        verdicts = list(self._backend.update(event))
+        for change in changes:
+            everywhere = bool(self._ledger.experiments[0]["everywhere"])
+            verdicts += self._backend.restart(Restart.after(change, int(change["arm"]), everywhere))
+        if verdicts:
+            self._verdict = None if verdicts[-1].withdrawn else verdicts[-1]
+
+    def _weigh(self, arm_ids: Sequence[ArmID]) -> Floats:
+        positions = [self._position(arm) for arm in arm_ids]
+        if not positions:
+            raise ValueError("there is no arm to pull")
+        eligible = np.zeros(len(self._names), np.bool_)
+        eligible[positions] = True
+        return self._backend.weights(self._view(), eligible)
+
+    def _view(self) -> Arms:
+        return self._ledger.view(0, np.arange(len(self._names)), self._names)
+
+    def _position(self, arm_id: ArmID) -> int:
+        position = self._positions.get(arm_id)
+        if position is None:
+            position = self._positions[arm_id] = len(self._names)
+            self._names.append(str(arm_id))
+            self._awaited.append(deque(maxlen=_MAX_AWAITED))
+            self._ledger.open_arm(position, 0)
+            self._backend.add_arm(str(arm_id))
+        return position
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in self._get_params().items())
+        return f"{type(self).__name__}({arguments})"
+
+
+def check_reward(reward: float, trials: int) -> None:
+    if not (1 <= trials < 2**53 and trials % 1 == 0):
+        raise ValueError(f"trials must be a whole number, 1 or more, not {trials!r}")
+    if not 0 <= reward <= trials:
+        raise ValueError(f"a reward must lie in [0, {trials}], not {reward!r}")

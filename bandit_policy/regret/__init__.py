@@ -1,0 +1,1 @@
+"""Backends that maximise the reward earned."""
