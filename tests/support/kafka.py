@@ -1,0 +1,80 @@
+"""A real broker for tests, and quick ways to fill and read its topics."""
+
+import signal
+import uuid
+from contextlib import closing
+
+import msgspec
+import pytest
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+
+from deploy.local_kafka import LocalKafka
+from tests.support.servers import require
+
+
+class Broker(LocalKafka):
+    """`address` is what `--kafka` takes. A test that stops the broker must start it again."""
+
+    def admin(self):
+        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+
+    def topic(self, partitions=1, name=None, configs=None):
+        """Create a topic, with a name of its own unless one is given, and return the name."""
+        name = name or f"topic-{uuid.uuid4().hex[:8]}"
+        # Tests stamp records with old times, which must not make them expire.
+        configs = {"retention.ms": "-1", **(configs or {})}
+        shape = {"num_partitions": partitions, "replication_factor": 1, "configs": configs}
+        with self.admin() as admin:
+            admin.create_topics({name: shape})
+            admin.wait_for_topics([name], timeout_ms=60_000)
+        return name
+
+    def producer(self, **options):
+        options = {"linger_ms": 20, "batch_size": 100_000, **options}
+        return closing(KafkaProducer(bootstrap_servers=self.address, **options))
+
+    def produce(self, topic, values, *, keys=None, partitions=None, times=None, **options):
+        """Write `values` (bytes or None as they are, anything else as JSON) and wait for them.
+
+        `keys`, `partitions` and `times` (epoch seconds) have one entry a value.
+        """
+        with self.producer(**options) as producer:
+            sent = [
+                producer.send(
+                    topic,
+                    value if isinstance(value, bytes | None) else msgspec.json.encode(value),
+                    key=None if keys is None else keys[i],
+                    partition=None if partitions is None else int(partitions[i]),
+                    timestamp_ms=None if times is None else round(float(times[i]) * 1000),
+                )
+                for i, value in enumerate(values)
+            ]
+            producer.flush()
+        for future in sent:
+            future.get()
+
+    def read(self, topic):
+        """Return the committed records that the topic holds now, with `.key` and `.value`."""
+        options = {"isolation_level": "read_committed", "fetch_max_wait_ms": 50}
+        with closing(KafkaConsumer(bootstrap_servers=self.address, **options)) as consumer:
+            partitions = [TopicPartition(topic, p) for p in consumer.partitions_for_topic(topic)]
+            if not partitions:
+                return []
+            consumer.assign(partitions)
+            consumer.seek_to_beginning()
+            ends = consumer.end_offsets(partitions)
+            records = []
+            while any(consumer.position(p) < ends[p] for p in partitions):
+                for batch in consumer.poll(100, max_records=10_000).values():
+                    records += batch
+        return records
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    for program in ("java", "mvn", "openssl"):
+        require(program)
+    kafka = Broker(tmp_path_factory.mktemp("kafka"), secure=True)
+    kafka.start()
+    yield kafka
+    kafka.stop(signal.SIGKILL)
