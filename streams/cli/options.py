@@ -1,0 +1,88 @@
+"""The flags that `run` and `replay` share, and the setting that each overrides."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from streams.config.settings import Settings
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def setting(flag: str, key: str, help: str, **kind: Any) -> Callable[[_Command], _Command]:
+    """Declare a flag, and its REARM_ variable, that override the dotted `key` of the file."""
+    return click.option(
+        flag,
+        key.replace(".", "__"),
+        envvar="REARM_" + flag.split("/")[0].lstrip("-").replace("-", "_").upper(),
+        default=None,
+        help=help,
+        **kind,
+    )
+
+
+def _field(name: str, meaning: str) -> Callable[[_Command], _Command]:
+    return setting(f"--{name}", f"fields.{name}", f"Field that holds {meaning}.", metavar="FIELD")
+
+
+def engine_options(command: _Command) -> _Command:
+    """Add the shared flags. The command hands all that it does not name to `settings_from`."""
+    options: list[Callable[[_Command], _Command]] = [
+        click.option(
+            "--config",
+            type=click.Path(dir_okay=False, path_type=Path),
+            envvar="REARM_CONFIG",
+            help="TOML settings. Flags override REARM_* variables, which override the file.",
+        ),
+        _field("experiment", "the experiment's name"),
+        _field("arm", "the arm's name"),
+        _field("reward", "the reward"),
+        _field("trials", "the number of trials that the reward sums"),
+        _field("time", "the time"),
+        setting("--single-arm", "fields.single_arm", "Events name no arm.", is_flag=True),
+        setting(
+            "--range",
+            "defaults.range",
+            "Rewards are continuous in these units; others are clipped.",
+            type=(float, float),
+            metavar="LOW HIGH",
+        ),
+        setting(
+            "--lower-is-better",
+            "defaults.lower_is_better",
+            "Rewards are errors, costs or delays.",
+            is_flag=True,
+        ),
+        setting(
+            "--delta",
+            "defaults.delta",
+            "Chance of a false alarm, per arm and stationary stretch.  [default: 0.01]",
+            type=click.FloatRange(0, 1, min_open=True, max_open=True),
+        ),
+        setting(
+            "--restart",
+            "defaults.restart",
+            "After a change, restart that arm or all arms.  [default: local]",
+            type=click.Choice(["local", "global"], case_sensitive=False),
+        ),
+        setting(
+            "--policy", "defaults.policy", "Policy backend.  [default: glr-klucb]", metavar="NAME"
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def settings_from(flags: Mapping[str, Any]) -> "Settings":
+    from streams.config.loading import load_settings
+
+    overrides: dict[str, Any] = {}
+    for name, value in flags.items():
+        if name != "config" and value is not None:
+            section, _, key = name.rpartition("__")
+            (overrides.setdefault(section, {}) if section else overrides)[key] = value
+    return load_settings(flags["config"], overrides)

@@ -1,0 +1,93 @@
+"""From a TOML file and the flags that override it to checked settings."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+import msgspec
+
+from streams.config.experiment import ExperimentSettings
+from streams.config.hooks import Hook
+from streams.config.settings import Settings
+from streams.errors import UsageError
+
+_DEFAULT_POLICY = ExperimentSettings().policy
+
+
+def load_settings(path: Path | None = None, overrides: Mapping[str, Any] = {}) -> Settings:
+    """`overrides` has the file's shape. Its `defaults` outrank the file's experiments too."""
+    document = _read(path) if path else {}
+    for table in ("defaults", "experiments", "hooks"):
+        _convert(document.get(table, {}), dict[str, Any], table)
+    if "kafka" in overrides and "follow" not in overrides:
+        document.pop("follow", None)
+
+    # Each table is checked under its own name, which an error then carries.
+    defaults, forced = document.get("defaults", {}), overrides.get("defaults", {})
+    parts: dict[str, Any] = {
+        "defaults": _convert(_inherit(defaults, forced), ExperimentSettings, "defaults"),
+        "experiments": {},
+        "hooks": {},
+    }
+    for name, own in document.get("experiments", {}).items():
+        place = f"experiments.{name}"
+        table = _inherit(_inherit(defaults, _convert(own, dict[str, Any], place)), forced)
+        parts["experiments"][name] = _convert(table, ExperimentSettings, place)
+    for name, hook in document.get("hooks", {}).items():
+        parts["hooks"][name] = _convert(hook, Hook, f"hooks.{name}")
+    settings: Settings = _convert(_merge(document, overrides) | parts, Settings, "")
+    return settings
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def _inherit(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Options belong to their policy, so they do not carry over to another."""
+    if "policy" in own and own["policy"] != base.get("policy", _DEFAULT_POLICY):
+        base = {key: value for key, value in base.items() if key != "options"}
+    return _merge(base, own)
+
+
+def _merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in over.items():
+        both_tables = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if both_tables else value
+    return merged
+
+
+def _convert(table: Any, kind: Any, place: str) -> Any:
+    try:
+        return msgspec.convert(table, kind, strict=False)
+    except msgspec.ValidationError as error:
+        problem, _, inner = str(error).partition(" - at `$")
+        place = (place + inner.rstrip("`")).lstrip(".")
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
+        problem = f"unknown key `{unknown[1]}`"
+        for guess in difflib.get_close_matches(unknown[1].lower(), set(_keys(Settings)), n=1):
+            elsewhere = guess == unknown[1]
+            problem += "; it belongs in another table" if elsewhere else f"; did you mean `{guess}`?"
+    problem = problem.replace("Object missing required field", "missing key")
+    raise UsageError(f"setting `{place}`: {problem}" if place else f"settings: {problem}")
+
+
+def _keys(kind: Any) -> Iterator[str]:
+    """Yield every key that a table of this kind, or one within it, may have."""
+    for inner in get_args(kind):
+        yield from _keys(inner)
+    if isinstance(kind, type) and issubclass(kind, msgspec.Struct):
+        for field in msgspec.structs.fields(kind):
+            yield field.name
+            yield from _keys(field.type)

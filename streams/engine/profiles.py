@@ -1,0 +1,61 @@
+"""An experiment's settings, in the form in which the engine applies them."""
+
+import zlib
+from dataclasses import dataclass
+
+from bandit_policy import registry
+from bandit_policy.backend import Backend, Scale
+from streams.config.experiment import ExperimentSettings
+from streams.config.settings import Settings
+from streams.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The defaults, or one `[experiments.NAME]` section."""
+
+    number: int
+    settings: ExperimentSettings
+    scale: Scale
+    prototype: Backend  # serves all of the profile's experiments, unless it learns
+    listed: dict[str, None]  # an ordered set: the arms that exist before their first reward
+    retired: frozenset[str]
+
+    def retires(self, arm: str) -> bool:
+        """A list of arms is complete: one that is not on it gets no traffic."""
+        return arm in self.retired or (bool(self.settings.arms) and arm not in self.listed)
+
+    def backend_for(self, experiment: str) -> Backend:
+        if not self.prototype.learns:
+            return self.prototype
+        return _backend(self.settings, self.scale, seed=zlib.crc32(experiment.encode()))
+
+
+class Profiles:
+    def __init__(self, settings: Settings) -> None:
+        self._default = _profile(0, settings.defaults, "defaults")
+        self._named = {
+            name: _profile(number, section, f"experiments.{name}")
+            for number, (name, section) in enumerate(settings.experiments.items(), 1)
+        }
+        self.all = [self._default, *self._named.values()]
+
+    def of(self, experiment: str) -> Profile:
+        return self._named.get(experiment, self._default)
+
+
+def _profile(number: int, settings: ExperimentSettings, section: str) -> Profile:
+    low, high = settings.range or (0.0, 1.0)
+    scale = Scale(low, high, settings.lower_is_better)
+    try:
+        prototype = _backend(settings, scale, seed=0)
+    except ValueError as error:
+        raise UsageError(f"[{section}]: {error}") from None
+    listed = dict.fromkeys([*settings.arms, *prototype.own_arms()])
+    return Profile(number, settings, scale, prototype, listed, frozenset(settings.retired))
+
+
+def _backend(settings: ExperimentSettings, scale: Scale, seed: int) -> Backend:
+    backend = registry.create(settings.policy, settings.options, seed=seed)
+    backend.scale = scale
+    return backend
