@@ -1,0 +1,1 @@
+"""Everything that talks to Kafka: reading rewards, keeping state, sharing work and weights."""
