@@ -1,0 +1,1 @@
+"""Carries checkpointed events out: outbox -> a mailbox per hook -> its courier -> a sender."""

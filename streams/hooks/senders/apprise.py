@@ -1,0 +1,69 @@
+"""Plain sentences to any service that apprise knows: Slack, PagerDuty, mail and the rest."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+import apprise
+
+from streams.config.hooks import AppriseHook, revealed
+from streams.errors import UsageError
+from streams.events import Event, IncidentOpened, IncidentResolved
+from streams.hooks.senders.base import DeliveryError, Sender, sentence
+from streams.hooks.status import Failure
+
+# Its messages quote parts of the URL, which are the secrets.
+logging.getLogger("apprise").propagate = False
+
+_TYPES = {
+    "incident.opened": apprise.NotifyType.FAILURE,
+    "incident.resolved": apprise.NotifyType.SUCCESS,
+}
+_LONG_SENTENCE = 2_000
+_MENTION = re.compile(r"@(?=everyone|here|channel|all|room)|(?<=<)@")
+_STATUS = re.compile(r"error=(\d{3})\b")
+
+
+class AppriseSender(Sender):
+    def __init__(self, hook: AppriseHook) -> None:
+        self._service = apprise.Apprise.instantiate(revealed(hook.url))
+        if self._service is None:
+            raise UsageError("`url` is not one that apprise understands")
+        self._apprise = apprise.Apprise(self._service)
+        self._timeout = hook.timeout_seconds
+        self._service.socket_connect_timeout = self._service.socket_read_timeout = self._timeout
+        self._pagerduty = self._service.secure_protocol == "pagerduty"
+        # Services limit messages a second, so a storm shares messages where they are roomy enough.
+        self.batch = max(1, min(20, self._service.body_maxlen // _LONG_SENTENCE))
+
+    def send(self, events: Sequence[Event]) -> None:
+        first = events[0]
+        if self._pagerduty:
+            incident = isinstance(first, IncidentOpened | IncidentResolved) and first.incident
+            self._service.dedup = f"rearm-{incident or first.id}"
+            self._service.action = "map"  # a success resolves the alert that has this key
+        title = f"{first.type.replace('.', ' ')} in {first.experiment}"
+        worst = next((event for event in events if isinstance(event, IncidentOpened)), first)
+        with self._apprise.notify(
+            title=f"rearm: {_inert(title) if len(events) == 1 else f'{len(events)} events'}",
+            body="\n".join(_inert(sentence(event)) for event in events),
+            body_format=apprise.NotifyFormat.TEXT,  # has apprise escape it for each service
+            notify_type=_TYPES.get(worst.type, apprise.NotifyType.INFO),
+            timeout=self._timeout,
+        ) as result:
+            if not result:
+                raise self._error(result)
+
+    def _error(self, result: apprise.AppriseResult) -> DeliveryError:
+        if result.timeout_count:
+            return DeliveryError(Failure.TIMEOUT, f"no answer in {self._timeout:g} s")
+        # The status of an HTTP service appears only in the call's log.
+        for entry in result.logs():
+            if status := _STATUS.search(entry.message):
+                return DeliveryError.from_status(int(status[1]))
+        return DeliveryError(Failure.ERROR, f"could not notify {self._service.service_name}")
+
+
+def _inert(text: str) -> str:
+    """Keep names from starting a line or, with a zero-width space, from mentioning anyone."""
+    return _MENTION.sub("@\u200b", "".join(c if c.isprintable() else " " for c in text))

@@ -1,0 +1,71 @@
+"""What a courier asks of a sender, and the forms in which senders pass an event on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import msgspec
+
+from streams.events import Change, Event, VerdictReached, VerdictWithdrawn
+from streams.hooks.status import Failure
+from streams.state.base import Message
+
+
+class DeliveryError(Exception):
+    """An attempt failed. The text is logged and stored, so it never quotes a URL or a header."""
+
+    def __init__(self, failure: Failure, detail: str, retry_after: float = 0.0) -> None:
+        super().__init__(detail)
+        self.failure = failure
+        self.retry_after = retry_after
+
+    @classmethod
+    def from_status(cls, status: int, retry_after: float = 0.0) -> "DeliveryError":
+        # A 401, 403 or 404 is about the receiver, which may be mid-deployment, so it is retried.
+        failure = Failure.REFUSED if status in (400, 410, 413, 415, 422) else Failure.ERROR
+        return cls(Failure.THROTTLED if status == 429 else failure, f"HTTP {status}", retry_after)
+
+
+class Sender(ABC):
+    """Used by its courier's thread, except for `give_up` and `interrupt`."""
+
+    batch = 1  # the most events that one call of `send` takes
+
+    @abstractmethod
+    def send(self, events: Sequence[Event]) -> None:
+        """Try once to deliver all of the events, or raise `DeliveryError`."""
+
+    def repeat_due(self) -> bool:
+        return False
+
+    def repeat(self) -> None:  # noqa: B027
+        """Remind a receiver that forgets, or raise `DeliveryError`."""
+
+    def give_up(self, event: Event) -> None:  # noqa: B027
+        """Learn that the event has become a dead letter. Must not block."""
+
+    def interrupt(self) -> None:  # noqa: B027
+        """End whatever would outlive the process."""
+
+    def close(self) -> None:  # noqa: B027
+        """Free connections, after the last `send`."""
+
+
+def message(topic: str, event: Event) -> Message:
+    """Keyed by experiment, so that each experiment's events stay in order."""
+    return Message(topic, event.experiment.encode(), msgspec.json.encode(event))
+
+
+def sentence(event: Event) -> str:
+    match event:
+        case Change():
+            means = f"from {event.mean_before:.4g} to {event.mean_after:.4g}"
+            return f"{event.experiment}: {event.arm} changed {means}."
+        case VerdictReached():
+            grounds = f"after {event.samples:,} samples"
+            return (
+                f"{event.experiment}: the verdict of {event.policy} is {event.verdict} {grounds}."
+            )
+        case VerdictWithdrawn():
+            return f"{event.experiment}: {event.policy} withdrew its verdict of {event.verdict}."
+        case _:
+            return event.summary

@@ -1,0 +1,58 @@
+"""Posting JSON, for the webhook and for Alertmanager."""
+
+import time
+from collections.abc import Mapping
+from email.utils import parsedate_to_datetime
+
+import httpx
+
+from streams.config.hooks import HttpHook, is_http_url, revealed
+from streams.errors import UsageError
+from streams.hooks.senders.base import DeliveryError, Sender
+from streams.hooks.status import Failure
+
+
+class HttpSender(Sender):
+    def __init__(self, hook: HttpHook) -> None:
+        url = revealed(hook.url)
+        if not is_http_url(url):
+            raise UsageError("the secret in `url` is not an http or https URL")
+        headers = httpx.Headers({"content-type": "application/json", "user-agent": "rearm"})
+        for name, source in hook.headers.items():
+            value = revealed(source).strip()
+            if not (value.isascii() and value.isprintable()):
+                raise UsageError(f"the header {name} must be one line of ASCII")
+            headers[name] = value
+        try:
+            self._url = httpx.URL(url)
+        except httpx.InvalidURL:
+            raise UsageError("`url` has an invalid host") from None
+        self._timeout = hook.timeout_seconds
+        self._client = httpx.Client(headers=headers, timeout=self._timeout)
+
+    def _post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
+        try:
+            # Streamed and never read, so that an endless answer costs nothing.
+            with self._client.stream("POST", self._url, content=body, headers=headers) as answer:
+                if not answer.is_success:
+                    wait = _seconds(answer.headers.get("retry-after", ""))
+                    raise DeliveryError.from_status(answer.status_code, wait)
+        except httpx.TimeoutException:
+            raise DeliveryError(Failure.TIMEOUT, f"no answer in {self._timeout:g} s") from None
+        except httpx.NetworkError as error:
+            raise DeliveryError(Failure.UNREACHABLE, f"the connection failed: {error}") from None
+        except httpx.TransportError as error:  # its text may quote the request
+            raise DeliveryError(Failure.UNREACHABLE, type(error).__name__) from None
+
+    def close(self) -> None:
+        self._client.close()
+
+
+def _seconds(retry_after: str) -> float:
+    """Read a Retry-After header, which is either seconds or a date."""
+    try:
+        if retry_after.isdigit():
+            return float(retry_after)
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0.0

@@ -1,0 +1,87 @@
+"""Ordered dictionaries whose changes find their way into the next checkpoint."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+import msgspec
+
+from streams.errors import FatalError
+from streams.state.base import Changed
+
+PREFIX = "outbox/"
+
+_Item = TypeVar("_Item")
+
+
+class Journal:
+    """The outbox's records, keyed `outbox/SHELF/HOOK/KEY`: those restored and those unsaved."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._unsaved: Changed = {}
+        self._restored: dict[tuple[str, str], dict[str, bytes]] = {}
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        for path in sorted(records):
+            shelf, _, rest = path.removeprefix(PREFIX).partition("/")
+            hook, _, key = rest.rpartition("/")
+            self._restored.setdefault((shelf, hook), {})[key] = records[path]
+
+    def hooks(self) -> set[str]:
+        """Name the hooks that have restored records which no shelf has claimed."""
+        return {hook for _, hook in self._restored}
+
+    def claim(self, shelf: str, hook: str) -> dict[str, bytes]:
+        return self._restored.pop((shelf, hook), {})
+
+    def delete_unclaimed(self) -> None:
+        for shelf, hook in list(self._restored):
+            for key in self.claim(shelf, hook):
+                self.write(shelf, hook, key, None)
+
+    def write(self, shelf: str, hook: str, key: str, value: bytes | None) -> None:
+        with self._lock:
+            self._unsaved[f"{PREFIX}{shelf}/{hook}/{key}"] = value
+
+    def take(self) -> Changed:
+        with self._lock:
+            unsaved, self._unsaved = self._unsaved, {}
+        return unsaved
+
+    @property
+    def dirty(self) -> bool:
+        return bool(self._unsaved)
+
+
+class Shelf(Generic[_Item]):
+    """Read `items` freely, and change it through the methods. The owner does the locking.
+
+    A checkpoint can fall between any two calls, so to move an item, put it before removing it.
+    """
+
+    def __init__(self, journal: Journal, name: str, hook: str, kind: type[_Item]) -> None:
+        self._journal = journal
+        self._place = (name, hook)
+        try:
+            self.items: OrderedDict[str, _Item] = OrderedDict(
+                (key, msgspec.json.decode(value, type=kind))
+                for key, value in journal.claim(name, hook).items()
+            )
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise FatalError(f"the stored outbox of hook {hook!r} is damaged: {error}") from None
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def first(self) -> _Item | None:
+        return next(iter(self.items.values()), None)
+
+    def put(self, key: str, item: _Item) -> None:
+        self.items[key] = item
+        self._journal.write(*self._place, key, msgspec.json.encode(item))
+
+    def remove(self, key: str) -> None:
+        if self.items.pop(key, None) is not None:
+            self._journal.write(*self._place, key, None)
