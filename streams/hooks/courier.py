@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 60.0
 LONGEST_RETRY_AFTER = 3600.0
-_TICK = 1.0  # how often an idle courier looks at holds and repeats
+TICK = 1.0  # how often an idle courier looks at holds and repeats
 
 
 class Courier(threading.Thread):
@@ -43,7 +43,7 @@ class Courier(threading.Thread):
         self._sender.close()
 
     def _deliver(self) -> None:
-        letters = self._mailbox.next(self._sender.batch, _TICK)
+        letters = self._mailbox.next(self._sender.batch, TICK)
         if not letters:
             return
         error = self._attempt(lambda: self._sender.send([letter.event for letter in letters]))

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Sequence
 
 from kafka import KafkaProducer
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
 
 from streams.config.hooks import KafkaHook
 from streams.config.kafka import Kafka
@@ -13,6 +13,8 @@ from streams.events import Event
 from streams.hooks.senders.base import DeliveryError, Sender, message
 from streams.hooks.status import Failure
 from streams.kafka.clients import producer
+
+_FAILURES = {KafkaTimeoutError: Failure.TIMEOUT, KafkaConnectionError: Failure.UNREACHABLE}
 
 
 class KafkaSender(Sender):
@@ -33,10 +35,9 @@ class KafkaSender(Sender):
             self._producer.flush(self._hook.timeout_seconds)
             for receipt in receipts:
                 receipt.get(self._hook.timeout_seconds)
-        except KafkaError as error:
+        except (KafkaError, UsageError) as error:
             self.close()  # or it would go on retrying behind the courier's back
-            late = isinstance(error, KafkaTimeoutError)
-            raise DeliveryError(Failure.TIMEOUT if late else Failure.ERROR, str(error)) from None
+            raise DeliveryError(_FAILURES.get(type(error), Failure.ERROR), str(error)) from None
 
     def close(self) -> None:
         if self._producer is not None:

@@ -1,0 +1,20 @@
+# Takes incidents straight from rearm's hook, and alerts about the daemon from Prometheus.
+# As shipped, alerts show only on Alertmanager's own page. Give each receiver a place to send them:
+# https://prometheus.io/docs/alerting/latest/configuration/#receiver
+route:
+  receiver: tickets
+  group_by: [alertname, experiment]
+  group_wait: 10s
+  group_interval: 1m
+  repeat_interval: 4h
+  routes:
+    - matchers: ['severity="critical"']
+      receiver: pager
+
+receivers:
+  - name: pager
+    # pagerduty_configs:
+    #   - routing_key_file: /run/secrets/pagerduty
+  - name: tickets
+    # webhook_configs:
+    #   - url: https://tickets.example.com/alerts
