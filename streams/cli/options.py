@@ -11,6 +11,13 @@ if TYPE_CHECKING:
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
+config_option = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar="REARM_CONFIG",
+    help="TOML settings. Flags override REARM_* variables, which override the file.",
+)
+
 
 def setting(flag: str, key: str, help: str, **kind: Any) -> Callable[[_Command], _Command]:
     """Declare a flag, and its REARM_ variable, that override the dotted `key` of the file."""
@@ -31,12 +38,7 @@ def _field(name: str, meaning: str) -> Callable[[_Command], _Command]:
 def engine_options(command: _Command) -> _Command:
     """Add the shared flags. The command hands all that it does not name to `settings_from`."""
     options: list[Callable[[_Command], _Command]] = [
-        click.option(
-            "--config",
-            type=click.Path(dir_okay=False, path_type=Path),
-            envvar="REARM_CONFIG",
-            help="TOML settings. Flags override REARM_* variables, which override the file.",
-        ),
+        config_option,
         _field("experiment", "the experiment's name"),
         _field("arm", "the arm's name"),
         _field("reward", "the reward"),

@@ -1,0 +1,93 @@
+"""`rearm hooks`: try the hooks, and look after their dead letters."""
+
+from typing import Any
+
+import click
+
+from streams.cli.options import config_option, setting, settings_from
+from streams.errors import FatalError, UsageError
+
+_listen = setting("--listen", "listen", "Where the daemon listens.", metavar="HOST:PORT")
+_hook = click.argument("hook", required=False)
+
+
+@click.group()
+def hooks() -> None:
+    """Test the hooks, and list or resend what they could not deliver."""
+
+
+@hooks.command()
+@config_option
+@click.argument("names", nargs=-1, metavar="[HOOK]...")
+def test(names: tuple[str, ...], **flags: Any) -> None:
+    """Send a test incident and its resolution through each hook. This does page."""
+    from streams.hooks.trial import try_hook
+
+    settings = settings_from(flags)
+    if not settings.hooks:
+        raise UsageError("there are no hooks to test: give --config a file with [hooks.NAME]")
+    if unknown := [name for name in names if name not in settings.hooks]:
+        raise UsageError(f"no hook is named {unknown[0]!r}; there are {', '.join(settings.hooks)}")
+    failures = 0
+    for name in names or settings.hooks:
+        error = try_hook(name, settings)
+        click.echo(f"{name}: {f'failed: {error}' if error else 'delivered'}")
+        failures += error is not None
+    if failures:
+        raise FatalError(f"{failures} of {len(names or settings.hooks)} hooks failed")
+
+
+@hooks.command()
+@config_option
+@_listen
+@_hook
+def dead(hook: str | None, **flags: Any) -> None:
+    """List the running daemon's dead letters, one JSON object a line."""
+    import json
+
+    for letter in _ask("GET", "", hook, flags)["dead_letters"]:
+        click.echo(json.dumps(letter))
+
+
+@hooks.command()
+@config_option
+@_listen
+@_hook
+def resend(hook: str | None, **flags: Any) -> None:
+    """Have the running daemon send its dead letters again."""
+    click.echo(f"Dead letters queued again: {_ask('POST', '/resend', hook, flags)['queued']}")
+
+
+@hooks.command()
+@config_option
+@_listen
+@_hook
+def discard(hook: str | None, **flags: Any) -> None:
+    """Have the running daemon delete its dead letters."""
+    click.echo(f"Dead letters deleted: {_ask('DELETE', '', hook, flags)['deleted']}")
+
+
+def _ask(method: str, path: str, hook: str | None, flags: dict[str, Any]) -> Any:
+    import httpx
+
+    settings = settings_from(flags)
+    try:
+        answer = httpx.request(
+            method,
+            f"http://{settings.listen}/v1/dead-letters{path}",
+            params={} if hook is None else {"hook": hook},
+            headers={"authorization": f"Bearer {settings.token.reveal()}"}
+            if settings.token
+            else {},
+            timeout=60,
+            trust_env=False,
+        )
+    except httpx.InvalidURL:
+        raise UsageError(f"`listen` must be HOST:PORT, not {settings.listen!r}") from None
+    except httpx.TransportError as error:
+        raise FatalError(
+            f"no daemon answers at {settings.listen} ({type(error).__name__})"
+        ) from None
+    if not answer.is_success:
+        raise UsageError(f"the daemon answered {answer.status_code}: {answer.text.strip()[:500]}")
+    return answer.json()

@@ -1,0 +1,42 @@
+"""A made-up incident, sent straight through a hook, to prove its settings."""
+
+import uuid
+from contextlib import closing
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from streams.config.settings import Settings
+from streams.events import Event, IncidentOpened, IncidentResolved, event_id
+from streams.hooks.courier import attempt
+from streams.hooks.senders import make_sender
+from streams.hooks.senders.base import DeliveryError
+from streams.hooks.shelf import Journal
+
+EXPERIMENT = "rearm-test"
+
+
+def try_hook(name: str, settings: Settings) -> DeliveryError | None:
+    """Send an opening and then its resolution, so that nothing is left open. No retries."""
+    events = _incident()
+    with closing(make_sender(name, settings, Journal())) as sender:
+        for start in range(0, len(events), sender.batch):
+            if error := attempt(partial(sender.send, events[start : start + sender.batch])):
+                return error
+    return None
+
+
+def _incident() -> list[Event]:
+    incident = event_id(uuid.uuid4().hex)
+    shared: dict[str, Any] = {
+        "experiment": EXPERIMENT,
+        "incident": incident,
+        "arms": ["test"],
+        "at": datetime.now(UTC),
+    }
+    opening = f"{EXPERIMENT}: this is a test of the hook, and nothing is wrong."
+    ending = f"{EXPERIMENT}: the test is over."
+    return [
+        IncidentOpened(id=event_id(incident, "opened"), summary=opening, **shared),
+        IncidentResolved(id=event_id(incident), summary=ending, reason="recovered", **shared),
+    ]
