@@ -1,0 +1,85 @@
+"""Says in words why events were turned away."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from streams.batch import Reason, Reject
+from streams.config.fields import Fields
+from streams.config.limits import Limits
+from streams.decoding.cells import ROLES, WHOLE, Cells, Fault
+from streams.decoding.json_scan import MAX_DEPTH
+from streams.decoding.rules import MAX_DIMENSIONS
+
+_SHOWN_BYTES = 60
+_SHOWN_NAMES = 30
+_NAME = "must be UTF-8 text of up to {limits.name_length} characters or an integer, not"
+
+# Each fault's reason, the field that it is about, and the words before the offending text.
+_WORDING: dict[Fault, tuple[Reason, str | None, str]] = {
+    Fault.EMPTY: (Reason.EMPTY, None, "the message is empty"),
+    Fault.TOO_LARGE: (Reason.TOO_LARGE, None, "over {limits.event_bytes:,} bytes long:"),
+    Fault.NOT_JSON: (Reason.MALFORMED, None, "not valid JSON in UTF-8:"),
+    Fault.TOO_DEEP: (Reason.MALFORMED, None, f"nested more than {MAX_DEPTH} deep:"),
+    Fault.NOT_AN_OBJECT: (Reason.MALFORMED, None, "not a JSON object:"),
+    Fault.TRAILING_TEXT: (Reason.MALFORMED, None, "more follows the first JSON object:"),
+    Fault.BINARY: (Reason.MALFORMED, None, "not JSON, perhaps Avro or Protobuf:"),
+    Fault.OPEN_QUOTE: (Reason.MALFORMED, None, "a quoted cell is not closed:"),
+    Fault.EXTRA_CELLS: (Reason.MALFORMED, None, "more cells than the header has:"),
+    Fault.NO_ARM: (Reason.MISSING_ARM, "arm", "is missing or empty"),
+    Fault.NO_REWARD: (Reason.MISSING_REWARD, "reward", "is missing or empty"),
+    Fault.BAD_EXPERIMENT: (Reason.BAD_NAME, "experiment", _NAME),
+    Fault.BAD_ARM: (Reason.BAD_NAME, "arm", _NAME),
+    Fault.BAD_REWARD: (Reason.BAD_REWARD, "reward", "must be a finite number or a boolean, not"),
+    Fault.BAD_TRIALS: (
+        Reason.BAD_TRIALS,
+        "trials",
+        "must be a whole number from 1 to {limits.trials:,}, not",
+    ),
+    Fault.BAD_TIME: (Reason.BAD_TIME, "time", "must be an ISO 8601 or epoch time, not"),
+    Fault.WILD_TIME: (Reason.BAD_TIME, "time", "is before 1700 or over ten years ahead:"),
+    Fault.BAD_PROPENSITY: (Reason.BAD_PROPENSITY, "propensity", "must be in (0, 1], not"),
+    Fault.BAD_POINT: (
+        Reason.BAD_POINT,
+        "point",
+        f"must be a number or a list of up to {MAX_DIMENSIONS} numbers, not",
+    ),
+}
+
+
+class Wording:
+    def __init__(self, fields: Fields, limits: Limits) -> None:
+        self._roles = np.full(len(Fault), WHOLE)
+        self._openings: dict[int, tuple[Reason, str]] = {}
+        for fault, (reason, role, words) in _WORDING.items():
+            subject = f"`{getattr(fields, role)}` " if role else ""
+            self._openings[fault.value] = reason, subject + words.format(limits=limits)
+            if role:
+                self._roles[fault] = ROLES.index(role)
+
+    def rejects(self, cells: Cells) -> list[Reject]:
+        rows = np.flatnonzero(cells.faults)
+        faults = cells.faults[rows]
+        starts, ends = cells.spans[rows, self._roles[faults]].T.tolist()
+        rejects = []
+        for row, fault, start, end in zip(
+            rows.tolist(), faults.tolist(), starts, ends, strict=True
+        ):
+            reason, detail = self._openings[fault]
+            if start < end:
+                # As a bytes literal, the text cannot carry control codes into logs and terminals.
+                shown = repr(cells.data[start : min(end, start + _SHOWN_BYTES)])[2:-1]
+                detail = f"{detail} {shown}{'...' if end - start > _SHOWN_BYTES else ''}"
+            rejects.append(Reject(row, reason, detail))
+        return rejects
+
+
+def expected_and_seen(fields: Fields, seen: Iterable[str], kind: str = "fields") -> str:
+    required = [fields.reward] if fields.single_arm else [fields.arm, fields.reward]
+    names = [repr(name[:_SHOWN_BYTES]) for name in dict.fromkeys(seen)]
+    if len(names) > _SHOWN_NAMES:
+        names[_SHOWN_NAMES:] = [f"and {len(names) - _SHOWN_NAMES} more"]
+    return (
+        f"expected the {kind} {' and '.join(map(repr, required))}; "
+        f"saw {', '.join(names) or 'none'}. Name yours with --arm (or --single-arm) and --reward"
+    )

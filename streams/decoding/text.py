@@ -1,0 +1,119 @@
+"""How kernels look at bytes: through a bare pointer, up to 16 at a time.
+
+Reads may pass the end of what they are after, so every buffer ends in `PADDING`.
+"""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from detector.compiled import inline
+
+Text: TypeAlias = Any  # a pointer to bytes, which costs neither index checks nor reference counts
+
+PADDING = bytes(32)
+QUOTE, SPACE, TAB, NEWLINE, RETURN, COMMA, COLON, DOT, PLUS, MINUS, ZERO = b'" \t\n\r,:.+-0'
+OPEN_LIST, CLOSE_LIST = b"[]"
+LOWER_CASE = 0x20  # the bit that a capital letter lacks
+
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
+_LANES = ir.VectorType(_BYTE, 16)
+_POINTER = types.CPointer(types.uint8)
+_MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed integer
+
+
+@intrinsic
+def text_of(_: Any, data: Any) -> Any:
+    """Point at the first byte of a `bytes` object."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.make_helper(builder, data, arguments[0]).data
+
+    return _POINTER(data), emit
+
+
+def _load(builder: Any, text: Any, at: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(builder.gep(text, [at]), kind.as_pointer()), align=1)
+
+
+@intrinsic
+def word_at(_: Any, text: Any, at: Any) -> Any:
+    """Read eight bytes as a little-endian integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _load(builder, arguments[0], arguments[1], _WORD)
+
+    return types.int64(_POINTER, types.int64), emit
+
+
+@intrinsic
+def _distance_to_stop(_: Any, text: Any, at: Any, one: Any, other: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = _load(builder, arguments[0], arguments[1], _LANES)
+        stops = builder.icmp_signed("<", lanes, _LANES([SPACE] * 16))
+        for byte in arguments[2:]:
+            first = builder.insert_element(_LANES(None), byte, _WORD(0))
+            copies = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), 16)(None))
+            stops = builder.or_(stops, builder.icmp_signed("==", lanes, copies))
+        bits = builder.bitcast(stops, ir.IntType(16))
+        return builder.zext(builder.cttz(bits, ir.IntType(1)(0)), _WORD)
+
+    return types.int64(_POINTER, types.int64, types.uint8, types.uint8), emit
+
+
+@intrinsic
+def strtod(_: Any, text: Any, at: Any) -> Any:
+    """Read a decimal number, correctly rounded, with the C library."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = arguments[0].type
+        function = builder.module.globals.get("strtod") or ir.Function(
+            builder.module, ir.FunctionType(ir.DoubleType(), [pointer, pointer]), "strtod"
+        )
+        return builder.call(function, [builder.gep(arguments[0], [arguments[1]]), pointer(None)])
+
+    return types.float64(_POINTER, types.int64), emit
+
+
+@inline
+def next_stop(text: Text, at: int, one: int, other: int) -> int:
+    """Find the next byte that is `one`, `other`, a control character or not ASCII."""
+    while True:
+        distance = _distance_to_stop(text, at, one, other)
+        at += distance
+        if distance < 16:
+            return at
+
+
+@inline
+def is_digit(byte: int) -> bool:
+    return ZERO <= byte <= ZERO + 9
+
+
+@inline
+def short_word(text: Text, start: int, length: int) -> int:
+    """Read up to seven bytes as an integer, for comparison with a `word`."""
+    return int(word_at(text, start) & ((1 << 8 * length) - 1))
+
+
+def word(letters: bytes) -> int:
+    return int.from_bytes(letters, "little")
+
+
+@inline
+def _mix(state: int, bits: int) -> int:
+    state = (state ^ bits) * _MIXER
+    return int(state ^ np.int64(np.uint64(state) >> np.uint64(29)))
+
+
+@inline
+def digest(text: Text, start: int, end: int, state: int) -> int:
+    """Hash a stretch of text to 64 bits, going on from an earlier hash or a seed."""
+    state = _mix(state, end - start)
+    while end - start >= 8:
+        state = _mix(state, word_at(text, start)) * _MIXER
+        start += 8
+    return _mix(state, short_word(text, start, end - start))
