@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 FIRST_PAUSE = 0.5
 LONGEST_PAUSE = 60.0
 LONGEST_RETRY_AFTER = 3600.0
-TICK = 1.0  # how often an idle courier looks at holds and repeats
+TICK = 1.0  # how often an idle courier looks whether a repeat is due
 
 
 class Courier(threading.Thread):

@@ -44,8 +44,8 @@ class Mailbox:
         self._closed = False
         self._waiting = Shelf(journal, "waiting", hook, Letter)
         self._dead = Shelf(journal, "dead", hook, Letter)
-        self.newest = int(max([*self._waiting.items, *self._dead.items], default=0))
-        self._durable = self.newest
+        self._newest = int(max([*self._waiting.items, *self._dead.items], default=0))
+        self._sealed = self._durable = self._newest
         self._held: dict[str, tuple[Letter, float]] = {}  # by incident, with the end of the hold
         for letter in self._waiting.items.values():
             self._hold(letter)
@@ -55,8 +55,8 @@ class Mailbox:
 
     def add(self, event: Event, hold: float = 0.0) -> None:
         with self._changed:
-            self.newest += 1
-            letter = Letter(self.newest, event, time.time(), hold)
+            self._newest += 1
+            letter = Letter(self._newest, event, time.time(), hold)
             self._waiting.put(letter.key, letter)
             self._hold(letter)
             self._bury(lambda _: len(self._waiting) > self._limit, "the outbox was full")
@@ -73,22 +73,29 @@ class Mailbox:
         log.info("hook %s: not sent, since it is already over: %r", self.hook, resolution.summary)
         return True
 
-    def stop_holding(self) -> None:
-        if self._held:
-            with self._changed:
-                self._held.clear()
-                self._changed.notify()
-
-    def release(self, newest: int) -> None:
-        """Allow the letters up to this number to be sent: a checkpoint holds them."""
+    def end_holds(self, until: float) -> bool:
+        """End the holds that are due by this monotonic time, and say whether there were any."""
         with self._changed:
-            if newest > self._durable:
-                self._durable = newest
-                self._changed.notify()
+            due = list(itertools.takewhile(lambda held: held[1] <= until, self._held.values()))
+            for letter, _ in due:
+                del self._held[_opens(letter)]
+                self._waiting.put(letter.key, Letter(letter.number, letter.event, letter.queued))
+                # Not before a checkpoint: held again after a crash, a sent opening could be
+                # cancelled, and its resolution would never follow it.
+                self._sealed = min(self._sealed, letter.number - 1)
+                self._durable = min(self._durable, self._sealed)
+            return bool(due)
 
-    def count_published(self, events: int) -> None:
+    def seal(self) -> None:
+        """A checkpoint is about to save the letters as they are now."""
+        self._sealed = self._newest
+
+    def release(self, published: int) -> None:
+        """That checkpoint is durable, along with so many events that it published itself."""
         with self._changed:
-            self._counts.delivered += events
+            self._durable = self._sealed
+            self._counts.delivered += published
+            self._changed.notify()
 
     def abandon(self, reason: str) -> None:
         with self._changed:
@@ -172,12 +179,7 @@ class Mailbox:
         return list(itertools.takewhile(self._may_go, queue))
 
     def _may_go(self, letter: Letter) -> bool:
-        incident = _opens(letter)
-        if letter.hold and incident in self._held:
-            if time.monotonic() < self._held[incident][1]:
-                return False
-            del self._held[incident]
-        return letter.number <= self._durable
+        return not letter.hold and letter.number <= self._durable
 
     def _hold(self, letter: Letter) -> None:
         if letter.hold:

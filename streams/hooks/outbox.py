@@ -1,5 +1,6 @@
 """A shard's outgoing events, from the engine through a checkpoint to each hook's courier."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -32,7 +33,7 @@ class Outbox:
         self._mailboxes = {name: self._mailbox(name) for name in settings.hooks}
         self._couriers: list[Courier] = []
         self._messages: list[tuple[str, Message]] = []  # each with its hook
-        self._committing: tuple[dict[str, int], Counter[str]] = ({}, Counter())
+        self._publishing: Counter[str] = Counter()  # by hook, in the checkpoint under way
         self._caught_up = False
         self.urgent = False  # events wait for a checkpoint
 
@@ -66,8 +67,9 @@ class Outbox:
         for name, hook in self._settings.hooks.items():
             for event in events:
                 self._route(name, hook, event, live)
-            if caught_up:
-                self._mailboxes[name].stop_holding()
+            self.urgent |= self._mailboxes[name].end_holds(
+                math.inf if caught_up else time.monotonic()
+            )
 
     @property
     def dirty(self) -> bool:
@@ -75,16 +77,15 @@ class Outbox:
 
     def pending(self) -> Checkpoint:
         messages, self._messages = self._messages, []
-        newest = {name: mailbox.newest for name, mailbox in self._mailboxes.items()}
-        self._committing = (newest, Counter(name for name, _ in messages))
+        self._publishing = Counter(name for name, _ in messages)
+        for mailbox in self._mailboxes.values():
+            mailbox.seal()
         self.urgent = False
         return Checkpoint(self._journal.take(), [sent for _, sent in messages])
 
     def committed(self) -> None:
-        newest, published = self._committing
-        for name, number in newest.items():
-            self._mailboxes[name].release(number)
-            self._mailboxes[name].count_published(published.pop(name, 0))
+        for name, mailbox in self._mailboxes.items():
+            mailbox.release(self._publishing.pop(name, 0))
 
     def status(self) -> dict[str, HookStatus]:
         return {name: mailbox.status() for name, mailbox in self._mailboxes.items()}

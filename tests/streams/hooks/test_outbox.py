@@ -221,7 +221,23 @@ def test_a_recent_incident_pages_at_once_in_spite_of_lag():
 def test_a_daemon_that_never_catches_up_still_pages_and_resolves():
     with Receiver() as pager, Shard(webhook(pager, catch_up_seconds=0.2)) as shard:
         shard.send(opened(age=DAY), caught_up=False)
-        shard.drain()
+        wait_for(lambda: shard.send(caught_up=False) or pager.requests)
         shard.send(resolved(age=DAY), caught_up=False)
         shard.drain()
     assert ids(pager) == ["i1-opened", "i1-resolved"]
+
+
+def test_an_opening_that_was_sent_is_not_held_again_after_a_kill():
+    with Receiver() as pager:
+        with Shard(webhook(pager)) as first:
+            first.send(opened(age=DAY), caught_up=False)
+            first.outbox.add([], caught_up=True)
+            time.sleep(0.2)
+            assert first.outbox.urgent and not pager.requests
+            first.checkpoint()
+            left_by_a_kill = first.records
+            first.drain()
+        with Shard(webhook(pager), left_by_a_kill) as second:
+            second.send(resolved(age=DAY), caught_up=False)
+            second.drain()
+    assert ids(pager) == ["i1-opened", "i1-opened", "i1-resolved"]
