@@ -38,5 +38,5 @@ class _Commands(click.Group):
 def main() -> None:
     """Watch bandit rewards, find changes, restart the policy, and page when it matters."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    for package in ("streams", "bandit_policy"):
+    for package in ("streams", "bandit_policy", "detector"):
         logging.getLogger(package).setLevel(logging.INFO)

@@ -78,7 +78,9 @@ def _convert(table: Any, kind: Any, place: str) -> Any:
         problem = f"unknown key `{unknown[1]}`"
         for guess in difflib.get_close_matches(unknown[1].lower(), set(_keys(Settings)), n=1):
             elsewhere = guess == unknown[1]
-            problem += "; it belongs in another table" if elsewhere else f"; did you mean `{guess}`?"
+            problem += (
+                "; it belongs in another table" if elsewhere else f"; did you mean `{guess}`?"
+            )
     problem = problem.replace("Object missing required field", "missing key")
     raise UsageError(f"setting `{place}`: {problem}" if place else f"settings: {problem}")
 

@@ -95,7 +95,14 @@ class Roster:
         self.reserve(0, experiment + 1)
         self.slot_of[name] = experiment
         self.members[experiment] = {}
-        self.experiment_rows[experiment] = (np.nan, np.nan, 0, self.profiles.of(name).scale, 0, True)
+        self.experiment_rows[experiment] = (
+            np.nan,
+            np.nan,
+            0,
+            self.profiles.of(name).scale,
+            0,
+            True,
+        )
         self.ledger.open_experiment(experiment)
         self.watch.open_experiment(experiment)
         self._tune(experiment)
@@ -139,7 +146,9 @@ class Roster:
             profile = self.profile(experiment)
             expiry = profile.settings.expire_after_seconds or np.inf
             members = self.members[experiment].items()
-            if idle := [a for name, a in members if silence[a] > expiry and name not in profile.listed]:
+            if idle := [
+                a for name, a in members if silence[a] > expiry and name not in profile.listed
+            ]:
                 yield int(experiment), idle
 
     def close_arms(self, experiment: int, arms: Collection[int]) -> list[Event]:

@@ -1,0 +1,16 @@
+"""`rearm check`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def check(file: Path) -> None:
+    """Check a settings file without starting anything."""
+    from streams.config.loading import load_settings
+    from streams.engine.profiles import Profiles
+
+    Profiles(load_settings(file))  # each backend checks its own options
+    click.echo(f"{file} is valid")

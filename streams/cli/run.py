@@ -1,0 +1,39 @@
+"""`rearm run`."""
+
+from typing import Any
+
+import click
+
+from streams.cli.options import engine_options, setting, settings_from
+from streams.daemon.supervisor import stop_on_signals
+from streams.errors import UsageError
+
+
+@click.command()
+@setting("--kafka", "kafka.brokers", "Brokers to read from.", metavar="HOST:PORT")
+@setting("--topic", "kafka.topic", "Topic of reward events.", metavar="NAME")
+@setting(
+    "--from-beginning",
+    "kafka.from_beginning",
+    "On the first start, read what the topic already holds.",
+    is_flag=True,
+)
+@setting("--follow", "follow", "Read a growing JSON Lines file instead.", metavar="FILE")
+@setting("--state", "state", "Folder for checkpoints.  [default: rearm-state]", metavar="DIR")
+@setting(
+    "--listen",
+    "listen",
+    "Address of the metrics, API and status page.  [default: 127.0.0.1:9788]",
+    metavar="HOST:PORT",
+)
+@engine_options
+def run(**flags: Any) -> None:
+    """Watch a Kafka topic or a growing file."""
+    if flags["follow"] and flags["kafka__brokers"]:
+        raise UsageError("give either --kafka or --follow, not both")
+    stopping = stop_on_signals()
+    settings = settings_from(flags)
+
+    from streams.daemon import process
+
+    process.run(settings, stopping)

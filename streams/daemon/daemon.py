@@ -1,0 +1,94 @@
+"""The shards that this process owns, and the questions that the web side asks of them."""
+
+import time
+from collections.abc import Collection
+from typing import Protocol
+
+from streams.config.settings import Settings
+from streams.daemon.rejects import RejectLog
+from streams.daemon.shard import Shard
+from streams.engine.allocation import Allocation
+from streams.sources.base import Source
+from streams.state.base import OwnershipLostError, Store
+
+_STALLED_SECONDS = 120.0
+_STOP_SECONDS = 20.0  # within the 30 that supervisors allow before they kill
+
+
+class Worker(Protocol):
+    """Something that runs beside the shards, from the daemon's start to its end."""
+
+    def start(self) -> None: ...
+
+    def check(self) -> None:
+        """Raise whatever has stopped it."""
+
+    def close(self) -> None: ...
+
+
+class Daemon:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._shards: dict[int, Shard] = {}
+        self._rejects = RejectLog(settings)
+
+    @property
+    def shards(self) -> list[Shard]:
+        """Those that are restored and running."""
+        return [shard for shard in list(self._shards.values()) if shard.ready]
+
+    def start_shard(self, number: int, source: Source, store: Store) -> Shard:
+        """The shard restores in its own thread, and closes the source and the store at its end."""
+        shard = self._shards[number] = Shard(number, self.settings, source, store, self._rejects)
+        shard.start()
+        return shard
+
+    def stop_shard(self, number: int) -> None:
+        self._stop([self._shards[number]])
+        del self._shards[number]
+
+    def close(self) -> None:
+        self._stop(list(self._shards.values()))
+        self.check()
+
+    def _stop(self, shards: list[Shard]) -> None:
+        for shard in shards:
+            shard.stop()
+        deadline = time.monotonic() + _STOP_SECONDS
+        for shard in shards:
+            shard.join(max(deadline - time.monotonic(), 0.0))
+
+    def check(self) -> None:
+        """Raise what has stopped a shard, unless that was merely a new owner."""
+        for shard in list(self._shards.values()):
+            if shard.failure and not isinstance(shard.failure, OwnershipLostError):
+                raise shard.failure
+
+    def unhealthy(self) -> str | None:
+        """Say why a restart would help. A source that is down is no such reason."""
+        for shard in self.shards:
+            if time.monotonic() > shard.progressed_at + _STALLED_SECONDS:
+                return f"shard {shard.number} has made no progress for {_STALLED_SECONDS:.0f} s"
+        return None
+
+    def unready(self) -> str | None:
+        """Say why this instance should not be asked for decisions yet."""
+        if not self.shards:
+            return "restoring the state"
+        for shard in self.shards:
+            # Once it has started, the last weights are better than none while a source is down.
+            if not shard.has_connected:
+                return shard.source.status.problem or "connecting to the source"
+        return None
+
+    def owner(self, experiment: str) -> Shard | None:
+        """Every shard knows the listed experiments; the one with their events owns them."""
+        shards = self.shards
+        if len(shards) == 1:
+            return shards[0]
+        known = [(o.events, -s.number, s) for s in shards if (o := s.view.outline(experiment))]
+        return max(known)[2] if known else None
+
+    def allocation(self, experiment: str, eligible: Collection[str] | None) -> Allocation | None:
+        shard = self.owner(experiment)
+        return shard.view.allocation(experiment, eligible) if shard else None

@@ -1,0 +1,69 @@
+"""Puts a daemon together, and runs it until it is told to stop."""
+
+import gc
+import logging
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from streams.config.settings import Settings
+from streams.daemon.daemon import Daemon
+from streams.daemon.supervisor import notify
+from streams.daemon.warm_up import warm_up
+from streams.errors import UsageError
+from streams.sources.base import Source
+from streams.state.sqlite import SqliteStore
+from streams.web.server import WebServer
+
+log = logging.getLogger(__name__)
+
+_CHECK_SECONDS = 0.25
+
+
+def run(settings: Settings, stopping: threading.Event) -> None:
+    with running(settings, _source(settings)) as (daemon, _):
+        notify("READY=1")
+        while not stopping.wait(_CHECK_SECONDS):
+            daemon.check()
+            if not daemon.unhealthy():
+                notify("WATCHDOG=1")
+        notify("STOPPING=1")
+    log.info("stopped")
+
+
+@contextmanager
+def running(settings: Settings, source: Source) -> Iterator[tuple[Daemon, WebServer]]:
+    """Run a daemon in other threads. The caller should `check` it now and then."""
+    daemon = Daemon(settings)
+    with ExitStack() as parts:
+        store = SqliteStore(Path(settings.state))
+        parts.callback(store.close)
+        web = WebServer(daemon)
+        web.start()
+        parts.callback(web.close)
+        log.info("listening on %s", web.url)
+        warm_up()
+        _favour_latency()
+        parts.callback(daemon.close)
+        daemon.start_shard(0, source, store)
+        yield daemon, web
+
+
+def _source(settings: Settings) -> Source:
+    if settings.follow:
+        from streams.sources.follow import FollowSource
+
+        return FollowSource(Path(settings.follow), settings.limits)
+    if settings.kafka:
+        from streams.kafka.source import KafkaSource
+
+        return KafkaSource(settings.kafka)
+    raise UsageError("nothing to read: give --kafka HOST:PORT with --topic NAME, or --follow FILE")
+
+
+def _favour_latency() -> None:
+    sys.setswitchinterval(0.0005)  # or a decision waits 5 ms for the GIL, several times over
+    gc.collect()
+    gc.freeze()  # what the imports left need not be walked again

@@ -1,0 +1,85 @@
+"""Keeps rejected events in a capped file, and says so in the log at a bounded rate."""
+
+import logging
+import threading
+import time
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from streams.batch import Reject
+from streams.config.settings import Settings
+from streams.decoding.messages import describe_mismatch
+from streams.errors import FatalError
+from streams.sources.base import Records
+
+log = logging.getLogger(__name__)
+
+_KEPT_BYTES = 4096  # of each event
+_QUIET_SECONDS = 10.0
+_NEARLY_ALL = 0.9
+
+
+class RejectLog:
+    """`rejects.jsonl` and its predecessor `rejects.jsonl.1` stay under the limit together."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._path = Path(settings.state) / "rejects.jsonl"
+        self._lock = threading.Lock()  # shards share the file
+        self._logged_at = -_QUIET_SECONDS
+        self._reasons: Counter[str] = Counter()  # since the last log line, as is `_seen`
+        self._seen = 0
+
+    def add(self, records: Records, rejects: Sequence[Reject]) -> None:
+        with self._lock:
+            self._seen += len(records.values)
+            if rejects:
+                self._keep(records, rejects)
+                self._reasons.update(reject.reason for reject in rejects)
+                if time.monotonic() >= self._logged_at + _QUIET_SECONDS:
+                    self._report(records, rejects)
+
+    def _keep(self, records: Records, rejects: Sequence[Reject]) -> None:
+        entries = [
+            {
+                "position": records.locate(origin),
+                "reason": reason,
+                "detail": detail,
+                "event": (records.values[origin] or b"")[:_KEPT_BYTES].decode(
+                    errors="backslashreplace"
+                ),
+            }
+            for origin, reason, detail in rejects
+        ]
+        room = self._settings.limits.reject_file_bytes // 2
+        lines = msgspec.json.Encoder().encode_lines(entries)
+        if len(lines) > room:
+            lines = lines[-room - 1 :].partition(b"\n")[2]
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if self._path.exists() and self._path.stat().st_size + len(lines) > room:
+                self._path.replace(self._path.with_suffix(".jsonl.1"))
+            with self._path.open("ab") as file:
+                file.write(lines)
+        except OSError as error:
+            raise FatalError(f"cannot write to {self._path}: {error.strerror}") from None
+
+    def _report(self, records: Records, rejects: Sequence[Reject]) -> None:
+        rejected, latest = self._reasons.total(), rejects[-1]
+        log.warning(
+            "rejected %d of %d events (%s), kept in %s; the latest, at %s: %s",
+            rejected,
+            self._seen,
+            ", ".join(f"{count} {reason}" for reason, count in self._reasons.most_common()),
+            self._path,
+            records.locate(latest.origin),
+            latest.detail,
+        )
+        if rejected >= _NEARLY_ALL * self._seen:
+            sample = [records.values[reject.origin] for reject in rejects[:100]]
+            log.warning("%s", describe_mismatch(self._settings.fields, sample))
+        self._logged_at, self._seen = time.monotonic(), 0
+        self._reasons.clear()

@@ -1,0 +1,28 @@
+"""The process's dealings with whoever started it: signals in, systemd notifications out."""
+
+import os
+import signal
+import socket
+import threading
+from contextlib import suppress
+
+
+def stop_on_signals() -> threading.Event:
+    """Return an event that SIGTERM and SIGINT set. A second signal ends the process at once."""
+    stopping = threading.Event()
+
+    def request_stop(number: int, frame: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stopping.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, request_stop)
+    return stopping
+
+
+def notify(state: str) -> None:
+    """Tell systemd, if it is listening."""
+    if address := os.environ.get("NOTIFY_SOCKET"):
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
+            abstract = address.startswith("@")
+            channel.sendto(state.encode(), "\0" + address[1:] if abstract else address)

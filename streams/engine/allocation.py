@@ -1,0 +1,58 @@
+"""How an experiment's next decisions are shared among its arms."""
+
+from bisect import bisect_right
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import accumulate
+from random import Random
+from typing import Any
+
+import numpy as np
+
+from detector.compiled import Floats
+
+
+class NoSuchArmError(Exception):
+    """A request names an arm that the experiment lacks, or leaves it no arm to choose."""
+
+
+@dataclass(frozen=True)
+class Allocation:
+    weights: dict[str, float]  # of the arms that may be chosen, the most promising first
+    points: dict[str, list[list[float]]] = field(default_factory=dict)  # equally likely, by arm
+
+    def among(self, eligible: Collection[str]) -> "Allocation":
+        """Without the backend at hand: the excluded arms' traffic goes to the best of the rest."""
+        wanted = set(eligible)
+        weights = {arm: weight for arm, weight in self.weights.items() if arm in wanted}
+        if not weights:
+            raise NoSuchArmError("none of the eligible arms is in service")
+        weights[next(iter(weights))] += max(1.0 - sum(weights.values()), 0.0)
+        return Allocation(weights, self.points)
+
+    def draw(self, random: Random) -> dict[str, Any]:
+        """Return a decision: `arm`, `propensity` and, from a tuning backend, `point`."""
+        arms, edges = self._ladder
+        arm = arms[bisect_right(edges, random.random() * edges[-1], hi=len(arms) - 1)]
+        decision: dict[str, Any] = {"arm": arm, "propensity": self.weights[arm]}
+        if arm in self.points:
+            point = random.choice(self.points[arm])
+            decision["point"] = point[0] if len(point) == 1 else point
+        return decision
+
+    @cached_property
+    def _ladder(self) -> tuple[list[str], list[float]]:
+        arms = [arm for arm, weight in self.weights.items() if weight > 0]
+        return arms, list(accumulate(self.weights[arm] for arm in arms))
+
+
+def with_floor(weights: Floats, floor: float) -> Floats:
+    """Raise every weight to `floor`, at the expense of those above it."""
+    if floor * len(weights) >= 1.0:
+        return np.full(len(weights), 1.0 / len(weights))
+    if weights.min() >= floor:
+        return weights
+    excess = np.maximum(weights - floor, 0.0)
+    raised: Floats = floor + excess * (1.0 - floor * len(weights)) / excess.sum()
+    return raised
