@@ -7,9 +7,12 @@ from contextlib import closing
 import msgspec
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
-from deploy.local_kafka import LocalKafka
-from tests.support.servers import require
+from deploy.local_kafka import PASSWORD, USER, LocalKafka
+from streams.config.kafka import Sasl, Tls
+from streams.config.section import Secret
+from tests.support.servers import require, wait_for
 
 
 class Broker(LocalKafka):
@@ -68,6 +71,21 @@ class Broker(LocalKafka):
                 for batch in consumer.poll(100, max_records=10_000).values():
                     records += batch
         return records
+
+    def login(self):
+        """The `[kafka]` settings of a user who is subject to ACLs."""
+        password = self.folder / "password"
+        password.write_text(PASSWORD)
+        sasl = Sasl(username=USER, password=Secret(file=str(password)))
+        return {"brokers": self.sasl_address, "tls": Tls(ca=str(self.certificate)), "sasl": sasl}
+
+    def allow_only(self, operation, kind, name):
+        """Give that user one right on a resource, which takes away all that are not given."""
+        resource = ResourcePattern(ResourceType[kind], name)
+        acl = ACL(f"User:{USER}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)
+        with self.admin() as admin:
+            admin.create_acls([acl])
+            wait_for(lambda: admin.describe_acls(acl)[0])
 
 
 @pytest.fixture(scope="session")

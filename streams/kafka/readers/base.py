@@ -1,0 +1,46 @@
+"""What the source asks of a client library."""
+
+from typing import NamedTuple, Protocol
+
+from detector.compiled import Ints, Table
+from streams.config.kafka import Kafka
+
+# Small fetches stay in the processor's cache, and expand to little even when well compressed.
+FETCH_BYTES = 2**20
+PARTITION_FETCH_BYTES = 2**18
+# The broker answers when it has this much or has waited this long, so a trickle costs few fetches.
+FETCH_MIN_BYTES = 2**15
+FETCH_WAIT_MS = 100
+
+
+class Run(NamedTuple):
+    """Committed records of one partition, in order, as columns."""
+
+    values: Table  # of objects: bytes, or None
+    times: Ints  # epoch milliseconds; negative where unknown
+    offsets: Ints
+
+
+class ReadError(Exception):
+    """The reader cannot go on. A new one may."""
+
+
+class OutOfRangeError(ReadError):
+    """A partition does not have the offset that was asked for."""
+
+
+class Reader(Protocol):
+    def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
+        """Read these partitions, each from its offset."""
+
+    def read(self, timeout: float) -> list[tuple[int, Run]]:
+        """Return runs with their partitions: few records, so that other threads get their turn."""
+
+    def reached(self, partition: int) -> int:
+        """An offset below which nothing is left to return. It passes aborted records too."""
+
+    def pause(self, partition: int) -> None: ...
+
+    def resume(self, partition: int) -> None: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,68 @@
+"""The reader that is always there."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from typing import Any
+
+import numpy as np
+from kafka import TopicPartition, errors
+
+from streams.config.kafka import Kafka
+from streams.kafka import clients, topics
+from streams.kafka.readers import base
+from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
+
+
+class KafkaPythonReader:
+    def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
+        self._topic = settings.topic
+        self._partitions = {number: TopicPartition(settings.topic, number) for number in offsets}
+        self._consumer = clients.consumer(
+            settings,
+            auto_offset_reset="none",
+            max_poll_records=2048,
+            fetch_max_bytes=base.FETCH_BYTES,
+            max_partition_fetch_bytes=base.PARTITION_FETCH_BYTES,
+            fetch_min_bytes=base.FETCH_MIN_BYTES,
+            fetch_max_wait_ms=base.FETCH_WAIT_MS,
+        )
+        self._consumer.assign(list(self._partitions.values()))
+        for number, offset in offsets.items():
+            self._consumer.seek(self._partitions[number], offset)
+
+    def read(self, timeout: float) -> list[tuple[int, Run]]:
+        with self._translated_errors():
+            polled = self._consumer.poll(timeout * 1000)
+        return [(key.partition, _run(records)) for key, records in polled.items()]
+
+    def reached(self, partition: int) -> int:
+        with self._translated_errors():
+            return self._consumer.position(self._partitions[partition], timeout_ms=0) or 0
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except errors.TopicAuthorizationFailedError:
+            raise topics.missing_right("Read", f"topic {self._topic}") from None
+        except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
+            raise OutOfRangeError(str(error)) from None
+        except errors.KafkaError as error:
+            raise ReadError(str(error)) from None
+
+    def pause(self, partition: int) -> None:
+        self._consumer.pause(self._partitions[partition])
+
+    def resume(self, partition: int) -> None:
+        self._consumer.resume(self._partitions[partition])
+
+    def close(self) -> None:
+        self._consumer.close()
+
+
+def _run(records: list[Any]) -> Run:
+    fields = (("value", object), ("timestamp", np.int64), ("offset", np.int64))
+    return Run(
+        *(np.fromiter(map(attrgetter(name), records), kind, len(records)) for name, kind in fields)
+    )

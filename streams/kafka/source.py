@@ -1,0 +1,198 @@
+"""The rewards of one shard of a Kafka topic, merged by record time."""
+
+import logging
+import time
+
+import msgspec
+import numpy as np
+from kafka.errors import KafkaError
+
+from streams.config.kafka import Kafka
+from streams.kafka.merge import Lane, Merge, Merged
+from streams.kafka.position import Position, restored
+from streams.kafka.readers import reader_class
+from streams.kafka.readers.base import OutOfRangeError, Reader, ReadError
+from streams.kafka.survey import Survey, Surveyor
+from streams.sources.base import Records, SourceStatus
+
+log = logging.getLogger(__name__)
+
+POLL_RECORDS = 16_384
+HELD_BYTES = 48e6  # of partitions that are ahead of the others
+_GATHER_BYTES = 2.5e6  # a merge has a cost for each partition, so it waits for about this much
+_SURVEY_SECONDS = 2.0
+_FRESH_SECONDS = 0.25  # how old the partitions' ends may be when a backlog could be starting
+_RECENT_SECONDS = 10.0  # further behind than this is a backlog
+_CLOCK_SKEW_SECONDS = 3600
+
+
+class KafkaSource:
+    def __init__(self, settings: Kafka, shard: int = 0) -> None:
+        self.status = SourceStatus()
+        self._settings = settings
+        self._reader_class = reader_class(settings)
+        self._surveyor = Surveyor(settings, shard)
+        self._reader: Reader | None = None
+        self._paused: set[int] = set()
+        self._out_of_range = False
+        self._goal = (0, -np.inf)  # the sum of the partitions' ends, and when it was that
+        self.open(None)
+
+    def open(self, position: bytes | None) -> None:
+        saved = restored(position, self._settings)
+        self._topic_id = saved.topic_id
+        self._placed = saved.offsets is not None
+        self._merge = Merge(saved.offsets or {})
+
+    def poll(self, timeout: float) -> Records | None:
+        if not self._merge.due:
+            try:
+                self._fill(timeout)
+            except (ReadError, KafkaError) as error:
+                self._out_of_range |= isinstance(error, OutOfRangeError)
+                self._close_reader()
+                if not isinstance(error, OutOfRangeError):
+                    self._report(f"cannot read from Kafka at {self._settings.brokers}: {error}")
+        merged = self._merge.take(POLL_RECORDS, int(time.time() + _CLOCK_SKEW_SECONDS) * 1000)
+        if self.status.connected:
+            self._measure_lag()
+        return None if merged is None else _records(self._settings.topic, merged)
+
+    def position(self) -> bytes:
+        offsets = self._merge.positions() if self._placed else None
+        position = Position(self._settings.topic, self._settings.shards, self._topic_id, offsets)
+        return msgspec.json.encode(position)
+
+    def close(self) -> None:
+        self._close_reader()
+        self._surveyor.close()
+
+    def _fill(self, timeout: float) -> None:
+        if self._reader is None:
+            self._connect(timeout)
+            return
+        was_empty = not self._merge.held
+        self._gather(self._reader, timeout)
+        # After a quiet spell, the first partition to arrive may be the start of a backlog in all.
+        urgent = was_empty and self._merge.held
+        every, patience = (_FRESH_SECONDS, _FRESH_SECONDS) if urgent else (_SURVEY_SECONDS, 0)
+        try:
+            survey = self._surveyor.news(every, patience, with_starts=False)
+        except KafkaError as error:  # the reader reconnects by itself, and may be getting on
+            self._report(f"cannot reach Kafka at {self._settings.brokers}: {error}")
+            return
+        if survey is not None:
+            self._follow(survey)
+
+    def _gather(self, reader: Reader, timeout: float) -> None:
+        lanes = self._merge.lanes
+        ahead = self._merge.too_far_ahead(self._paused, HELD_BYTES)
+        for partition in ahead ^ self._paused:
+            (reader.pause if partition in ahead else reader.resume)(partition)
+        self._paused = ahead
+
+        deadline, gathered = time.monotonic() + timeout, 0.0
+        while gathered < _GATHER_BYTES:
+            runs = reader.read(max(deadline - time.monotonic(), 0))
+            gathered += sum(lanes[partition].append(run) for partition, run in runs)
+            if time.monotonic() >= deadline:
+                break
+
+        # What a partition still seems to owe may be only markers and aborted records.
+        for partition, lane in lanes.items():
+            if lane.starving and not lane.drained:
+                lane.read_to = max(lane.read_to, reader.reached(partition))
+                if not lane.drained:
+                    break
+
+    def _follow(self, survey: Survey) -> None:
+        if survey.topic_id != self._topic_id:
+            self._forget_topic()
+        elif survey.ends.keys() - self._merge.lanes.keys():
+            self._close_reader()
+        else:
+            self._take_ends(survey)
+
+    def _connect(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        every = _SURVEY_SECONDS if self.status.problem or not self._merge.lanes else _FRESH_SECONDS
+        survey = self._surveyor.news(every, timeout, with_starts=True)
+        if survey is None or survey.starts.keys() != survey.ends.keys():
+            time.sleep(max(deadline - time.monotonic(), 0))
+            return
+        if survey.topic_id != self._topic_id:
+            self._forget_topic()
+        self._topic_id = survey.topic_id
+        for partition, start in survey.starts.items():
+            self._place(partition, start, survey.ends[partition])
+        self._placed, self._out_of_range = True, False
+        if survey.topic_id is None:
+            self._report(f"the topic {self._settings.topic} does not exist")
+            return
+        if offsets := {partition: lane.read_to for partition, lane in self._merge.lanes.items()}:
+            self._reader = self._reader_class(self._settings, offsets)
+        self._take_ends(survey)
+
+    def _place(self, partition: int, start: int, end: int) -> None:
+        """Settle where a partition is to be read from."""
+        name, lanes = f"{self._settings.topic}[{partition}]", self._merge.lanes
+        lane = lanes.get(partition)
+        if lane is None:
+            lanes[partition] = Lane(start if self._placed or self._settings.from_beginning else end)
+            if self._placed:
+                log.info("%s is new: reading it from its beginning", name)
+        elif lane.read_to < start:
+            lost = start - lane.read_to
+            log.error("%s: %d offsets expired unread; going on from %d", name, lost, start)
+            self.status.lost_events += lost
+            lane.read_to = start
+        elif lane.read_to > end and self._out_of_range:
+            log.error("%s was cut back from offset %d; going on from %d", name, lane.read_to, end)
+            self.status.lost_events += lane.count
+            lanes[partition] = Lane(end)
+
+    def _forget_topic(self) -> None:
+        if self._topic_id is not None:
+            message = "the topic %s was deleted: what takes its name is read from its beginning"
+            log.warning(message, self._settings.topic)
+            self.status.lost_events += self.status.lag_events or 0
+        self._close_reader()
+        self._topic_id, self._merge, self._goal = None, Merge({}), (0, -np.inf)
+        self.status.lag_events = None
+
+    def _take_ends(self, survey: Survey) -> None:
+        for partition, end in survey.ends.items():
+            self._merge.lanes[partition].end = end
+        if not self.status.connected:
+            log.info("reading %s from Kafka at %s", self._settings.topic, self._settings.brokers)
+        self.status.connected, self.status.problem = True, None
+
+    def _measure_lag(self) -> None:
+        lanes, now = self._merge.lanes.values(), time.monotonic()
+        done = sum(lane.read_to for lane in lanes) - self._merge.held
+        end = sum(max(lane.end, lane.read_to) for lane in lanes)
+        self.status.lag_events = end - done
+        goal, since = self._goal
+        if done >= goal:
+            self._goal = (end, now)
+        recent = now - since < _RECENT_SECONDS
+        self.status.caught_up = done == end or (recent and (done >= goal or self.status.caught_up))
+
+    def _report(self, problem: str) -> None:
+        if problem != self.status.problem:
+            log.warning("%s; waiting for it", problem)
+        self.status.connected, self.status.caught_up, self.status.problem = False, False, problem
+
+    def _close_reader(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+        self._reader, self._paused = None, set()
+
+
+def _records(topic: str, merged: Merged) -> Records:
+    values, times, offsets, partitions = merged
+    return Records(
+        values.tolist(),
+        np.where(times < 0, np.nan, times / 1000),
+        lambda row: f"{topic}[{partitions[row]}]@{offsets[row]}",
+    )

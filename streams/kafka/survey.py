@@ -1,0 +1,65 @@
+"""Keeps an eye on the rewards topic: which one it is, its partitions and where they end."""
+
+import time
+from concurrent.futures import Future, wait
+from typing import NamedTuple
+
+from kafka import KafkaAdminClient, OffsetSpec
+
+from streams.config.kafka import Kafka
+from streams.kafka import clients, topics
+from streams.kafka.background import in_background
+
+
+class Survey(NamedTuple):
+    topic_id: str | None  # None while the topic does not exist
+    starts: dict[int, int]  # of the shard's partitions; only if asked for
+    ends: dict[int, int]  # of what is committed
+
+
+class Surveyor:
+    """Asks in the background, so that a broker that hangs does not hang the caller."""
+
+    def __init__(self, settings: Kafka, shard: int) -> None:
+        self._settings = settings
+        self._shard = shard
+        self._admin: KafkaAdminClient | None = None
+        self._pending: Future[Survey] | None = None
+        self._asked_at = -float("inf")
+
+    def news(self, every: float, patience: float, with_starts: bool) -> Survey | None:
+        """Ask if the last time is `every` seconds ago. Returns, or raises, each answer once."""
+        if self._pending is None:
+            if time.monotonic() - self._asked_at < every:
+                return None
+            self._asked_at = time.monotonic()
+            self._pending = in_background(lambda: self._survey(with_starts))
+        if not wait([self._pending], patience).done:
+            return None
+        answered, self._pending = self._pending, None
+        return answered.result()
+
+    def close(self) -> None:
+        if self._pending is None:
+            self._disconnect()
+        else:
+            self._pending.add_done_callback(lambda _: self._disconnect())
+
+    def _survey(self, with_starts: bool) -> Survey:
+        name = self._settings.topic
+        try:
+            admin = self._admin = self._admin or clients.admin(self._settings)
+            topic = topics.describe(admin, name)
+            if topic is None:
+                return Survey(None, {}, {})
+            mine = range(self._shard, topic.partitions, self._settings.shards)
+            starts = topics.offsets(admin, name, mine if with_starts else (), OffsetSpec.EARLIEST)
+            return Survey(topic.id, starts, topics.offsets(admin, name, mine, OffsetSpec.LATEST))
+        except Exception:
+            self._disconnect()  # connecting anew tells a refused login from a broker that is down
+            raise
+
+    def _disconnect(self) -> None:
+        if self._admin is not None:
+            self._admin.close()
+            self._admin = None

@@ -1,0 +1,244 @@
+import json
+import logging
+from contextlib import ExitStack, closing
+
+import numpy as np
+import pytest
+from kafka import TopicPartition
+
+from deploy.local_kafka import PASSWORD, USER
+from streams.config.kafka import Kafka, Sasl, Tls
+from streams.config.section import Secret
+from streams.errors import UsageError
+from streams.kafka import clients, source
+from streams.kafka.source import KafkaSource
+from tests.support.servers import wait_for
+
+START = 1_700_000_000
+
+
+@pytest.fixture(params=["kafka-python", "confluent-kafka"])
+def reader(request):
+    return request.param
+
+
+@pytest.fixture
+def opened(broker, reader, monkeypatch):
+    monkeypatch.setattr(source, "_SURVEY_SECONDS", 0.3)
+    monkeypatch.setattr(clients, "CONNECT_SECONDS", 1.0)
+    with ExitStack() as sources:
+
+        def open_source(topic, position=None, shard=0, **settings):
+            defaults = {"brokers": broker.address, "from_beginning": True, "reader": reader}
+            made = KafkaSource(Kafka(topic=topic, **defaults | settings), shard)
+            made.open(position)
+            return sources.enter_context(closing(made))
+
+        yield open_source
+
+
+def poll_until(source, condition):
+    """Return the values that came before `condition(values)` held."""
+    values = []
+
+    def step():
+        while records := source.poll(0.02):
+            values.extend(value and json.loads(value) for value in records.values)
+            if condition(values):
+                return True
+        return condition(values)
+
+    wait_for(step)
+    return values
+
+
+def read(source, count):
+    return poll_until(source, lambda values: len(values) >= count)
+
+
+def read_all(source):
+    return poll_until(source, lambda _: source.status.lag_events == 0)
+
+
+def test_a_backlog_comes_in_time_order_through_restarts_and_pauses(broker, opened, monkeypatch):
+    monkeypatch.setattr(source, "HELD_BYTES", 100_000)
+    monkeypatch.setattr(source, "POLL_RECORDS", 700)
+    topic, count = broker.topic(5), 12_000
+    partitions = np.random.default_rng(1).choice(4, count, p=[0.7, 0.2, 0.099, 0.001])
+    padded = [b"%d" % i + b" " * 150 for i in range(count)]
+    broker.produce(topic, padded, partitions=partitions, times=START + np.arange(count))
+
+    first = opened(topic)
+    values = read(first, 3000)
+    assert first.status.lag_events == count - len(values)
+    assert not first.status.caught_up
+    second = opened(topic, first.position())
+    assert values + read_all(second) == list(range(count))
+    assert second.status.caught_up
+
+
+def test_records_keep_their_time_and_place(broker, opened):
+    topic = broker.topic(2)
+    times = [START + 0.5, START + 1]
+    broker.produce(topic, [b"1", None], keys=[b"a", b"b"], partitions=[1, 0], times=times)
+    reading = opened(topic)
+    records = wait_for(lambda: reading.poll(0.05))
+    assert records.values == [b"1", None]
+    assert records.times.tolist() == times
+    assert records.locate(0) == f"{topic}[1]@0"
+
+
+def test_all_codecs_are_read(broker, opened):
+    topic = broker.topic()
+    for i, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):
+        broker.produce(topic, [i] * 200, compression_type=codec)
+    assert read_all(opened(topic)) == np.repeat(range(4), 200).tolist()
+
+
+def test_aborted_and_open_transactions_neither_count_nor_stall(broker, opened):
+    topic = broker.topic(3)
+    with broker.producer(transactional_id=topic) as producer:
+        producer.init_transactions()
+        for value, partition in [(0, 0), (-1, 0), (1, 0), (-1, 0), (-1, 1), (3, 1)]:
+            producer.begin_transaction()
+            producer.send(topic, b"%d" % value, partition=partition).get()
+            if value != 3:
+                (producer.abort_transaction if value < 0 else producer.commit_transaction)()
+        broker.produce(topic, [2], partitions=[2])
+        reading = opened(topic)
+        assert sorted(read(reading, 3) + read_all(reading)) == [0, 1, 2]
+        producer.commit_transaction()
+    assert read(reading, 1) == [3]
+
+
+def test_a_first_start_at_the_end_is_remembered(broker, opened):
+    topic = broker.topic(2)
+    broker.produce(topic, [0, 1], partitions=[0, 1])
+    first = opened(topic, from_beginning=False)
+    assert read_all(first) == []
+    broker.produce(topic, [2, 3], partitions=[0, 1])
+    assert read_all(opened(topic, first.position(), from_beginning=False)) == [2, 3]
+
+
+def test_a_shard_reads_its_own_partitions(broker, opened):
+    topic = broker.topic(5)
+    broker.produce(topic, range(5), partitions=range(5))
+    assert read_all(opened(topic, shard=1, shards=2, state="kafka")) == [1, 3]
+
+
+def test_expired_offsets_are_counted(broker, opened):
+    topic = broker.topic()
+    broker.produce(topic, range(3))
+    first = opened(topic)
+    read_all(first)
+    broker.produce(topic, range(3, 10))
+    with broker.admin() as admin:
+        admin.delete_records({TopicPartition(topic, 0): 8})
+    second = opened(topic, first.position())
+    assert read_all(second) == [8, 9]
+    assert second.status.lost_events == 5
+
+
+def test_a_log_that_was_cut_back_is_followed(broker, opened, caplog):
+    topic = broker.topic()
+    broker.produce(topic, range(3))
+    first = opened(topic)
+    read_all(first)
+    second = opened(topic, first.position().replace(b'"0":3', b'"0":50'))
+    poll_until(second, lambda _: "was cut back" in caplog.text)
+    broker.produce(topic, [3])
+    assert read(second, 1) == [3]
+
+
+def test_topics_that_appear_grow_and_are_recreated(broker, opened, reader, caplog):
+    topic = f"later-{reader}"
+    reading = opened(topic, from_beginning=False)
+    poll_until(reading, lambda _: "does not exist" in (reading.status.problem or ""))
+    broker.produce(broker.topic(name=topic), [0, 1])
+    assert read(reading, 2) == [0, 1]
+
+    with broker.admin() as admin:
+        admin.create_partitions({topic: 2})
+        wait_for(lambda: len(admin.describe_topics([topic])[0]["partitions"]) == 2)
+        broker.produce(topic, [2], partitions=[1])
+        assert read(reading, 1) == [2]
+        before = reading.position()
+        admin.delete_topics([topic])
+    broker.produce(broker.topic(name=topic), range(3, 9))
+    assert read(reading, 6) == list(range(3, 9))
+    assert read_all(opened(topic, before)) == list(range(3, 9))
+    assert "was deleted" in caplog.text
+
+
+def test_a_broker_that_is_down_is_waited_out(broker, caplog):
+    caplog.set_level(logging.INFO, "streams")
+    topic = broker.topic(2)
+    broker.produce(topic, [0])
+
+    def both():
+        for reader in ("kafka-python", "confluent-kafka"):
+            settings = Kafka(broker.address, topic, from_beginning=True, reader=reader)
+            yield stack.enter_context(closing(KafkaSource(settings)))
+
+    def polled(sources):
+        assert [source.poll(0.01) for source in sources] == [None] * len(sources)
+        return [source.status for source in sources]
+
+    with ExitStack() as stack:
+        running, late = list(both()), list(both())
+        assert [read_all(source) for source in running] == [[0], [0]]
+        broker.stop()
+        try:
+            wait_for(lambda: all(status.problem for status in polled(running + late)))
+            assert not any(status.connected for status in polled(running + late))
+            assert f"Kafka at {broker.address}" in caplog.text
+        finally:
+            broker.start()
+        broker.produce(topic, [1])
+        assert [read(source, 1) for source in running] == [[1], [1]]
+        assert [read(source, 2) for source in late] == [[0, 1], [0, 1]]
+        wait_for(lambda: all(status.connected for status in polled(running + late)))
+
+
+def test_tls_and_sasl(broker, opened, monkeypatch):
+    monkeypatch.setenv("PASSWORD", PASSWORD)
+    topic, ca = broker.topic(), str(broker.certificate)
+    broker.produce(topic, [7])
+    mutual = Tls(ca=ca, certificate=ca, key=str(broker.key))
+    assert read_all(opened(topic, brokers=broker.tls_address, tls=mutual)) == [7]
+    for mechanism in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"):
+        sasl = Sasl(USER, Secret(env="PASSWORD"), mechanism)
+        assert read_all(opened(topic, brokers=broker.sasl_address, tls=Tls(ca), sasl=sasl)) == [7]
+
+
+def test_wrong_credentials_name_the_cause(broker, opened, monkeypatch):
+    monkeypatch.setenv("PASSWORD", "not-this-one")
+    sasl, trusting = Sasl(USER, Secret(env="PASSWORD")), Tls(str(broker.certificate))
+    with pytest.raises(UsageError, match="Invalid username or password") as refusal:
+        read(opened("any", brokers=broker.sasl_address, tls=trusting, sasl=sasl), 1)
+    assert "not-this-one" not in str(refusal.value)
+    with pytest.raises(UsageError, match="certificate verify failed"):
+        read(opened("any", brokers=broker.tls_address, tls=Tls()), 1)
+    with pytest.raises(UsageError, match=r"missing\.pem"):
+        read(opened("any", tls=Tls("missing.pem")), 1)
+
+
+def test_a_missing_right_is_named(broker, opened):
+    topic = broker.topic()
+    broker.produce(topic, [1])
+    broker.allow_only("DESCRIBE", "TOPIC", topic)
+    with pytest.raises(UsageError, match=f"Read on topic {topic}"):
+        read(opened(topic, **broker.login()), 1)
+
+
+@pytest.mark.parametrize(
+    ("position", "cause"),
+    [
+        (b'{"topic": "old", "shards": 1, "offsets": {}}', "topic old"),
+        (b'{"topic": "new", "shards": 4, "offsets": {}}', "shards = 4"),
+        (b'{"inode": 5}', "other than Kafka"),
+    ],
+)
+def test_a_position_from_elsewhere_is_refused(position, cause):
+    with pytest.raises(UsageError, match=cause):
+        KafkaSource(Kafka("127.0.0.1:1", "new")).open(position)

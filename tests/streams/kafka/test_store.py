@@ -1,0 +1,131 @@
+import random
+import uuid
+from contextlib import ExitStack, closing
+
+import pytest
+from click.testing import CliRunner
+
+from streams.cli.main import main
+from streams.config.kafka import Kafka
+from streams.errors import FatalError, UsageError
+from streams.kafka.group import Membership
+from streams.kafka.store import PART_BYTES, KafkaStore
+from streams.state.base import Checkpoint, Message, OwnershipLostError
+from streams.state.sqlite import SqliteStore
+from tests.support.servers import wait_for
+
+
+@pytest.fixture
+def group():
+    return f"group-{uuid.uuid4().hex[:8]}"
+
+
+@pytest.fixture
+def load(broker, group):
+    """Returns a new owner's store and what it loaded."""
+    with ExitStack() as stores:
+
+        def take_over(shard=0, **settings):
+            defaults = {"brokers": broker.address, "group": group, "state": "kafka"}
+            store = KafkaStore(Kafka(topic="rewards", **defaults | settings), shard)
+            return stores.enter_context(closing(store)), dict(store.load())
+
+        yield take_over
+
+
+def test_records_of_any_size_come_back(broker, group, load):
+    large = random.Random(0).randbytes(5_000_000)
+    store, loaded = load()
+    assert loaded == {}
+    store.commit(Checkpoint({"a#1": large, "a": large, "gone": large, "empty": b"", "é": b"1"}))
+    store.commit(Checkpoint({"gone": None, "never": None}))
+    store, loaded = load()
+    assert loaded == {"a#1": large, "a": large, "empty": b"", "é": b"1"}
+    store.commit(Checkpoint({"a": b"short", "a#1": None}))
+    assert load()[1] == {"a": b"short", "empty": b"", "é": b"1"}
+    assert max(len(r.value or b"") for r in broker.read(f"{group}-state")) == PART_BYTES
+
+
+def test_an_old_owner_can_write_neither_state_nor_messages(broker, load):
+    output = broker.topic()
+    old, _ = load(shards=2)
+    neighbour, _ = load(1, shards=2)
+    old.commit(Checkpoint({"count": b"1"}, [Message(output, b"k", b"first")]))
+    new, loaded = load(shards=2)
+    assert loaded == {"count": b"1"}
+    with pytest.raises(OwnershipLostError):
+        old.commit(Checkpoint({"count": b"stale"}, [Message(output, b"k", b"stale")]))
+    new.commit(Checkpoint({"count": b"2"}, [Message(output, b"k", b"second")]))
+    neighbour.commit(Checkpoint({"count": b"7"}))
+    assert [load(shard, shards=2)[1] for shard in (0, 1)] == [{"count": b"2"}, {"count": b"7"}]
+    assert [record.value for record in broker.read(output)] == [b"first", b"second"]
+
+
+def test_a_checkpoint_that_was_cut_short_leaves_nothing(broker, group, load):
+    load()[0].commit(Checkpoint({"count": b"1"}))
+    with broker.producer(transactional_id=f"{group}-0") as dying:
+        dying.init_transactions()
+        dying.begin_transaction()
+        dying.send(f"{group}-state", b"half", b"count#0").get()
+        assert load()[1] == {"count": b"1"}
+
+
+@pytest.mark.parametrize("key", [b"page#1", b"stranger"])
+def test_damage_is_reported(broker, group, load, key):
+    load()
+    broker.produce(f"{group}-state", [b"x"], keys=[key])
+    with pytest.raises(FatalError, match="damaged"):
+        load()
+
+
+def test_a_topic_that_would_lose_state_is_refused(broker, group, load):
+    broker.topic(name=f"{group}-state")
+    with pytest.raises(UsageError, match=r"cleanup\.policy=delete"):
+        load()
+
+
+def test_another_number_of_shards_is_refused(load):
+    load(shards=2)
+    with pytest.raises(UsageError, match="holds 2 shard"):
+        load(shards=3)
+
+
+def test_missing_rights_are_named(broker, group, load):
+    topic = f"{group}-state"
+    broker.allow_only("DESCRIBE", "TOPIC", topic)
+    broker.allow_only("DESCRIBE", "CLUSTER", "kafka-cluster")
+    broker.allow_only("DESCRIBE", "TRANSACTIONAL_ID", f"{group}-0")
+    for operation, kind, name in [
+        ("Create", "topic", topic),
+        ("Write", "transactional id", f"{group}-0"),
+        ("Write", "topic", topic),
+        ("Read", "topic", topic),
+    ]:
+        with pytest.raises(UsageError, match=f"{operation} on {kind} {name}"):
+            store, _ = load(**broker.login())
+            store.commit(Checkpoint({"a": b"1"}))
+            load(**broker.login())
+        broker.allow_only(operation.upper(), kind.upper().replace(" ", "_"), name)
+    load(**broker.login())[0].commit(Checkpoint({"a": b"1"}))
+
+
+def test_state_moves_to_kafka_and_back(broker, group, load, tmp_path):
+    def rearm(*arguments):
+        place = ["--kafka", broker.address, "--topic", group, "--state", str(tmp_path)]
+        return CliRunner().invoke(main, ["state", *arguments, *place])
+
+    assert "no state to copy" in rearm("to-kafka").output
+    with closing(SqliteStore(tmp_path)) as local:
+        local.commit(Checkpoint({"a": b"1", "b": b"2"}))
+    assert rearm("to-kafka").exit_code == 0
+    remote, loaded = load(group=f"rearm-{group}")
+    assert loaded == {"a": b"1", "b": b"2"}
+
+    remote.commit(Checkpoint({"a": None, "c": b"3"}))
+    assert "--replace" in rearm("to-local").output
+    with closing(Membership(Kafka(broker.address, group, state="kafka"))) as member:
+        wait_for(lambda: member.attend(0.5) or member.shards)
+        assert "are running" in rearm("to-local", "--replace").output
+    assert rearm("to-local", "--replace").exit_code == 0
+    with closing(SqliteStore(tmp_path)) as local:
+        assert dict(local.load()) == {"b": b"2", "c": b"3"}
