@@ -1,5 +1,7 @@
 """The whole settings file."""
 
+import re
+
 from streams.config.experiment import ExperimentSettings
 from streams.config.fields import Fields
 from streams.config.hooks import Hook
@@ -21,5 +23,18 @@ class Settings(Section, frozen=True):
     experiments: dict[str, ExperimentSettings] = {}  # noqa: RUF012
     hooks: dict[str, Hook] = {}  # noqa: RUF012
 
+    def __post_init__(self) -> None:
+        host_and_port(self.listen)
+
     def of(self, experiment: str) -> ExperimentSettings:
         return self.experiments.get(experiment, self.defaults)
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    match = re.fullmatch(r"(?:([\w.-]+)|\[([\w.%]*:[\w:.%]+)\]):(\d{1,5})", address, re.ASCII)
+    if not match or int(match[3]) > 65535:
+        raise ValueError(
+            f"`listen` must be HOST:PORT, like 127.0.0.1:9788, 0.0.0.0:9788 or [::1]:9788, "
+            f"not {address!r}"
+        )
+    return match[1] or match[2], int(match[3])

@@ -71,6 +71,10 @@ class Daemon:
                 return f"shard {shard.number} has made no progress for {_STALLED_SECONDS:.0f} s"
         return None
 
+    def restoring(self) -> bool:
+        """Whether an experiment that is not known now may yet turn up from saved state."""
+        return not self._shards or len(self.shards) < len(self._shards)
+
     def unready(self) -> str | None:
         """Say why this instance should not be asked for decisions yet."""
         if not self.shards:

@@ -1,0 +1,1 @@
+"""The daemon over HTTP: decisions, figures, metrics and the status page."""

@@ -1,0 +1,68 @@
+"""What a route is made of. The router and the OpenAPI description are both built from these."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+JSON = "application/json"
+
+
+class NoQuery(msgspec.Struct, forbid_unknown_fields=True):
+    """The base of a route's query parameters. A misspelt one is refused, not ignored."""
+
+
+class Problem(msgspec.Struct):
+    """Why a request was not served."""
+
+    error: str
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`handler(request, query)` returns an `answer` or a `Response`, or raises `HTTPException`.
+
+    A coroutine runs on the event loop and must not block. A plain function runs in a thread.
+    """
+
+    path: str
+    summary: str
+    handler: Callable[[Request, Any], Any]
+    answer: Any = str  # the type of the body
+    media_type: str = JSON
+    method: str = "GET"
+    query: type[NoQuery] | None = NoQuery  # None ignores the query string
+    errors: Mapping[int, str] = field(default_factory=dict)  # besides 400 and 401
+    public: bool = False  # served without the token
+
+
+def json_response(body: Any, status: int = 200, headers: Mapping[str, str] = {}) -> Response:
+    """NaN and the infinities become null."""
+    return Response(msgspec.json.encode(body), status, headers, JSON)
+
+
+class QueryReader:
+    def __init__(self, kind: type[NoQuery]) -> None:
+        self._kind = kind
+        fields = msgspec.structs.fields(kind)
+        self._names = [f.name for f in fields]
+        self._repeatable = {f.name for f in fields if f.default == ()}
+
+    def read(self, request: Request) -> NoQuery:
+        given: dict[str, Any] = {}
+        for name, value in request.query_params.multi_items():
+            if name not in self._names:
+                known = ", ".join(self._names) or "none"
+                raise HTTPException(400, f"unknown parameter {name!r}; this route takes {known}")
+            if name in self._repeatable:
+                given.setdefault(name, []).append(value)
+            elif given.setdefault(name, value) != value:
+                raise HTTPException(400, f"the parameter {name!r} may be given only once")
+        try:
+            return msgspec.convert(given, self._kind, strict=False)
+        except msgspec.ValidationError as error:
+            raise HTTPException(400, f"bad parameter: {error}".replace("$.", "")) from None

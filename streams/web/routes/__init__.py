@@ -1,0 +1,22 @@
+"""Every route. To add some, write a module with `endpoints(daemon)` and list it here."""
+
+from typing import Any
+
+from starlette.requests import Request
+
+from streams.daemon.daemon import Daemon
+from streams.web.endpoint import Endpoint, NoQuery
+from streams.web.openapi import describe
+from streams.web.routes import decisions, experiments, health, metrics
+
+# The first match wins, so a decision's path comes before the experiment's, which would take it.
+_MODULES = (decisions, experiments, health, metrics)
+
+
+def endpoints(daemon: Daemon) -> list[Endpoint]:
+    def openapi(request: Request, query: NoQuery) -> dict[str, Any]:
+        return describe(every)
+
+    every = [endpoint for module in _MODULES for endpoint in module.endpoints(daemon)]
+    every.append(Endpoint("/openapi.json", "This description.", openapi, dict[str, Any]))
+    return every

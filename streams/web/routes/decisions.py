@@ -1,0 +1,53 @@
+"""Which arm to use next."""
+
+from random import Random
+from typing import Annotated, Any, NotRequired, TypedDict
+
+from msgspec import Meta
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+
+from streams.daemon.daemon import Daemon
+from streams.engine.allocation import NoSuchArmError
+from streams.web.allocations import Allocations
+from streams.web.endpoint import Endpoint
+from streams.web.routes.naming import MISSING, NamedQuery, experiment_name, missing
+
+
+class DecisionQuery(NamedQuery):
+    arm: Annotated[
+        tuple[str, ...], Meta(description="An eligible arm. Repeat it; without any, all are.")
+    ] = ()
+
+
+class Decision(TypedDict):
+    arm: str
+    propensity: Annotated[float, Meta(gt=0, le=1, description="The chance that this arm had.")]
+    point: NotRequired[
+        Annotated[float | list[float], Meta(description="The setting to try, if it is tuned.")]
+    ]
+
+
+def endpoints(daemon: Daemon) -> list[Endpoint]:
+    allocations, random = Allocations(daemon.allocation), Random()
+
+    async def decide(request: Request, query: DecisionQuery) -> dict[str, Any]:
+        name = experiment_name(request, query)
+        try:
+            allocation = await allocations.get(name, frozenset(query.arm) or None)
+        except NoSuchArmError as error:
+            raise HTTPException(400, f"in {name!r}, {error}") from None
+        if allocation is None:
+            raise missing(daemon, name)
+        return allocation.draw(random)
+
+    return [
+        Endpoint(
+            "/v1/experiments/{name}/decision",
+            "Draw an arm from the policy's current weights.",
+            decide,
+            Decision,
+            query=DecisionQuery,
+            errors=MISSING | {400: "A parameter or an arm is unknown, or no arm is in service."},
+        )
+    ]

@@ -1,0 +1,74 @@
+"""The HTTP server, in a thread of its own."""
+
+import logging
+import os
+import socket
+import threading
+
+import uvicorn
+
+from streams.config.settings import host_and_port
+from streams.daemon.daemon import Daemon
+from streams.errors import UsageError
+from streams.web.app import make_app
+from streams.web.guard import Guard
+from streams.web.routes import endpoints
+
+_BACKLOG = 2048
+_KEEP_ALIVE_SECONDS = 95  # longer than clients and load balancers keep an idle connection
+_CLOSING_SECONDS = 2
+
+
+class WebServer:
+    def __init__(self, daemon: Daemon) -> None:
+        self._listen = daemon.settings.listen
+        token = daemon.settings.token
+        config = uvicorn.Config(
+            make_app(endpoints(daemon), Guard(token.reveal() if token else None)),
+            http="httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level=logging.ERROR,  # its warnings are about clients, who could fill the log
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            headers=[("cache-control", "no-store"), ("x-content-type-options", "nosniff")],
+            backlog=_BACKLOG,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_CLOSING_SECONDS,
+        )
+        self._server = uvicorn.Server(config)
+        self.url = ""  # known once started
+
+    def start(self) -> None:
+        """Requests made after this returns are answered."""
+        listener = _bind(self._listen)
+        host, port = listener.getsockname()[:2]
+        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._thread = threading.Thread(
+            target=self._server.run, args=([listener],), name="web", daemon=True
+        )
+        self._thread.start()
+
+    def close(self) -> None:
+        self._server.should_exit = True
+        self._thread.join(_CLOSING_SECONDS + 1)
+
+
+def _bind(address: str) -> socket.socket:
+    host, port = host_and_port(address)
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        place = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
+        listener = socket.create_server(
+            place, family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
+        )
+    except (socket.gaierror, ValueError):
+        raise UsageError(f"cannot listen on {address}: there is no such address here") from None
+    except OSError as error:
+        cause = os.strerror(error.errno or 0).lower()
+        raise UsageError(f"cannot listen on {address}: {cause}; set --listen") from None
+    # Connections inherit this. Without it an answer's body waits 40 ms behind its head.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
