@@ -1,0 +1,118 @@
+"""The rows that the watch keeps. All zeros is a fresh row, but for an experiment's clock.
+
+Fields called an age are on the scale of `CLOCK.age`, in seconds.
+"""
+
+import numpy as np
+
+HOUR = 3_600.0
+DAY = 24 * HOUR
+DAYS = 21  # of history
+
+# What is wrong with an arm or a pool. The first three are states, and all four are notices.
+FINE, FALLEN, SILENT, ACCEPTED = range(4)
+POOL = -1  # in place of an arm's slot
+
+NOTICE = np.dtype([("slot", "i4"), ("kind", "i4")])
+
+CLOCK = np.dtype(
+    [
+        ("age", "f8"),  # seconds of activity since the first event
+        ("latest", "f8"),  # the last timestamp, wild or not
+        ("stride", "f8"),  # the clock's last step
+        ("strays", "i8"),  # events in a row with no time, or one far in the past
+    ],
+    align=True,
+)
+
+# `IncidentRules`, for kernels.
+RULES = np.dtype(
+    [
+        ("drop", "f8"),
+        ("failure_factor", "f8"),
+        ("broken_drop", "f8"),
+        ("broken_failure_factor", "f8"),
+        ("accept_after_seconds", "f8"),
+        ("silence_trials", "f8"),
+        ("silence_seconds", "f8"),
+        ("enabled", "?"),
+        ("silence", "?"),
+    ],
+    align=True,
+)
+
+# The mean reward of an arm, or of a pool, now and in the past.
+LEVEL = np.dtype(
+    [
+        ("trials", "f8"),  # of the current segment
+        ("total", "f8"),
+        ("bar", "f8"),  # a mean under it is materially worse; 0 before the first change
+        ("trouble", "i4"),
+        ("incident", "i4"),  # the number of the incident that it is in, or was in last
+        ("started", "f8"),  # the age at which the segment began
+        ("started_at", "f8"),  # the same in event time
+        ("past_trials", "f8"),  # of all earlier segments
+        ("past_total", "f8"),
+        ("fell", "f8"),  # the age at which the trouble began
+        ("broken", "f8"),  # the last age at which it was too bad to accept
+        ("settles", "f8"),  # the age until which `best` is forgotten
+        ("before", "f4"),  # the mean of the previous segment
+        ("usual", "f4"),  # the usual low
+        ("best", "f4"),  # the highest usual low
+        ("changes", "i4"),
+        ("day", "i4"),  # the latest of `lows`
+        ("unusual", "i4"),  # a bit for each of `lows` that was under the bar
+        ("lows", "f4", (DAYS,)),  # a ring of each day's lowest segment mean; NaN without one
+    ],
+    align=True,
+)
+
+# A gap is counted in the experiment's rows.
+ARM = np.dtype(
+    [
+        ("rows", "i8"),
+        ("heard_row", "i8"),
+        ("heard", "f8"),  # an age
+        ("fresh", "f8"),  # trials since the last sweep
+        ("longest_gap", "f4"),
+        ("muted", "?"),
+        ("dirty", "?"),
+        ("level", LEVEL),
+        ("first_row", "i8"),
+        ("recent", "f4"),  # trials, fading with each sweep
+        ("lasting", "f4"),  # the same, fading slowly
+        ("usual_share", "f4"),  # of the traffic, when it was last heard and fine
+        ("least_share", "f4"),  # since then
+        ("lapse", "f4"),  # the last gap that was reported
+        ("lapsed", "f4"),  # the age at which that ended
+    ],
+    align=True,
+)
+
+EXPERIMENT = np.dtype(
+    [
+        ("clock", "f8"),  # event time; NaN without timestamps
+        ("timing", CLOCK),
+        ("wake", "f8"),  # the age at which an incident is due to resolve
+        ("rows", "i8"),
+        ("block_trials", "f8"),  # not yet given to the pool's detector
+        ("block_total", "f8"),
+        ("expected", "f8"),  # what all traffic so far would have earned at each arm's own mean
+        ("expected_at_block", "f8"),
+        ("expected_at_change", "f8"),
+        ("sweep_row", "i8"),  # when the next sweep is due
+        ("newcomer_row", "i8"),  # when an arm last appeared
+        ("trials", "f8"),
+        ("fresh", "f8"),  # these three are the sums over the arms
+        ("recent", "f8"),
+        ("lasting", "f8"),
+        ("top_share", "f8"),
+        ("top_mean", "f8"),  # what the best arm with traffic surely earns
+        ("day", "i4"),  # of the last sweep
+        ("size", "i4"),  # arms that have been heard
+        ("incidents", "i8"),  # opened so far
+        ("rules", RULES),
+        ("pool", LEVEL),
+    ],
+    align=True,
+)
