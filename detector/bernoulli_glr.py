@@ -1,15 +1,18 @@
 """One detector, with river's interface."""
 
+import functools
 from array import array
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from river import base
 
 from detector import glr
 from detector.bank import DetectorBank
-from detector.compiled import Floats, Table, kernel
+from detector.compiled import Floats, Table, inline
 
 _MAX_PENDING = 4096
 
@@ -92,24 +95,24 @@ class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
         totals, counts = _checked(rewards, trials)
         if self._pending:
             self._flush()
-        return self._take(totals, counts)
-
-    def _flush(self) -> None:
-        pending, self._pending = self._pending, array("d")
-        self._take(np.frombuffer(pending), None)
-
-    def _take(self, totals: Floats, counts: Floats | None) -> list[Change]:
         changes, row, alarm = [], 0, True
         while alarm:
-            row, alarm, self._slack, self._base_cost, self._reward_cost = _scan(
-                self._bank.states, self._bank.hull, totals, counts, row
-            )
+            row, alarm, *_ = _scan(self._bank.states, self._bank.hull, totals, counts, row)
             if alarm:
                 changes.append(self._split())
         self._drift_detected = bool(changes)
-        if changes:
-            self._slack = 0.0  # so that the next `update` lowers the flag
+        self._slack = 0.0  # the next `update` asks the kernel
         return changes
+
+    def _flush(self) -> None:
+        """Hand over the pending rewards. Only the last of them can raise an alarm."""
+        bank = self._bank
+        _, self._drift_detected, self._slack, self._base_cost, self._reward_cost = _scan_pending()(
+            bank.states, bank.hull, self._pending, None, 0
+        )
+        del self._pending[:]
+        if self._drift_detected:
+            self._split()
 
     def _split(self) -> Change:
         found = self._found[0]
@@ -137,7 +140,7 @@ def _checked(rewards: ArrayLike, trials: ArrayLike | None) -> tuple[Floats, Floa
     return totals, counts
 
 
-@kernel
+@inline
 def _scan(
     states: Table, hull: Table, totals: Floats, counts: Floats | None, start: int
 ) -> tuple[int, bool, float, float, float]:
@@ -152,3 +155,11 @@ def _scan(
     base_cost = state["failure_cost"] + abs(state["slack"]) / _MAX_PENDING
     reward_cost = state["success_cost"] - state["failure_cost"]
     return len(totals), False, state["slack"], base_cost, reward_cost
+
+
+@functools.cache
+def _scan_pending() -> Callable[..., tuple[int, bool, float, float, float]]:
+    """`_scan` for a buffer, without numba's look at the types, which costs more than the work."""
+    bank = DetectorBank()
+    types = tuple(map(numba.typeof, (bank.states, bank.hull, array("d"), None, 0)))
+    return _scan.compile(types)  # type: ignore[attr-defined, no-any-return]
