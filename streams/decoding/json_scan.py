@@ -88,7 +88,7 @@ def scan(data: bytes, spans: Ints, faults: Ints, paths: Ints, max_bytes: int) ->
         depth, path = 0, _ROOT
         while fault == Fault.NONE:
             start, first = at, text[at]
-            opens = first == _OPEN_OBJECT or first == OPEN_LIST  # noqa: SIM109
+            opens = (first == _OPEN_OBJECT) | (first == OPEN_LIST)
             at = at + 1 if opens else _skip_scalar(text, at, end)
             if at > end:
                 fault = Fault.NOT_JSON

@@ -20,7 +20,7 @@ _SPARE_NAMES = 100_000  # beyond the limit on arms, before the list of names sta
 
 
 class CellReader:
-    """`unquote` is the format's way from a cell to a name. It raises `ValueError` if there is none."""
+    """`unquote` is the format's way from a cell to a name, and may raise `ValueError`."""
 
     def __init__(self, fields: Fields, limits: Limits, unquote: Callable[[bytes], str]) -> None:
         self._needs_arm = not fields.single_arm
