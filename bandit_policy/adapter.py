@@ -50,9 +50,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         self.policy, self.seed, self.options = policy, seed, options
         self._random = random.Random(seed)
         self._backend = registry.create(policy, options, seed=self._random.getrandbits(63))
-        self._ledger = Ledger()
-        self._ledger.open_experiment(0)
-        self._ledger.tune(0, delta=0.01, proven=False, everywhere=False)
+        self._ledger = Ledger.single()
         self._positions: dict[ArmID, int] = {}
         self._names: list[str] = []
         # For each arm, the propensity and point of the pulls that await their rewards.
@@ -98,7 +96,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         arm = draw(weights, self._random.random())
         points = self._backend.points(arm)
         self._point = None if points is None else points[self._random.randrange(len(points))]
-        if self._backend.needs_propensity or points is not None:
+        if self._backend.learns:
             self._awaited[arm].append((weights[arm], self._point))
         return self.arm_ids[arm]
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
-from detector.compiled import Bools, Floats, Ints, Record, Table, kernel
+from detector.compiled import Bools, Floats, Ints, Record, Table, inline
 
 
 class Arms(NamedTuple):
@@ -79,6 +79,8 @@ class Backend(ABC):
     learns: ClassVar[bool] = True
     # True has the engine reject events without a propensity, which would bias the estimate.
     needs_propensity: ClassVar[bool] = False
+    # Those of `own_arms` whose rewards vary by design, so that they raise no change or incident.
+    probe_arms: ClassVar[Sequence[str]] = ()
 
     # Set after construction and before any other call, for options given in the user's units.
     scale: Scale = Scale()
@@ -124,7 +126,7 @@ class Backend(ABC):
         """Stop any background work."""
 
 
-@kernel
+@inline
 def draw(weights: Floats, uniform: float) -> int:
     """Return the position on which a number in [0, 1) falls. It never has a weight of zero."""
     chosen = 0

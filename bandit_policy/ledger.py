@@ -1,6 +1,7 @@
 """The GLR-klUCB statistics of every arm of every experiment, kept beside their detectors."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +48,14 @@ class Ledger:
         self.bank = DetectorBank()
         self.arms: Table = np.zeros(1, ARM)
         self.experiments: Table = np.zeros(1, EXPERIMENT)
+
+    @classmethod
+    def single(cls, **tuning: Any) -> "Ledger":
+        """Return a ledger of one experiment, in slot 0, tuned as the daemon's are by default."""
+        ledger = cls()
+        ledger.open_experiment(0)
+        ledger.tune(0, **{"delta": 0.01, "proven": False, "everywhere": False} | tuning)
+        return ledger
 
     def reserve(self, arms: int, experiments: int) -> None:
         """Make room for that many slots. The arrays may be replaced."""

@@ -17,6 +17,17 @@ DEFAULT = "glr-klucb"
 # Imported only when asked for.
 _BUILT_IN = {
     DEFAULT: "bandit_policy.regret.glr_klucb:GLRKLUCBBackend",
+    "klucb": "bandit_policy.regret.klucb:KLUCBBackend",
+    "sw-klucb": "bandit_policy.regret.sliding_window:SlidingWindowBackend",
+    "discounted-ts": "bandit_policy.regret.discounted_thompson:DiscountedThompsonBackend",
+    "exp3s": "bandit_policy.regret.exp3s:Exp3SBackend",
+    "cusum-ucb": "bandit_policy.regret.cusum_ucb:CusumUCBBackend",
+    "m-ucb": "bandit_policy.regret.m_ucb:MonitoredUCBBackend",
+    "fewa": "bandit_policy.regret.rotting:FEWABackend",
+    "raw-ucb": "bandit_policy.regret.rotting:RAWUCBBackend",
+    "smoothcruiser": "bandit_policy.planning.live.planned:SmoothCruiserBackend",
+    "platypoos": "bandit_policy.planning.live.planned:PlaTyPOOSBackend",
+    "stroquool": "bandit_policy.planning.live.tuner:StroquOOLBackend",
 }
 
 

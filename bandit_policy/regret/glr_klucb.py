@@ -1,24 +1,57 @@
-"""kl-UCB with GLR restarts."""
+"""kl-UCB with GLR restarts: the default backend."""
 
-import numpy as np
+import math
+from numbers import Real
+from typing import Any
 
-from bandit_policy.backend import Arms, Backend
-from bandit_policy.regret.index import indices
-from detector.compiled import Bools, Floats
+from bandit_policy.compiled_backend import CompiledBackend
+from bandit_policy.regret.options import LOOKAHEAD, Horizon, Lookahead, Share
+from bandit_policy.regret.published import PublishedRule
 
 
-class GLRKLUCBBackend(Backend):
-    """Play the highest index, and spread a share `alpha` of the traffic evenly."""
+class GLRKLUCBBackend(CompiledBackend):
+    """`alpha` or `horizon` selects the published form, with constant or growing exploration."""
 
     learns = False
 
-    def __init__(self, alpha: float | None = None) -> None:
-        if alpha is not None and not 0 <= alpha <= 1:
-            raise ValueError(f"alpha must lie in [0, 1], not {alpha!r}")
-        self._alpha = 0.01 if alpha is None else alpha
+    def __init__(
+        self,
+        alpha: Share | None = None,
+        horizon: Horizon | None = None,
+        lookahead: Lookahead = LOOKAHEAD,
+    ) -> None:
+        if alpha is not None and horizon is not None:
+            raise ValueError("give `alpha` or `horizon`, not both")
+        if horizon is not None:
+            super().__init__(PublishedRule(0.0, math.log(horizon) / horizon, lookahead))
+        elif alpha is not None:
+            super().__init__(PublishedRule(alpha**2, 0.0, lookahead))
+        else:
+            super().__init__(PublishedRule(1e-4, 0.0, lookahead))
 
-    def weights(self, arms: Arms, eligible: Bools) -> Floats:
-        index = np.where(eligible, indices(arms), -1.0)
-        best = index == index.max()
-        weights: Floats = (1 - self._alpha) * best / best.sum()
-        return weights + self._alpha * eligible / int(eligible.sum())
+
+def standalone(
+    delta: float | None = None, threshold: str = "practical", restart: str = "local", **options: Any
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the backend's options and the arguments of `Ledger.tune`, outside the daemon.
+
+    There the published form is exact: it plays the highest index, and a restart keeps nothing.
+    """
+    if delta is not None and not (isinstance(delta, float) and 0 < delta < 1):
+        raise ValueError(f"delta must lie between 0 and 1, not {delta!r}")
+    if threshold not in ("practical", "proven"):
+        raise ValueError(f"threshold must be 'practical' or 'proven', not {threshold!r}")
+    if restart not in ("local", "global"):
+        raise ValueError(f"restart must be 'local' or 'global', not {restart!r}")
+    horizon = options.get("horizon")
+    published = horizon is not None or options.get("alpha") is not None
+    if delta is None:
+        # The authors' threshold, ln(n^1.5 sqrt(horizon)), lacks the factor 3 of ours.
+        delta = 3 / math.sqrt(max(horizon, 10)) if isinstance(horizon, Real) else 0.01
+    tuning = {
+        "delta": delta,
+        "proven": threshold == "proven",
+        "everywhere": restart == "global",
+        "published": published,
+    }
+    return ({"lookahead": 1} | options if published else options), tuning

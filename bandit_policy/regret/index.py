@@ -1,12 +1,16 @@
-"""The kl-UCB index."""
+"""Upper confidence indices, and the shares of traffic that follow from them.
+
+An arm's index is the largest q with trials * divergence(mean, q) <= level. The divergence is
+Bernoulli's kl or, with `gaussian`, the squared distance.
+"""
 
 import math
 
 import numpy as np
 
 from bandit_policy.backend import Arms
-from detector.compiled import Floats, Table, kernel
-from detector.divergence import upper_bound
+from detector.compiled import Bools, Floats, Table, inline, kernel
+from detector.divergence import kl, upper_bound
 
 
 def indices(arms: Arms) -> Floats:
@@ -16,9 +20,144 @@ def indices(arms: Arms) -> Floats:
 
 @kernel
 def _indices(rows: Table, rounds: float) -> Floats:
-    found = np.ones(len(rows))
+    found = np.empty(len(rows))
     for i, arm in enumerate(rows):
-        if arm["trials"] > 0.0:
-            level = math.log(max(rounds - arm["restarted"], 1.0))
-            found[i] = upper_bound(arm["total"] / arm["trials"], level / arm["trials"])
+        level = level_after(rounds - arm["restarted"])
+        found[i] = min(_index(arm["trials"], arm["total"], level, False), 1.0)
     return found
+
+
+@inline
+def level_after(rounds: float) -> float:
+    return math.log(max(rounds, 1.0))
+
+
+@inline
+def share(
+    trials: Floats, total: Floats, eligible: Bools, lookahead: int, gaussian: bool, weights: Floats
+) -> None:
+    """Give each arm its share of the next `lookahead` pulls, were the means to stay as they are.
+
+    On entry, `weights` holds each arm's level.
+    """
+    if lookahead > 1:
+        _level_off(trials, total, eligible, lookahead, gaussian, weights)
+    elif gaussian or not _clear_winner(trials, total, eligible, weights):
+        _highest(trials, total, eligible, gaussian, weights)
+
+
+@inline
+def spread(evenly: float, eligible: Bools, weights: Floats) -> None:
+    """Scale the weights to a sum of 1, of which the eligible arms share `evenly` in equal parts."""
+    mass, arms = 0.0, 0
+    for arm in range(len(weights)):
+        mass += weights[arm]
+        arms += eligible[arm]
+    scale, each = (1.0 - evenly) / mass, evenly / arms
+    for arm in range(len(weights)):
+        weights[arm] = weights[arm] * scale + each * eligible[arm]
+
+
+@inline
+def _index(trials: float, total: float, level: float, gaussian: bool) -> float:
+    if trials <= 0.0:
+        return math.inf
+    mean = _mean(trials, total)
+    return mean + math.sqrt(level / trials) if gaussian else upper_bound(mean, level / trials)
+
+
+@inline
+def _mean(trials: float, total: float) -> float:
+    return min(max(total / trials, 0.0), 1.0)  # sums that were subtracted from can be a hair off
+
+
+@inline
+def _clear_winner(trials: Floats, total: Floats, eligible: Bools, weights: Floats) -> bool:
+    """Settle the common case without solving for any index: one arm is plainly the highest."""
+    winner, most = 0, -1.0
+    for arm in range(len(weights)):
+        if eligible[arm] and trials[arm] > most:
+            winner, most = arm, trials[arm]
+    # kl(p, q) is (q - p)^2 / 2v for some variance v of a mean between p and q.
+    mean, room = total[winner] / most, 2.0 * weights[winner] / most
+    far = mean + 0.5 * math.sqrt(room)
+    if not (mean > 0.0 and far < 1.0):
+        return False
+    floor = mean + math.sqrt(room * min(mean * (1.0 - mean), far * (1.0 - far)))
+    for arm in range(len(weights)):
+        if eligible[arm] and arm != winner:
+            if not total[arm] < floor * trials[arm]:
+                return False
+            mean = _mean(trials[arm], total[arm])
+            widest = min(max(0.5, mean), floor)
+            squared = trials[arm] * (floor - mean) ** 2
+            near = squared <= 2.0 * widest * (1.0 - widest) * weights[arm]
+            if near and trials[arm] * kl(mean, floor) <= weights[arm]:
+                return False
+    for arm in range(len(weights)):
+        weights[arm] = arm == winner
+    return True
+
+
+@kernel
+def _highest(
+    trials: Floats, total: Floats, eligible: Bools, gaussian: bool, weights: Floats
+) -> None:
+    highest = -1.0
+    for arm in range(len(weights)):
+        index = _index(trials[arm], total[arm], weights[arm], gaussian) if eligible[arm] else -1.0
+        weights[arm], highest = index, max(highest, index)
+    for arm in range(len(weights)):
+        weights[arm] = weights[arm] == highest
+
+
+@kernel
+def _level_off(
+    trials: Floats, total: Floats, eligible: Bools, pulls: int, gaussian: bool, weights: Floats
+) -> None:
+    """Find by bisection the height to which so many pulls would press down the highest indices."""
+    arms, low, high = 0, 0.0, 1.0
+    for arm in range(len(weights)):
+        arms += eligible[arm]
+        if eligible[arm] and trials[arm] > 0.0:
+            low = max(low, _mean(trials[arm], total[arm]))
+            high = max(high, 1.0 + math.sqrt(weights[arm] / trials[arm]) * gaussian)
+    # An arm without rewards has no mean to go by. It gets an even share, so that one that never
+    # answers cannot take all the traffic.
+    even = pulls / arms
+    for _ in range(40):
+        height, needed = (low + high) / 2.0, 0.0
+        for arm in range(len(weights)):
+            if eligible[arm]:
+                level = weights[arm]
+                needed += min(_need(trials[arm], total[arm], level, height, gaussian, even), pulls)
+        low, high = (height, high) if needed >= pulls else (low, height)
+        if pulls <= needed < 1.05 * pulls:
+            break
+    for arm in range(len(weights)):
+        need = _need(trials[arm], total[arm], weights[arm], low, gaussian, even)
+        weights[arm] = min(need, pulls) * eligible[arm]
+
+
+@inline
+def _need(
+    trials: float, total: float, level: float, height: float, gaussian: bool, if_empty: float
+) -> float:
+    """Return the pulls that would bring an index down to `height`."""
+    if trials <= 0.0:
+        return if_empty
+    mean = _mean(trials, total)
+    divergence = (height - mean) ** 2 if gaussian else kl(mean, height)
+    if height <= mean or divergence <= 0.0:
+        return math.inf
+    return max(level / divergence - trials, 0.0)
+
+
+@inline
+def share_at_level(
+    trials: Floats, total: Floats, level: float, eligible: Bools, lookahead: int, weights: Floats
+) -> None:
+    """`share` for kl-UCB with one level for all arms."""
+    for arm in range(len(weights)):
+        weights[arm] = level
+    share(trials, total, eligible, lookahead, False, weights)

@@ -12,9 +12,7 @@ from bandit_policy.ledger import Ledger
 class Experiment:
     def __init__(self, policy, options=None, arms=(), seed=1):
         self.backend = registry.create(policy, options or {}, seed=seed)
-        self.ledger = Ledger()
-        self.ledger.open_experiment(0)
-        self.ledger.tune(0, delta=0.01, proven=False, everywhere=False)
+        self.ledger = Ledger.single()
         self.names, self.slots, self.verdicts = [], [], []
         for name in self.backend.own_arms() or arms:
             self.add(name)

@@ -1,0 +1,1 @@
+"""Policies played against known arms, to compare what they lose."""

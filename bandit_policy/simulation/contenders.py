@@ -1,0 +1,103 @@
+"""The policies that a simulation compares, as users name them: `NAME:key=value,key=value`."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import msgspec
+
+from bandit_policy import registry
+from bandit_policy.compiled_backend import CompiledBackend
+from bandit_policy.regret.glr_klucb import standalone
+from bandit_policy.simulation.oracle import oracle
+from bandit_policy.simulation.players import PolicyPlayer, RulePlayer
+from bandit_policy.simulation.scenario import Scenario
+
+Player: TypeAlias = RulePlayer | PolicyPlayer
+
+_PUBLISHED = {"published-local": "local", "published-global": "global"}
+# river's policies, with values for the arguments that they require.
+RIVER: dict[str, dict[str, float]] = {
+    "BayesUCB": {},
+    "EpsilonGreedy": {"epsilon": 0.1},
+    "Exp3": {"gamma": 0.1},
+    "RandomPolicy": {},
+    "ThompsonSampling": {},
+    "UCB": {"delta": 1.0},
+}
+
+
+class Contender(NamedTuple):
+    label: str  # as the user wrote it
+    name: str
+    options: dict[str, Any]
+
+    @classmethod
+    def parse(cls, label: str) -> "Contender":
+        *prefix, rest = label.split(":", label.lower().startswith("river:"))
+        name, _, listed = rest.partition(":")
+        name = ":".join([*prefix, name]).strip().lower()
+        if name not in map(str.lower, names()):
+            raise ValueError(f"unknown policy {name!r}; the known ones are: {', '.join(names())}")
+        options = {}
+        for option in re.split(r",\s*(?=\w+=)", listed) if listed else ():
+            key, equals, value = option.partition("=")
+            if not equals:
+                raise ValueError(f"write the options of {name} as key=value, not {option!r}")
+            options[key] = _value(value)
+        return cls(label, name, options)
+
+    def players(self, scenario: Scenario, delay: int) -> Callable[[int], Player]:
+        """Return the function that builds a new player from a seed, or raises `ValueError`."""
+        name, options, arms = self.name, self.options, scenario.arms
+        tuning: dict[str, Any] = {}
+        if name.startswith("river:"):
+            return lambda seed: PolicyPlayer(_river_policy(name, options, seed), arms)
+        if name == "oracle":
+            if options:
+                raise ValueError("the oracle has no options")
+            return lambda seed: RulePlayer.of(oracle(scenario, delay + 1), arms, tuning)
+        horizon = max(scenario.horizon, 2)
+        if name in _PUBLISHED:
+            published = {"horizon": horizon, "restart": _PUBLISHED[name]}
+            name, options = registry.DEFAULT, published | options
+        if name == registry.DEFAULT:
+            options, tuning = standalone(**options)
+        else:  # a rival is told all that it can use
+            facts = {"horizon": horizon, "changes": scenario.changes, "lookahead": delay + 1}
+            known = registry.parameters(name)
+            options = {fact: facts[fact] for fact in facts if fact in known} | options
+
+        def build(seed: int) -> Player:
+            backend = registry.create(name, options, seed=seed)
+            if isinstance(backend, CompiledBackend):
+                return RulePlayer.of(backend, arms, tuning)
+            from bandit_policy.adapter import BackendPolicy  # needs river
+
+            return PolicyPlayer(BackendPolicy(name, **{"seed": seed} | options), arms)
+
+        return build
+
+
+def names() -> list[str]:
+    return [*registry.names(), *_PUBLISHED, "oracle", *(f"river:{name}" for name in RIVER)]
+
+
+def _value(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return float(text) if re.fullmatch(r"-?\.\d+", text) else text
+
+
+def _river_policy(name: str, options: dict[str, Any], seed: int) -> Any:
+    from river import bandit
+
+    [spelled] = (known for known in RIVER if name == f"river:{known.lower()}")
+    for option, value in options.items():
+        if not isinstance(value, int | float):
+            raise ValueError(f"the option {option!r} of {name} must be a number, not {value!r}")
+    try:
+        return getattr(bandit, spelled)(**{"seed": seed} | RIVER[spelled] | options)
+    except TypeError as error:
+        raise ValueError(f"bad options for {name}: {error}") from None

@@ -1,0 +1,99 @@
+"""Play a policy on a scenario, and measure what it earns less than a player who knows the means."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from bandit_policy.compiled_backend import compiled_for
+from bandit_policy.simulation.contenders import Contender, Player
+from bandit_policy.simulation.players import RulePlayer
+from bandit_policy.simulation.scenario import Scenario
+from detector.compiled import Floats, Ints
+
+_CURVE_POINTS = 200
+
+
+class Regret(NamedTuple):
+    """Pseudo-regret: it counts the means of the arms pulled, not the luck of their rewards."""
+
+    rounds: Ints
+    curves: Floats  # a row for each run: the regret after each of `rounds`
+
+    def mean(self) -> Floats:
+        return np.asarray(self.curves.mean(axis=0))
+
+    def margin(self) -> Floats:
+        """Return half the width of the mean's 95% confidence interval; NaN for a single run."""
+        from scipy.special import stdtrit
+
+        runs = len(self.curves)
+        if runs == 1:
+            return np.full(len(self.rounds), math.nan)
+        error = self.curves.std(axis=0, ddof=1) / math.sqrt(runs)
+        return np.asarray(stdtrit(runs - 1, 0.975) * error)
+
+
+class World(NamedTuple):
+    starts: Ints
+    means: Floats
+    rotting: bool
+    stride: int  # rounds between two points of the curve
+    pulls: Ints
+    segment: Ints
+    awaited: Floats  # a ring of (arm, reward, propensity), one row longer than the delay
+    earned: Floats  # in each stride
+
+
+def measure(
+    scenario: Scenario,
+    contender: Contender,
+    *,
+    runs: int,
+    seed: int = 0,
+    delay: int = 0,
+    advance: Callable[[int], None] = lambda rounds: None,
+) -> Regret:
+    """Play `runs` times, with each reward held back for `delay` further decisions.
+
+    Every contender meets the same random numbers. `advance` is told of the rounds played.
+    """
+    horizon, arms = scenario.horizon, scenario.arms
+    delay, stride = min(delay, horizon), -(-horizon // _CURVE_POINTS)
+    rounds = np.minimum(np.arange(stride, horizon + stride, stride), horizon)
+    new_player, earned = contender.players(scenario, delay), np.zeros((runs, len(rounds)))
+    known = scenario.starts(), scenario.means(), scenario.rotting, stride
+    for run in range(runs):
+        random = np.random.default_rng([seed, run])
+        player = new_player(int(random.integers(2**62)))
+        pulls, segment = np.zeros((2, arms), np.int64)
+        world = World(*known, pulls, segment, np.zeros((delay + 1, 3)), earned[run])
+        # One loop serves both kinds of player. It runs in slices, so that it can be interrupted.
+        play, step = _play, 1000
+        if isinstance(player, RulePlayer):
+            play, step = compiled_for(type(player.rule), _play), 1 + 10**6 // arms
+        for start in range(0, horizon, step):
+            uniforms = random.random((min(step, horizon - start), 2))
+            play(player, world, start, uniforms)
+            advance(len(uniforms))
+    return Regret(rounds, scenario.most_earned(rounds) - earned.cumsum(axis=1))
+
+
+def _play(player: Player, world: World, start: int, uniforms: Floats) -> None:
+    starts, means, rotting, stride, pulls, segment, awaited, earned = world
+    newest, point = start % len(awaited), start // stride
+    for now in range(start, start + len(uniforms)):
+        arm, propensity = player.choose(uniforms[now - start, 0])
+        while starts[segment[arm] + 1] <= (pulls[arm] if rotting else now):
+            segment[arm] += 1
+        pulls[arm] += 1
+        mean = means[segment[arm], arm]
+        point += now == (point + 1) * stride
+        earned[point] += mean
+
+        awaited[newest, 0], awaited[newest, 2] = arm, propensity
+        awaited[newest, 1] = uniforms[now - start, 1] < mean
+        newest = oldest = newest + 1 if newest + 1 < len(awaited) else 0
+        if now + 1 >= len(awaited):
+            player.receive(int(awaited[oldest, 0]), awaited[oldest, 1], awaited[oldest, 2])

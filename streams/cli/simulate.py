@@ -1,0 +1,134 @@
+"""`rearm simulate`: compare policies on a scenario."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from streams.errors import UsageError
+
+if TYPE_CHECKING:
+    from bandit_policy.simulation.regret import Regret
+
+_DEFAULT_POLICIES = ("glr-klucb", "published-local", "published-global")
+
+
+@click.command()
+@click.argument("path", metavar="SCENARIO.json", type=click.Path(path_type=Path))
+@click.argument("more_policies", metavar="", nargs=-1)
+@click.option(
+    "--policy",
+    "policies",
+    metavar="NAME[:KEY=VALUE,...]...",
+    multiple=True,
+    help="Backends, published-local, published-global, oracle or river:NAME.  "
+    f"[default: {' '.join(_DEFAULT_POLICIES)}]",
+)
+@click.option("--runs", type=click.IntRange(1, 100_000), default=20, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+@click.option(
+    "--delay",
+    type=click.IntRange(0, 10_000_000),
+    default=0,
+    show_default=True,
+    help="Hold each reward back for so many decisions.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each policy.")
+@click.option(
+    "--plot",
+    metavar="FILE.png",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Draw the regret over time.",
+)
+def simulate(
+    path: Path,
+    more_policies: tuple[str, ...],
+    policies: tuple[str, ...],
+    as_json: bool,
+    plot: Path | None,
+    **settings: int,
+) -> None:
+    """Compare policies on a scenario of known arms."""
+    import msgspec
+
+    if plot and not plot.parent.is_dir():
+        raise UsageError(f"cannot write {plot}: there is no folder {plot.parent}")
+    try:
+        rows = _compare(path, (policies + more_policies) or _DEFAULT_POLICIES, plot, settings)
+    except (ValueError, OSError) as error:
+        raise UsageError(str(error)) from None
+    if as_json:
+        for row in rows:
+            click.echo(msgspec.json.encode(row | settings))
+    else:
+        _print_tables(rows, "{runs} runs from seed {seed}, delay {delay}".format(**settings))
+
+
+def _compare(
+    path: Path, labels: tuple[str, ...], plot: Path | None, settings: dict[str, int]
+) -> list[dict[str, Any]]:
+    from functools import partial
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from bandit_policy.simulation.contenders import Contender
+    from bandit_policy.simulation.regret import measure
+    from bandit_policy.simulation.reports import report_of
+    from bandit_policy.simulation.scenario import read_scenario
+
+    scenario = read_scenario(path)
+    contenders = [Contender.parse(label) for label in dict.fromkeys(labels)]
+    for contender in contenders:  # so that a bad option is found before the long wait
+        if not report_of(contender.name):
+            contender.players(scenario, settings["delay"])(0)
+    rows, regrets, console = [], {}, Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        for contender in contenders:
+            task = progress.add_task(contender.name, total=settings["runs"] * scenario.horizon)
+            arguments: dict[str, Any] = {"advance": partial(progress.advance, task), **settings}
+            if report := report_of(contender.name):
+                figures = report(scenario, contender, **arguments)
+            else:
+                regrets[contender.label] = regret = measure(scenario, contender, **arguments)
+                figures = _figures(regret)
+            rows.append({"policy": contender.label, **figures})
+    if plot:
+        from bandit_policy.simulation.plot import plot_regret
+
+        if not regrets:
+            raise ValueError("--plot draws regret, which none of these policies reports")
+        plot_regret(plot, path.stem, scenario, regrets)
+    return rows
+
+
+def _figures(regret: "Regret") -> dict[str, float]:
+    mean, margin = float(regret.mean()[-1]), float(regret.margin()[-1])
+    worst = float(regret.curves[:, -1].max())
+    return {"regret": mean, "ci95_low": mean - margin, "ci95_high": mean + margin, "worst": worst}
+
+
+def _print_tables(rows: list[dict[str, Any]], caption: str) -> None:
+    """Print one table for each set of figures."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    tables: dict[tuple[str, ...], Table] = {}
+    for row in rows:
+        policy, *figures = (key.replace("ci95", "95%").replace("_", " ") for key in row)
+        columns = Column(policy, overflow="fold"), *(Column(f, justify="right") for f in figures)
+        table = tables.setdefault(tuple(row), Table(*columns, box=box.SIMPLE_HEAD, show_edge=False))
+        table.add_row(*map(_cell, row.values()))
+    console = Console(markup=False, emoji=False, highlight=False)
+    for table in tables.values():
+        console.print(table, "")
+    console.print(caption)
+
+
+def _cell(value: float | str | None) -> str:
+    if value is None or value != value:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else value
