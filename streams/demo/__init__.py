@@ -1,0 +1,1 @@
+"""`rearm demo`: simulated payments in a closed loop with the real daemon."""

@@ -1,0 +1,116 @@
+"""What happens to the shop: a route works, breaks and is repaired."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from streams.demo.channels import Send
+from streams.demo.screen import Screen
+from streams.demo.shop import BREAKS, BROKEN, HEALTHY, Shop
+from streams.errors import FatalError
+from streams.events import Event
+
+_STEP_SECONDS = 0.1
+_PAYMENTS_A_STEP = 100
+_LONGEST_ACT = 300  # steps
+_PATIENCE_SECONDS = 60.0
+
+# The endless story is slow enough for dashboards and for Alertmanager's grouping.
+_SLOW_PAYMENTS_A_STEP = 20
+_SLOW_ACTS = ((HEALTHY, 1_200), (BROKEN, 1_200), (HEALTHY, 3_600))
+
+
+class StoppedError(Exception):
+    """A signal has asked for the end."""
+
+
+@dataclass
+class Story:
+    shop: Shop
+    send: Send
+    screen: Screen
+    stopping: threading.Event
+    speed: float
+    _told: list[str] = field(default_factory=list)
+    _next_step: float = 0.0
+
+    def once(self, news: Callable[[], list[Event]]) -> None:
+        """Play to a daemon of the demo's own, whose new events `news` returns."""
+        shop = self.shop
+        self._say_rates(HEALTHY)
+        self._act(HEALTHY, news, 50, lambda: shop.routes[BREAKS].weight > 0.5)
+
+        payments, successes = shop.payments, shop.successes
+        self._say_rates(BROKEN)
+        self._act(BROKEN, news, 50, lambda: "incident.opened" in self._told)
+        success = (shop.successes - successes) / (shop.payments - payments)
+
+        self._say_rates(HEALTHY)
+        self._act(HEALTHY, news, 50, self._all_is_well)
+        self.screen.say(
+            "result",
+            f"During the outage {success:.0%} of payments succeeded, "
+            f"where staying on {BREAKS} would have given {BROKEN[BREAKS]:.0%}.",
+        )
+
+    def for_ever(self) -> None:
+        """Play to a separate daemon, which may come and go."""
+        problem = None
+        while True:
+            for rates, steps in _SLOW_ACTS:
+                self._say_rates(rates)
+                for _ in range(steps):
+                    before, problem = problem, self.shop.refresh()
+                    if problem != before:
+                        self.screen.say("daemon", f"No weights: {problem}." if problem else "Back.")
+                    self._step(rates, _SLOW_PAYMENTS_A_STEP)
+                self.screen.say_traffic(self.shop)
+
+    def _all_is_well(self) -> bool:
+        return "incident.resolved" in self._told and self.shop.routes[BREAKS].weight > 0.5
+
+    def _say_rates(self, rates: Mapping[str, float]) -> None:
+        listed = ", ".join(f"{name} {rate:.0%}" for name, rate in rates.items())
+        state = "works" if rates is HEALTHY else "breaks"
+        self.screen.say("simulation", f"{BREAKS} {state}. True success rates: {listed}.")
+
+    def _act(
+        self,
+        rates: Mapping[str, float],
+        news: Callable[[], list[Event]],
+        least_steps: int,
+        done: Callable[[], bool],
+    ) -> None:
+        for step in range(_LONGEST_ACT):
+            self._step(rates, _PAYMENTS_A_STEP)
+            self._let_daemon_catch_up(news)
+            if step >= least_steps and done():
+                break
+        self.screen.say_traffic(self.shop)
+
+    def _step(self, rates: Mapping[str, float], payments: int) -> None:
+        self.send(self.shop.pay(payments, rates))
+        self.screen.draw(self.shop, rates)
+        now = time.monotonic()
+        self._next_step = max(self._next_step + _STEP_SECONDS / self.speed, now)
+        self._pause(self._next_step - now)
+
+    def _let_daemon_catch_up(self, news: Callable[[], list[Event]]) -> None:
+        """On a busy machine the story slows down, rather than running ahead of the daemon."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            for event in news():
+                self._told.append(event.type)
+                self.screen.announce(event)
+            problem = self.shop.refresh()
+            counted = sum(route.count for route in self.shop.routes.values())
+            if counted >= self.shop.payments - 3 * _PAYMENTS_A_STEP:
+                return
+            if time.monotonic() > deadline:
+                raise FatalError(f"the daemon has stopped counting: {problem or 'no events'}")
+            self._pause(0.02)
+
+    def _pause(self, seconds: float) -> None:
+        if self.stopping.wait(seconds):
+            raise StoppedError
