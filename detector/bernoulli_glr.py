@@ -1,18 +1,18 @@
 """One detector, with river's interface."""
 
 import functools
+import struct
 from array import array
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-import numba
 import numpy as np
 from numpy.typing import ArrayLike
 from river import base
 
 from detector import glr
 from detector.bank import DetectorBank
-from detector.compiled import Floats, Table, inline
+from detector.compiled import Floats, Table, inline, unchecked
 
 _MAX_PENDING = 4096
 
@@ -55,6 +55,8 @@ class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
     Piecewise-Stationary Bandits", JMLR 2022.
     """
 
+    drift_detected = False  # river's is a property, which takes as long to read as `update` to run
+
     def __init__(
         self, delta: float = 0.01, threshold: Literal["practical", "proven"] = "practical"
     ) -> None:
@@ -69,7 +71,7 @@ class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
         self._bank.open(0, delta, threshold == "proven")
         self._found = np.zeros(1, glr.CHANGE)
         self._last_change: Change | None = None
-        self._pending = array("d")
+        self._pending: list[float] = []
         self._slack = self._base_cost = self._reward_cost = 0.0
 
     @property
@@ -78,7 +80,8 @@ class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
 
     def update(self, x: float) -> None:
         """Take one reward, and set `drift_detected`."""
-        if not 0.0 <= x <= 1.0:
+        x = x * 1.0  # so that all that follows is arithmetic on floats, which CPython specialises
+        if not (x >= 0.0 and x <= 1.0):
             raise ValueError(f"a reward must lie in [0, 1], not {x!r}")
         # No alarm is possible while slack remains, so until then the kernel need not be called.
         self._pending.append(x)
@@ -100,18 +103,19 @@ class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
             row, alarm, *_ = _scan(self._bank.states, self._bank.hull, totals, counts, row)
             if alarm:
                 changes.append(self._split())
-        self._drift_detected = bool(changes)
+        self.drift_detected = bool(changes)
         self._slack = 0.0  # the next `update` asks the kernel
         return changes
 
     def _flush(self) -> None:
         """Hand over the pending rewards. Only the last of them can raise an alarm."""
-        bank = self._bank
-        _, self._drift_detected, self._slack, self._base_cost, self._reward_cost = _scan_pending()(
-            bank.states, bank.hull, self._pending, None, 0
+        bank, pending = self._bank, self._pending
+        packed = array("d", struct.pack(f"{len(pending)}d", *pending))  # quicker than from a list
+        _, self.drift_detected, self._slack, self._base_cost, self._reward_cost = _scan_pending()(
+            bank.states, bank.hull, packed, None, 0
         )
-        del self._pending[:]
-        if self._drift_detected:
+        pending.clear()
+        if self.drift_detected:
             self._split()
 
     def _split(self) -> Change:
@@ -161,5 +165,4 @@ def _scan(
 def _scan_pending() -> Callable[..., tuple[int, bool, float, float, float]]:
     """`_scan` for a buffer, without numba's look at the types, which costs more than the work."""
     bank = DetectorBank()
-    types = tuple(map(numba.typeof, (bank.states, bank.hull, array("d"), None, 0)))
-    return _scan.compile(types)  # type: ignore[attr-defined, no-any-return]
+    return unchecked(_scan, bank.states, bank.hull, array("d"), None, 0)

@@ -37,6 +37,11 @@ def inline(function: _Function) -> _Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def unchecked(compiled: Any, *examples: Any) -> Callable[..., Any]:
+    """Return a kernel for arguments like these, without numba's costly look at their types."""
+    return cast(Callable[..., Any], compiled.compile(tuple(map(numba.typeof, examples))))
+
+
 def grown(table: Table, rows: int) -> Table:
     """Return `table`, or a zero-padded copy if it has fewer than `rows` rows."""
     if rows <= len(table):
