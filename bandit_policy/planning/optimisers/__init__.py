@@ -1,0 +1,1 @@
+"""Optimisers: each maximises a function over a box from a budget of evaluations."""

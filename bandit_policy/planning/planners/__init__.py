@@ -1,0 +1,1 @@
+"""Planners: each chooses a first move from a budget of simulator calls."""

@@ -1,0 +1,1 @@
+"""What planners plan on: model files, which run compiled, and Python functions."""

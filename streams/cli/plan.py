@@ -1,0 +1,152 @@
+"""`rearm plan`: one plan on a model, or one search of a box."""
+
+import json
+import sys
+from contextlib import redirect_stdout
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from streams.errors import UsageError
+
+# For each planner: its default budget, and the options that it takes beyond budget and seed.
+_PLANNERS = {
+    "smoothcruiser": (1_000_000, {"temperature", "means", "epsilon", "delta"}),
+    "sparse-sampling": (1_000_000, {"temperature", "means"}),
+    "platypoos": (1_000_000, {"means"}),
+    "uniform": (1_000_000, {"means"}),
+    "sequool": (1_000, {"box"}),
+    "stroquool": (10_000, {"box"}),
+}
+_ALIASES = {
+    "smooth-cruiser": "smoothcruiser",
+    "platgammapoos": "platypoos",
+    "platγpoos": "platypoos",
+    "sparse": "sparse-sampling",
+}
+
+
+class _Planner(click.Choice[str]):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        name = str(value).lower().replace("_", "-")
+        return super().convert(_ALIASES.get(name, name), param, ctx)
+
+
+def _calls(text: str) -> int:
+    """Take 1e6 as well as 1000000."""
+    if not float(text).is_integer():
+        raise ValueError(f"{text} is not a whole number")
+    return int(float(text))
+
+
+def _mean(text: str) -> tuple[str, float]:
+    arm, _, mean = text.rpartition("=")
+    if not arm:
+        raise ValueError(f"{text!r} is not of the form ARM=MEAN")
+    return arm, float(mean)
+
+
+@click.command()
+@click.argument("model")
+@click.option("--planner", type=_Planner(_PLANNERS), default="smoothcruiser", show_default=True)
+@click.option(
+    "--budget",
+    type=_calls,
+    metavar="CALLS",
+    help="Never exceeded.  [default: 1e6; sequool 1e3; stroquool 1e4; with --epsilon 1e9]",
+)
+@click.option(
+    "--temperature",
+    default=1.0,
+    show_default=True,
+    metavar="LAMBDA",
+    help="The weight of the entropy bonus. 0 is the plain maximum.",
+)
+@click.option(
+    "--mean",
+    "means",
+    type=_mean,
+    multiple=True,
+    metavar="ARM=MEAN",
+    help="The mean of an arm that the model takes rewards from. Repeat for each.",
+)
+@click.option("--epsilon", type=float, help="Run SmoothCruiser as proven, to this accuracy.")
+@click.option("--delta", default=0.1, show_default=True, help="With --epsilon: the proof's delta.")
+@click.option(
+    "--box",
+    type=(float, float),
+    multiple=True,
+    metavar="LOW HIGH",
+    help="A side of the box that sequool or stroquool searches. Repeat for each.",
+)
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Makes the run repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def plan(model: str, planner: str, budget: int | None, as_json: bool, **options: Any) -> None:
+    """Find the best first move, or the best point of a box.
+
+    MODEL is a model file, or module:function for your own simulator or function to maximise.
+    """
+    from bandit_policy.planning import PlanningError
+
+    default_budget, taken = _PLANNERS[planner]
+    _note_ignored(planner, options.keys() - taken - {"seed"})
+    if budget is None:
+        budget = 10**9 if "epsilon" in taken and options["epsilon"] else default_budget
+    try:
+        # What the user's code prints must not mix with the result.
+        with redirect_stdout(sys.stderr):
+            result = (_maximise if "box" in taken else _plan)(model, planner, budget, options)
+    except PlanningError as error:
+        raise UsageError(str(error)) from None
+    click.echo(json.dumps(result) if as_json else _as_text(result))
+
+
+def _note_ignored(planner: str, names: set[str]) -> None:
+    context = click.get_current_context()
+    for option in context.command.params:
+        if (
+            option.name in names
+            and context.get_parameter_source(option.name) != ParameterSource.DEFAULT
+        ):
+            click.echo(f"Note: {planner} does not use {option.opts[0]}.", err=True)
+
+
+def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dict[str, Any]:
+    from bandit_policy import planning
+
+    simulator = planning.load_simulator(model).with_means(dict(options["means"]))
+    function = getattr(planning, planner.replace("-", "_"))
+    names = {"seed", "temperature"} & {"seed", *_PLANNERS[planner][1]}
+    if planner == "smoothcruiser" and options["epsilon"] is not None:
+        function, names = planning.smoothcruiser_theory, names | {"epsilon", "delta"}
+    found = function(simulator, budget=budget, **{name: options[name] for name in names})
+    action = found.action if isinstance(found.action, str | int | float) else str(found.action)
+    values = {str(action): value for action, value in found.values.items()}
+    return {"value": found.value, "action": action, "calls": found.calls, "values": values}
+
+
+def _maximise(model: str, planner: str, budget: int, options: dict[str, Any]) -> dict[str, Any]:
+    from bandit_policy import planning
+    from bandit_policy.planning.user_code import imported, is_reference
+
+    if not (is_reference(model) and options["box"]):
+        raise UsageError(
+            f"{planner} maximises a function over a box: give module:function, "
+            "and --box LOW HIGH for each dimension"
+        )
+    found = getattr(planning, planner)(imported(model), options["box"], budget, options["seed"])
+    return {"value": found.value, "action": found.point.tolist(), "calls": found.calls}
+
+
+def _as_text(result: dict[str, Any]) -> str:
+    """Names are printed by `repr`, so that none can pass for an escape code."""
+    lines = [
+        f"action  {result['action']!r}",
+        f"value   {result['value']:.6g}",
+        f"calls   {result['calls']:,}",
+    ]
+    if "values" in result:
+        lines += ["", "value of each first move"]
+        lines += [f"{value:12.6g}  {action!r}" for action, value in result["values"].items()]
+    return "\n".join(lines)
