@@ -6,7 +6,10 @@ from typing import Any
 # The river policies, by module. They load on demand: the daemon should not pay for river's import.
 _POLICIES = {
     "BackendPolicy": "adapter",
-    "GLRKLUCB": "regret.policies",
+    "GLRKLUCB": "regret.glr_klucb_policy",
+    **dict.fromkeys(["KLUCB", "SlidingWindowKLUCB", "DiscountedThompson"], "regret.policies"),
+    **dict.fromkeys(["Exp3S", "CusumUCB", "MUCB", "FEWA", "RAWUCB"], "regret.policies"),
+    **dict.fromkeys(["SmoothCruiser", "PlaTyPOOS", "StroquOOL"], "planning.live.policies"),
 }
 
 __all__ = list(_POLICIES)

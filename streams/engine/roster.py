@@ -122,6 +122,9 @@ class Roster:
         for name in profile.listed:
             if name not in self.members[experiment]:
                 self._open_arm(experiment, name)
+        for arm in map(self.members[experiment].__getitem__, profile.prototype.probe_arms):
+            self.ledger.bank.tune(arm, delta=0.0, proven=False)  # an infinite threshold
+            self.watch.mute(arm, True)
 
     def _open_arm(self, experiment: int, name: str) -> int:
         arm = _take_slot(self.arms, self._free_arms, name)

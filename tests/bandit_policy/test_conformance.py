@@ -11,10 +11,12 @@ import bandit_policy
 from bandit_policy import registry
 from tests.support.backends import Experiment, stored
 
+_ACTIONS = {arm: {"reward": arm, "next": "s"} for arm in "abc"}
+_PLANNING = {"model": {"discount": 0.5, "start": "s", "states": {"s": {"actions": _ACTIONS}}}}
 # The options that a backend requires.
-OPTIONS = {}
+OPTIONS = {"smoothcruiser": _PLANNING, "platypoos": _PLANNING}
 # Backends that plan in the background, so that their weights depend on when they are asked.
-BACKGROUND = set()
+BACKGROUND = {"smoothcruiser", "platypoos"}
 
 
 @pytest.fixture(params=registry.names())
