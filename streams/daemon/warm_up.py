@@ -17,9 +17,12 @@ def warm_up() -> None:
     """Take a few made-up events through a throwaway engine."""
     engine = Engine(Settings())
     values: list[bytes | None] = [
-        msgspec.json.encode({"arm": "a", "reward": reward}) for reward in [1] * 50 + [0] * 50
+        msgspec.json.encode({"arm": arm, "reward": reward})
+        for reward in [1] * 50 + [0] * 50
+        for arm in "ab"
     ]
     batch, _ = Decoder(Fields(), Limits()).decode(Records(values, np.zeros(len(values)), str))
     engine.process(batch)
     Snapshots(engine).changed()
-    EngineView(engine).detail("default")
+    if detail := EngineView(engine).detail("default"):
+        detail.figures(np.arange(1))

@@ -33,7 +33,7 @@ class Allocation:
 
     def draw(self, random: Random) -> dict[str, Any]:
         """Return a decision: `arm`, `propensity` and, from a tuning backend, `point`."""
-        arms, edges = self._ladder
+        arms, edges = self.ladder
         arm = arms[bisect_right(edges, random.random() * edges[-1], hi=len(arms) - 1)]
         decision: dict[str, Any] = {"arm": arm, "propensity": self.weights[arm]}
         if arm in self.points:
@@ -42,7 +42,8 @@ class Allocation:
         return decision
 
     @cached_property
-    def _ladder(self) -> tuple[list[str], list[float]]:
+    def ladder(self) -> tuple[list[str], list[float]]:
+        """The arms that can be drawn, and the running sum of their weights."""
         arms = [arm for arm, weight in self.weights.items() if weight > 0]
         return arms, list(accumulate(self.weights[arm] for arm in arms))
 

@@ -1,60 +1,24 @@
-"""What other threads may know of an engine: copies, taken between batches, in the user's units."""
+"""What other threads may know of an engine: copies, taken between batches."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bandit_policy.backend import Arms, Scale
-from bandit_policy.regret.index import indices
-from detector.compiled import Bools, Floats, Ints, Table, kernel
-from detector.divergence import lower_bound, upper_bound
+from bandit_policy.backend import Arms, Backend
+from detector.compiled import Bools, Floats, Ints
 from streams.engine.allocation import Allocation, NoSuchArmError, with_floor
+from streams.engine.detail import Detail, Outline
 from streams.engine.engine import Engine
-from streams.incidents.watch import OpenIncident
-
-_BOUND_LEVEL = np.log(2 / 0.05)  # n kl at which Chernoff's bound gives 95% on both sides
 
 
-class Outline(NamedTuple):
-    """An experiment at a glance. Times are epoch seconds, and NaN where there is none."""
+class Census(NamedTuple):
+    """Every experiment, the oldest first."""
 
-    name: str
-    policy: str
-    arms: int
-    events: int
-    changes: int
-    incidents: int  # opened so far
-    last_event_at: float  # event time
-    heard_at: float  # when the daemon took that event
-    incident: OpenIncident | None
-    verdict: str | None
-
-
-@dataclass(frozen=True)
-class Detail:
-    """An experiment in full. The arrays have one entry an arm, and NaN where there is no value."""
-
-    outline: Outline
-    scale: Scale
-    report: Mapping[str, float | str | None]  # the backend's own figures
-    history: Table  # `history.ENTRY`, oldest first; `arm` is a position in `arms`
-    arms: list[str]
-    retired: Bools
-    count: Floats  # all trials ever
-    reward: Floats  # their sum
-    trials: Floats  # since the last restart, as are the mean and its bounds
-    mean: Floats
-    lower: Floats
-    upper: Floats
-    index: Floats
-    weight: Floats
-    share: Floats  # of recent traffic, as observed
-    changes: Ints
-    changed_at: Floats
-    first_event_at: Floats
-    last_event_at: Floats
+    names: list[str]
+    events: Ints
+    arms: Ints
 
 
 class EngineView:
@@ -67,23 +31,33 @@ class EngineView:
     def arm_count(self) -> int:
         return self._roster.arm_count
 
+    def census(self) -> Census:
+        roster = self._roster
+        with self._engine.lock:
+            slots = np.fromiter(roster.slot_of.values(), np.int64, len(roster.slot_of))
+            return Census(
+                list(roster.slot_of),
+                roster.experiment_rows["events"][slots],
+                roster.ledger.experiments["size"][slots].astype(np.int64),
+            )
+
     def events_by_experiment(self) -> dict[str, int]:
         """A count that has not moved means that the experiment has had no event."""
-        with self._engine.lock:
-            slots, events = (
-                self._roster.slot_of.copy(),
-                self._roster.experiment_rows["events"].tolist(),
-            )
-        return {name: events[slot] for name, slot in slots.items()}
+        names, events, _ = self.census()
+        return dict(zip(names, events.tolist(), strict=True))
 
     def with_open_incidents(self) -> list[str]:
         with self._engine.lock:
             return [self._roster.experiments[e] for e in self._roster.watch.open_experiments()]
 
     def outline(self, name: str) -> Outline | None:
+        return next(iter(self.outlines([name])), None)
+
+    def outlines(self, names: Iterable[str]) -> list[Outline]:
+        """Ingest waits meanwhile, so ask for a few hundred at a time."""
+        slot_of = self._roster.slot_of
         with self._engine.lock:
-            experiment = self._roster.slot_of.get(name)
-            return None if experiment is None else self._outline(experiment)
+            return [self._outline(slot_of[name]) for name in names if name in slot_of]
 
     def allocation(self, name: str, eligible: Collection[str] | None = None) -> Allocation | None:
         """Raises `NoSuchArmError` if an eligible arm is unknown, or if no arm is left."""
@@ -96,13 +70,9 @@ class EngineView:
                 allowed &= self._named(experiment, eligible)
             if not allowed.any():
                 raise NoSuchArmError("none of the eligible arms is in service")
-            weights = self._weights(experiment, arms, allowed).tolist()
-            backend = self._engine.steering.backend(experiment)
-            points = {
-                arms.names[arm]: np.asarray(choices).tolist()
-                for arm in np.flatnonzero(allowed).tolist()
-                if (choices := backend.points(arm)) is not None
-            }
+            weigh = self._weigher(experiment, arms, allowed)
+            points = self._points(experiment, arms, allowed)
+        weights = weigh().tolist()
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
         ranking = np.argsort(-promise, kind="stable")
         return Allocation(
@@ -110,50 +80,25 @@ class EngineView:
         )
 
     def detail(self, name: str) -> Detail | None:
+        roster = self._roster
         with self._engine.lock:
-            if (experiment := self._roster.slot_of.get(name)) is None:
+            if (experiment := roster.slot_of.get(name)) is None:
                 return None
-            outline, scale = self._outline(experiment), self._roster.profile(experiment).scale
             slots, arms = self._arms(experiment)
-            own = self._roster.arm_rows.take(slots)
-            weight = self._weights(experiment, arms, ~own["retired"])
-            share = self._roster.watch.shares(slots)
-            report = dict(self._engine.steering.backend(experiment).report())
-            history = self._engine.history.of(experiment).copy()
-            history["arm"] = self._roster.arm_rows["position"][history["arm"]]
-        for column in ("mean_before", "mean_after"):
-            history[column] = scale.to_units(history[column])
-        rows = arms.rows
-        mean, pessimistic, optimistic = scale.to_units(_estimates(rows))
-        earned = rows["count"] - rows["earned"] if scale.lower_is_better else rows["earned"]
-        return Detail(
-            outline,
-            scale,
-            report,
-            history,
-            arms=list(arms.names),
-            retired=own["retired"],
-            count=rows["count"],
-            reward=rows["count"] * scale.low + earned * (scale.high - scale.low),
-            trials=rows["trials"],
-            mean=mean,
-            lower=np.minimum(pessimistic, optimistic),
-            upper=np.maximum(pessimistic, optimistic),
-            index=scale.to_units(indices(arms)),
-            weight=weight,
-            share=share,
-            changes=rows["changes"],
-            changed_at=rows["changed_at"],
-            first_event_at=own["first_time"],
-            last_event_at=own["last_time"],
-        )
+            own, share = roster.arm_rows.take(slots), roster.watch.shares(slots)
+            weigh = self._weigher(experiment, arms, ~own["retired"])
+            position, members = roster.arm_rows["position"], roster.members[experiment]
+            named = {arm for each in roster.watch.open_incidents(experiment) for arm in each.arms}
+            ailing = sorted(int(position[members[arm]]) for arm in named if arm in members)
+            changes = self._engine.history.of(experiment).copy()
+            changes["arm"] = position[changes["arm"]]
+            scale = roster.profile(experiment).scale
+        return Detail(scale, arms, own, weigh(), share, ailing, changes)
 
     def _outline(self, experiment: int) -> Outline:
-        roster = self._roster
-        row, learner = (
-            roster.experiment_rows[experiment],
-            self._engine.steering.learners.get(experiment),
-        )
+        roster, steering = self._roster, self._engine.steering
+        row, learner = roster.experiment_rows[experiment], steering.learners.get(experiment)
+        report = steering.backend(experiment).report()
         return Outline(
             name=roster.experiments[experiment],
             policy=roster.profile(experiment).settings.policy,
@@ -163,8 +108,9 @@ class EngineView:
             incidents=int(roster.watch.experiments["incidents"][experiment]),
             last_event_at=float(row["last_time"]),
             heard_at=float(row["heard_at"]),
-            incident=roster.watch.open_incident(experiment),
+            open_incidents=roster.watch.open_incidents(experiment),
             verdict=learner.verdict if learner else None,
+            report={key: _plain(value) for key, value in report.items()},
         )
 
     def _arms(self, experiment: int) -> tuple[Ints, Arms]:
@@ -183,23 +129,34 @@ class EngineView:
         named[self._roster.arm_rows["position"][[members[name] for name in names]]] = True
         return named
 
-    def _weights(self, experiment: int, arms: Arms, allowed: Bools) -> Floats:
-        weights = np.zeros(len(allowed))
-        if allowed.any():
-            shares = self._engine.steering.backend(experiment).weights(arms, allowed)
-            floor = self._roster.profile(experiment).settings.floor
-            weights[allowed] = with_floor(np.asarray(shares)[allowed], floor)
-        return weights
+    def _weigher(self, experiment: int, arms: Arms, allowed: Bools) -> Callable[[], Floats]:
+        """Only a backend with state of its own needs the lock; the others can work after it."""
+        backend = self._engine.steering.backend(experiment)
+        floor = self._roster.profile(experiment).settings.floor
+        weigh = partial(_weights, backend, arms, allowed, floor)
+        return weigh().copy if backend.learns else weigh
+
+    def _points(self, experiment: int, arms: Arms, allowed: Bools) -> dict[str, list[list[float]]]:
+        backend = self._engine.steering.backend(experiment)
+        if type(backend).points is Backend.points:  # spare the loop over what may be many arms
+            return {}
+        return {
+            arms.names[arm]: np.asarray(choices).tolist()
+            for arm in np.flatnonzero(allowed).tolist()
+            if (choices := backend.points(arm)) is not None
+        }
 
 
-@kernel
-def _estimates(rows: Table) -> Floats:
-    """Return three rows: each arm's mean since its restart, and its lower and upper bound."""
-    estimates = np.empty((3, len(rows)))
-    for arm in range(len(rows)):
-        trials = rows[arm]["trials"]
-        mean = rows[arm]["total"] / trials
-        estimates[0, arm] = mean
-        estimates[1, arm] = lower_bound(mean, _BOUND_LEVEL / trials) if trials else 0.0
-        estimates[2, arm] = upper_bound(mean, _BOUND_LEVEL / trials) if trials else 1.0
-    return estimates
+def _weights(backend: Backend, arms: Arms, allowed: Bools, floor: float) -> Floats:
+    weights = allowed.astype(np.float64)
+    if np.count_nonzero(allowed) > 1:
+        shares = np.asarray(backend.weights(arms, allowed))[allowed]
+        # Dividing keeps a propensity true, and at most 1, whatever the backend's rounding.
+        weights[allowed] = with_floor(shares / shares.sum(), floor)
+    return weights
+
+
+def _plain(value: object) -> float | str | None:
+    """Backends work in numpy, whose numbers JSON does not take."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if value is None or isinstance(value, int | float) else str(value)

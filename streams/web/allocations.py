@@ -54,8 +54,9 @@ class Allocations:
         started = time.thread_time()
         if (allocation := self._compute(*key)) is None:
             return None
-        now, life = time.monotonic(), max(_FRESH_SECONDS, _PAUSE * (time.thread_time() - started))
         size = _ENTRY_SIZE + len(allocation.weights) + len(key[1] or ())
+        size += len(allocation.ladder[0])  # which also builds it here, off the event loop
+        now, life = time.monotonic(), max(_FRESH_SECONDS, _PAUSE * (time.thread_time() - started))
         return _Entry(allocation, now + life / 2, now + life, size)
 
     def _keep(self, key: Key) -> None:

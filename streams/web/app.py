@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+from collections import Counter
 from collections.abc import Sequence
 
 from starlette.applications import Starlette
@@ -23,11 +24,13 @@ _ROUTER_ERRORS = {
 
 
 def make_app(endpoints: Sequence[Endpoint], guard: Guard) -> ASGIApp:
+    answered: Counter[tuple[str, int]] = Counter()  # by route and status, for the metrics
     app = Starlette(
-        routes=[_route(endpoint, guard) for endpoint in endpoints],
+        routes=[_route(endpoint, guard, answered) for endpoint in endpoints],
         exception_handlers={HTTPException: _problem, Exception: _problem},
     )
     app.router.redirect_slashes = False
+    app.state.answered = answered
 
     async def route_before_decoding(scope: Scope, receive: Receive, send: Send) -> None:
         """Otherwise the %2F in a name would count as a slash."""
@@ -37,12 +40,26 @@ def make_app(endpoints: Sequence[Endpoint], guard: Guard) -> ASGIApp:
     return route_before_decoding
 
 
-def _route(endpoint: Endpoint, guard: Guard) -> Route:
+def _route(endpoint: Endpoint, guard: Guard, answered: Counter[tuple[str, int]]) -> Route:
     reader = QueryReader(endpoint.query) if endpoint.query else None
     blocks = not inspect.iscoroutinefunction(endpoint.handler)
     threads = asyncio.Semaphore(_THREADS_PER_ROUTE)
 
+    answered.update({(endpoint.path, status): 0 for status in (200, *endpoint.problems, 500)})
+
     async def serve(request: Request) -> Response:
+        status = 500
+        try:
+            response = await respond(request)
+            status = response.status_code
+            return response
+        except HTTPException as error:
+            status = error.status_code
+            raise
+        finally:
+            answered[endpoint.path, status] += 1
+
+    async def respond(request: Request) -> Response:
         if not endpoint.public:
             guard.admit(request)
         query = reader.read(request) if reader else None

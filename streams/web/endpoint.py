@@ -29,15 +29,25 @@ class Endpoint:
     A coroutine runs on the event loop and must not block. A plain function runs in a thread.
     """
 
-    path: str
+    path: str  # with parameters in braces, which reach the handler percent-encoded
     summary: str
     handler: Callable[[Request, Any], Any]
     answer: Any = str  # the type of the body
     media_type: str = JSON
     method: str = "GET"
     query: type[NoQuery] | None = NoQuery  # None ignores the query string
-    errors: Mapping[int, str] = field(default_factory=dict)  # besides 400 and 401
+    errors: Mapping[int, str] = field(default_factory=dict)  # those of the handler
     public: bool = False  # served without the token
+
+    @property
+    def problems(self) -> dict[int, str]:
+        """Every status other than 200 that it may answer with, and what that means."""
+        problems = {400: "A parameter is unknown or has a bad value."} if self.query else {}
+        if not self.public:
+            problems[401] = "A token is set, and the request lacks it."
+        if self.method != "GET":
+            problems[403] = "The request came from a web page."
+        return dict(sorted({**problems, **self.errors}.items()))
 
 
 def json_response(body: Any, status: int = 200, headers: Mapping[str, str] = {}) -> Response:

@@ -34,13 +34,8 @@ def describe(endpoints: Sequence[Endpoint]) -> dict[str, Any]:
 
 
 def _operation(endpoint: Endpoint, answer: Any, problem: Any) -> dict[str, Any]:
-    errors = dict(endpoint.errors)
-    if endpoint.query:
-        errors.setdefault(400, "A parameter is unknown or has a bad value.")
-    if not endpoint.public:
-        errors[401] = "A token is set, and the request lacks it."
     responses = {"200": _response("Success.", endpoint.media_type, answer)}
-    responses |= {str(code): _response(errors[code], JSON, problem) for code in sorted(errors)}
+    responses |= {str(s): _response(why, JSON, problem) for s, why in endpoint.problems.items()}
     return {
         "operationId": endpoint.handler.__name__,
         "summary": endpoint.summary,

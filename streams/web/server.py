@@ -11,6 +11,7 @@ from streams.config.settings import host_and_port
 from streams.daemon.daemon import Daemon
 from streams.errors import UsageError
 from streams.web.app import make_app
+from streams.web.connection import LimitedConnection
 from streams.web.guard import Guard
 from streams.web.routes import endpoints
 
@@ -25,7 +26,7 @@ class WebServer:
         token = daemon.settings.token
         config = uvicorn.Config(
             make_app(endpoints(daemon), Guard(token.reveal() if token else None)),
-            http="httptools",
+            http=LimitedConnection,
             ws="none",
             lifespan="off",
             log_config=None,

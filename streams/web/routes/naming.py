@@ -26,10 +26,14 @@ def experiment_name(request: Request, query: NamedQuery) -> str:
         raise HTTPException(400, "the experiment's name is not percent-encoded UTF-8") from None
 
 
+def restoring() -> HTTPException:
+    return HTTPException(503, "the state is still being restored", {"retry-after": "1"})
+
+
 def missing(daemon: Daemon, name: str) -> HTTPException:
     """An instance that lacks some of its state cannot know that an experiment does not exist."""
     if daemon.restoring():
-        return HTTPException(503, "the state is still being restored", {"retry-after": "1"})
+        return restoring()
     return HTTPException(
         404,
         f"there is no experiment {name!r}; an experiment exists once it has a reward, or lists "

@@ -1,0 +1,111 @@
+"""What the engine's view tells of one experiment, in the user's units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from bandit_policy.backend import Arms, Scale
+from bandit_policy.regret.index import indices
+from detector.compiled import Floats, Ints, Table, kernel
+from detector.divergence import lower_bound, upper_bound
+from streams.incidents.watch import OpenIncident
+
+_BOUND_LEVEL = np.log(2 / 0.05)  # n kl at which Chernoff's bound gives 95% on both sides
+
+# NaN stands where there is no value.
+FIGURES = np.dtype(
+    [
+        ("count", "f8"),  # all trials ever
+        ("reward", "f8"),  # their sum
+        ("trials", "f8"),  # since the last restart, as are the mean and its bounds
+        ("mean", "f8"),
+        ("lower", "f8"),
+        ("upper", "f8"),
+        ("index", "f8"),
+        ("weight", "f8"),
+        ("share", "f8"),  # of recent traffic, as observed
+        ("changes", "i8"),
+        ("retired", "?"),
+        ("changed_at", "f8"),
+        ("first_event_at", "f8"),
+        ("last_event_at", "f8"),
+    ],
+    align=True,
+)
+
+
+class Outline(NamedTuple):
+    """An experiment at a glance. Times are epoch seconds, and NaN where there is none."""
+
+    name: str
+    policy: str
+    arms: int
+    events: int
+    changes: int
+    incidents: int  # opened so far
+    last_event_at: float  # event time
+    heard_at: float  # when the daemon took that event
+    open_incidents: list[OpenIncident]
+    verdict: str | None
+    report: Mapping[str, float | str | None]  # the backend's own figures
+
+
+@dataclass(frozen=True)
+class Detail:
+    """An experiment in full. An arm is known by its position in `arms.names`."""
+
+    scale: Scale
+    arms: Arms
+    own: Table  # `roster.ARM`
+    weight: Floats
+    share: Floats
+    ailing: list[int]  # the arms of open incidents
+    changes: Table  # `history.ENTRY`, oldest first, with positions and unscaled means
+
+    def figures(self, positions: Ints) -> Table:
+        """Return a row of `FIGURES` for each of these arms."""
+        figures = np.empty(len(positions), FIGURES)
+        chosen = self.arms._replace(rows=self.arms.rows.take(positions))
+        worst, best = self.scale.to_units(0.0), self.scale.to_units(1.0)
+        index = indices(chosen)
+        _fill(
+            figures, positions, chosen.rows, index, self.own, self.weight, self.share, worst, best
+        )
+        return figures
+
+
+@kernel
+def _fill(
+    figures: Table,
+    positions: Ints,
+    rows: Table,
+    index: Floats,
+    own: Table,
+    weight: Floats,
+    share: Floats,
+    worst: float,
+    best: float,
+) -> None:
+    span = best - worst
+    for i, position in enumerate(positions):
+        out, arm = figures[i], rows[i]
+        trials = arm["trials"]
+        mean = arm["total"] / trials
+        cautious = worst + span * (lower_bound(mean, _BOUND_LEVEL / trials) if trials else 0.0)
+        hopeful = worst + span * (upper_bound(mean, _BOUND_LEVEL / trials) if trials else 1.0)
+        out["count"] = arm["count"]
+        out["reward"] = arm["count"] * worst + arm["earned"] * span
+        out["trials"] = trials
+        out["mean"] = worst + span * mean
+        out["lower"] = min(cautious, hopeful)
+        out["upper"] = max(cautious, hopeful)
+        out["index"] = worst + span * index[i]
+        out["weight"] = weight[position]
+        out["share"] = share[position]
+        out["changes"] = arm["changes"]
+        out["retired"] = own[position]["retired"]
+        out["changed_at"] = arm["changed_at"]
+        out["first_event_at"] = own[position]["first_time"]
+        out["last_event_at"] = own[position]["last_time"]

@@ -1,0 +1,82 @@
+"""The bodies of the experiment routes. Their docstrings and notes go into the OpenAPI schema."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+def _note(text: str) -> Meta:
+    return Meta(description=text)
+
+
+class Incident(Struct):
+    """An incident that is open."""
+
+    id: str
+    arms: list[str]
+    opened_at: datetime | None
+    summary: str
+
+
+class Overview(Struct):
+    """An experiment at a glance. Times are those of the events, and null if they have none."""
+
+    policy: str
+    arm_count: int
+    events: int
+    changes: int
+    incidents: Annotated[int, _note("How many have opened so far.")]
+    open_incidents: list[Incident]
+    verdict: str | None
+    last_event_at: datetime | None
+
+
+class Experiments(Struct):
+    """Those with an open incident come first, and then the rest by name."""
+
+    total: Annotated[int, _note("How many match `search`.")]
+    experiments: dict[str, Overview]
+
+
+class Arm(Struct, gc=False):
+    """Rewards are in the experiment's own units."""
+
+    count: Annotated[int, _note("All trials ever.")]
+    reward: Annotated[float, _note("Their sum.")]
+    trials: Annotated[int, _note("Trials since the last restart.")]
+    mean: Annotated[float | None, _note("Their mean.")]
+    lower: Annotated[float, _note("With `upper`, a 95% confidence interval for the mean.")]
+    upper: float
+    index: Annotated[float, _note("The kl-UCB index: the best mean that is still plausible.")]
+    weight: Annotated[float, _note("The chance that a decision chooses it.")]
+    share: Annotated[float, _note("Its observed share of the experiment's latest events.")]
+    changes: int
+    retired: bool
+    changed_at: datetime | None
+    first_event_at: datetime | None
+    last_event_at: datetime | None
+
+
+class PastChange(Struct):
+    """The indices count the arm's trials from 1."""
+
+    arm: str
+    started_at: datetime | None
+    detected_at: datetime | None
+    started_index: int
+    detected_index: int
+    mean_before: float
+    mean_after: float
+
+
+class Experiment(Overview):
+    """An experiment in full."""
+
+    name: str
+    range: Annotated[tuple[float, float], _note("The lowest and the highest reward.")]
+    lower_is_better: bool
+    report: Annotated[dict[str, bool | float | str | None], _note("The backend's own figures.")]
+    total: Annotated[int, _note("How many arms match `search`.")]
+    arms: dict[str, Arm]
+    history: Annotated[list[PastChange], _note("These arms' latest changes, the oldest first.")]

@@ -1,0 +1,1 @@
+"""The metrics, gathered afresh for each scrape."""

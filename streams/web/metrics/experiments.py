@@ -1,0 +1,117 @@
+"""The series of experiments and of their arms."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+
+import numpy as np
+
+from streams.config.settings import Settings
+from streams.engine.detail import Outline
+from streams.web.fleet import Fleet
+from streams.web.metrics.exposition import family, labels, single
+from streams.web.metrics.selection import quotas
+
+_REPORTED = 50  # figures of one backend
+_INCIDENT_ROOM = 0.1  # on top of the cap, for arms in an incident that would be left out
+
+# Each has the field that it shows, its name and its meaning.
+_OF_EXPERIMENTS = (
+    ("events", "experiment_events_total", "Events accepted."),
+    ("arms", "experiment_arms", "Arms, with series of their own or not."),
+    ("changes", "experiment_changes_total", "Changes found on any arm."),
+    ("incidents", "experiment_incidents_total", "Incidents opened."),
+    ("heard_at", "experiment_last_event_timestamp_seconds", "When the last event was read."),
+)
+_OF_ARMS = (
+    ("count", "arm_rewards_total", "Rewards counted, one for each trial."),
+    # No counter: it can fall, by a negative reward or by rounding, which would look like a reset.
+    ("reward", "arm_cumulative_reward", "The sum of those rewards."),
+    ("mean", "arm_mean", "The mean reward since the last restart."),
+    ("lower", "arm_mean_lower_bound", "The lower end of a 95% interval for the mean."),
+    ("upper", "arm_mean_upper_bound", "The upper end of a 95% interval for the mean."),
+    ("index", "arm_index", "The kl-UCB index: the best mean that is still plausible."),
+    ("weight", "arm_weight", "The chance that a decision chooses the arm."),
+    ("share", "arm_traffic_share", "The observed share of the experiment's latest events."),
+    ("changes", "arm_changes_total", "Changes found."),
+    ("changed_at", "arm_last_change_timestamp_seconds", "The event time of the last change."),
+)
+
+
+def experiment_metrics(fleet: Fleet, settings: Settings) -> Iterator[str]:
+    room = settings.limits.metric_arms
+    chosen = quotas(fleet.sizes, settings.experiments, room)
+    outlines = list(fleet.outlines(list(chosen | dict.fromkeys(fleet.troubled))))
+    yield from _experiments(outlines)
+    yield single(
+        "omitted_experiments",
+        "Experiments without series, because of limits.metric_arms.",
+        len(fleet.owners) - len(outlines),
+    )
+    yield from _arms(fleet, outlines, chosen, spare=max(int(room * _INCIDENT_ROOM), 1))
+
+
+def _experiments(outlines: Sequence[Outline]) -> Iterator[str]:
+    each = [(labels(experiment=outline.name), outline) for outline in outlines]
+    yield family(
+        "experiment_info",
+        "The experiment's policy.",
+        ((f"{own},{labels(policy=o.policy)}", 1) for own, o in each),
+    )
+    for field, name, meaning in _OF_EXPERIMENTS:
+        yield family(name, meaning, ((own, getattr(o, field)) for own, o in each))
+    yield family(
+        "experiment_open_incidents",
+        "Incidents that are open.",
+        ((own, len(o.open_incidents)) for own, o in each),
+    )
+    yield family(
+        "incident_info",
+        "An incident that is open.",
+        (
+            (f"{own},{labels(incident=incident.id, summary=incident.summary)}", 1)
+            for own, o in each
+            for incident in o.open_incidents
+        ),
+    )
+    yield family(
+        "verdict_info",
+        "The verdict that stands.",
+        ((f"{own},{labels(verdict=o.verdict)}", 1) for own, o in each if o.verdict is not None),
+    )
+    yield family(
+        "backend_report",
+        "A number that the experiment's backend reports.",
+        (
+            (f"{own},{labels(figure=figure)}", value)
+            for own, o in each
+            for figure, value in islice(o.report.items(), _REPORTED)
+            if not isinstance(value, str)
+        ),
+    )
+
+
+def _arms(
+    fleet: Fleet, outlines: Sequence[Outline], chosen: Mapping[str, int], spare: int
+) -> Iterator[str]:
+    arms: list[str] = []
+    columns: dict[str, list[float]] = {field: [] for field, _, _ in _OF_ARMS}
+    for outline in outlines:
+        name, quota = outline.name, chosen.get(outline.name, 0)
+        if not quota and not (spare and outline.open_incidents):
+            continue
+        if not (detail := fleet.owners[name].view.detail(name)):
+            continue
+        ailing = [position for position in detail.ailing if position >= quota][:spare]
+        spare -= len(ailing)
+        positions = [*range(min(quota, len(detail.weight))), *ailing]
+        arms += [labels(experiment=name, arm=detail.arms.names[i]) for i in positions]
+        figures = detail.figures(np.array(positions, np.int64))
+        for field, column in columns.items():
+            column += figures[field].tolist()
+    for field, name, meaning in _OF_ARMS:
+        yield family(name, meaning, zip(arms, columns[field], strict=True))
+    yield single(
+        "omitted_arms",
+        "Arms without series, because of limits.metric_arms.",
+        max(sum(fleet.sizes.values()) - len(arms), 0),
+    )

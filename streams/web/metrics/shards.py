@@ -1,0 +1,123 @@
+"""The series of shards: their ingest, source, checkpoints and limits, and their hooks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from operator import attrgetter
+
+from streams.config.limits import Limits
+from streams.daemon.shard import Shard
+from streams.daemon.tally import BATCH_SECONDS
+from streams.engine.view import Census
+from streams.web.metrics.exposition import distribution, family, labels, single
+
+# Each has the attribute that it shows, its name and its meaning.
+_OF_SHARDS = (
+    ("tally.events", "events_total", "Events accepted."),
+    ("tally.clipped", "clipped_events_total", "Events whose reward was clipped to the range."),
+    ("view.arm_count", "arms", "Arms of all experiments."),
+    ("source.status.connected", "source_connected", "Whether the source can be read."),
+    ("source.status.caught_up", "source_caught_up", "Whether any backlog has been read."),
+    ("source.status.lag_events", "source_lag_events", "Records of the topic not yet read."),
+    ("source.status.lag_bytes", "source_lag_bytes", "Bytes of the file not yet read."),
+    ("source.status.lost_events", "source_lost_events_total", "Records that expired unread."),
+    ("timings.saved_at", "checkpoint_timestamp_seconds", "When nothing was last left unsaved."),
+)
+_OF_HOOKS = (
+    ("delivered", "hook_delivered_total", "Events delivered."),
+    ("skipped", "hook_skipped_total", "Incidents of a backlog that were over before being sent."),
+    ("dropped", "hook_dropped_total", "Dead letters pushed out by newer ones."),
+    ("waiting", "hook_waiting_events", "Events not yet delivered."),
+    ("oldest_waiting", "hook_oldest_waiting_timestamp_seconds", "When the oldest was queued."),
+    ("dead_letters", "hook_dead_letters", "Events given up on, which can be sent again."),
+)
+
+
+def shard_metrics(censuses: Mapping[Shard, Census], limits: Limits) -> Iterator[str]:
+    each = [(labels(shard=shard.number), shard) for shard in censuses]
+    yield single("shards", "Shards that this instance runs. A standby has none.", len(each))
+    for attribute, name, meaning in _OF_SHARDS:
+        yield family(name, meaning, ((own, attrgetter(attribute)(s)) for own, s in each))
+    yield family("experiments", "Experiments.", ((own, len(censuses[s].names)) for own, s in each))
+    yield family(
+        "rejected_events_total",
+        "Events turned away.",
+        (
+            (f"{own},{labels(reason=reason)}", count)
+            for own, shard in each
+            for reason, count in shard.tally.rejects.items()
+        ),
+    )
+    yield family(
+        "source_problem_info",
+        "Why the source cannot be read.",
+        (
+            (f"{own},{labels(problem=problem[:300])}", 1)
+            for own, shard in each
+            if (problem := shard.source.status.problem)
+        ),
+    )
+    yield family(
+        "limit_usage_ratio",
+        "How much of a limit is taken. At 1, events with new names are rejected.",
+        (
+            (f"{own},{labels(limit=limit)}", taken / getattr(limits, limit))
+            for own, shard in each
+            for limit, taken in _usage(censuses[shard]).items()
+        ),
+    )
+    yield from _timings(each)
+    yield from _hooks(each)
+
+
+def _usage(census: Census) -> dict[str, int]:
+    return {
+        "experiments": len(census.names),
+        "arms": int(census.arms.sum()),
+        "arms_per_experiment": int(census.arms.max(initial=0)),
+    }
+
+
+def _timings(each: Sequence[tuple[str, Shard]]) -> Iterator[str]:
+    batches = {own: list(accumulate(shard.timings.batches)) for own, shard in each}
+    yield distribution(
+        "batch_duration_seconds",
+        "Time to decode and process a batch.",
+        "histogram",
+        {
+            "bucket": [
+                (f"{own},{labels(le=edge)}", count)
+                for own, counts in batches.items()
+                for edge, count in zip([*BATCH_SECONDS, "+Inf"], counts, strict=True)
+            ],
+            "sum": [(own, shard.timings.batch_seconds) for own, shard in each],
+            "count": [(own, counts[-1]) for own, counts in batches.items()],
+        },
+    )
+    yield distribution(
+        "checkpoint_duration_seconds",
+        "Time to write a checkpoint.",
+        "summary",
+        {
+            "sum": [(own, shard.timings.checkpoint_seconds) for own, shard in each],
+            "count": [(own, shard.timings.checkpoints) for own, shard in each],
+        },
+    )
+
+
+def _hooks(each: Sequence[tuple[str, Shard]]) -> Iterator[str]:
+    hooks = [
+        (f"{own},{labels(hook=hook)}", status)
+        for own, shard in each
+        for hook, status in shard.outbox.status().items()
+    ]
+    for attribute, name, meaning in _OF_HOOKS:
+        yield family(name, meaning, ((own, getattr(status, attribute)) for own, status in hooks))
+    yield family(
+        "hook_failures_total",
+        "Attempts at delivery that failed.",
+        (
+            (f"{own},{labels(reason=reason)}", count)
+            for own, status in hooks
+            for reason, count in status.failures.items()
+        ),
+    )

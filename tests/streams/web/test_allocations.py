@@ -1,0 +1,107 @@
+import asyncio
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from streams.engine.allocation import Allocation, NoSuchArmError
+from streams.web import allocations
+from streams.web.allocations import Allocations
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0.0, cpu=0.0)
+    fake = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.cpu)
+    monkeypatch.setattr(allocations, "time", fake)
+    return clock
+
+
+class Engine:
+    """Names the one arm of each allocation after how many it has worked out."""
+
+    def __init__(self):
+        self.calls = 0
+        self.free = threading.Event()
+        self.free.set()
+
+    def __call__(self, experiment, eligible):
+        self.free.wait(60)
+        self.calls += 1
+        return Allocation({str(self.calls): 1.0})
+
+
+async def version(cache, experiment="x"):
+    return int(*(await cache.get(experiment, None)).weights)
+
+
+def test_requests_at_one_time_share_one_allocation(clock):
+    async def scenario():
+        cache = Allocations(Engine())
+        return await asyncio.gather(*(version(cache) for _ in range(50)))
+
+    assert asyncio.run(scenario()) == [1] * 50
+
+
+def test_an_ageing_allocation_serves_while_the_engine_is_busy_and_an_expired_one_does_not(clock):
+    async def scenario():
+        engine = Engine()
+        cache = Allocations(engine)
+        assert await version(cache) == 1
+        engine.free.clear()
+        clock.now = 0.04
+        assert await version(cache) == 1
+        clock.now = 0.06
+        waiting = asyncio.create_task(version(cache))
+        await asyncio.sleep(0.01)
+        assert not waiting.done()
+        engine.free.set()
+        assert await waiting == 2
+
+    asyncio.run(scenario())
+
+
+def test_a_costly_allocation_lasts_longer(clock):
+    engine = Engine()
+
+    def costly(experiment, eligible):
+        clock.cpu += 0.1
+        return engine(experiment, eligible)
+
+    async def scenario():
+        cache = Allocations(costly)
+        await version(cache)
+        clock.now = 0.9
+        return await version(cache)
+
+    assert asyncio.run(scenario()) == engine.calls == 1
+
+
+def test_the_oldest_make_room(clock, monkeypatch):
+    monkeypatch.setattr(allocations, "_ROOM", 500)
+
+    async def scenario():
+        cache = Allocations(Engine())
+        for number in range(1, 101):
+            await version(cache, str(number))
+        return await version(cache, "100"), await version(cache, "1")
+
+    assert asyncio.run(scenario()) == (100, 101)
+
+
+def test_a_failure_is_not_kept():
+    answers = [Allocation({"1": 1.0}), None, NoSuchArmError()]
+
+    def compute(experiment, eligible):
+        if isinstance(answer := answers.pop(), Exception):
+            raise answer
+        return answer
+
+    async def scenario():
+        cache = Allocations(compute)
+        with pytest.raises(NoSuchArmError):
+            await version(cache)
+        assert await cache.get("x", None) is None
+        assert await version(cache) == 1
+
+    asyncio.run(scenario())

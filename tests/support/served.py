@@ -1,0 +1,105 @@
+"""A daemon with its web server inside the test's process, which starts in milliseconds."""
+
+import queue
+from urllib.parse import quote
+
+import httpx
+import msgspec
+import numpy as np
+
+from streams.config.loading import load_settings
+from streams.daemon.daemon import Daemon
+from streams.sources.base import Records, SourceStatus
+from streams.state.sqlite import SqliteStore
+from streams.web.server import WebServer
+from tests.support.servers import wait_for
+
+START = 1_798_761_600  # 2027-01-01
+
+
+def rewards(arm, values, experiment="default", start=None, step=1):
+    """Events of one arm, with times `step` seconds apart if there is a `start`."""
+    events = [{"experiment": experiment, "arm": arm, "reward": value} for value in values]
+    if start is not None:
+        for i, event in enumerate(events):
+            event["timestamp"] = start + i * step
+    return events
+
+
+def outage(experiment="default", arm="a", start=START):
+    """Events that leave an incident open."""
+    return rewards(arm, ([1] * 19 + [0]) * 150 + [0, 0, 1] * 100, experiment, start)
+
+
+def path_of(experiment):
+    return "/v1/experiments/" + quote(experiment, safe="").replace(".", "%2E")
+
+
+class QueueSource:
+    def __init__(self):
+        self.status = SourceStatus(connected=True, caught_up=True, lag_events=0)
+        self.batches = queue.SimpleQueue()
+
+    def open(self, position):
+        pass
+
+    def poll(self, timeout):
+        try:
+            values = self.batches.get(timeout=min(timeout, 0.01))
+        except queue.Empty:
+            return None
+        return Records(values, np.full(len(values), np.nan), str)
+
+    def position(self):
+        return b"0"
+
+    def close(self):
+        pass
+
+
+class Served:
+    """`with Served(tmp_path, config) as served:` then `served.start_shard()`."""
+
+    def __init__(self, folder, config=""):
+        folder.mkdir(exist_ok=True)
+        (folder / "rearm.toml").write_text(config)
+        overrides = {"listen": "127.0.0.1:0", "state": str(folder / "state")}
+        self.daemon = Daemon(load_settings(folder / "rearm.toml", overrides))
+        self.web = WebServer(self.daemon)
+        self._folder = folder
+
+    def __enter__(self):
+        self.web.start()
+        self.address = self.web.url.removeprefix("http://")
+        self.http = httpx.Client(base_url=self.web.url, timeout=120, trust_env=False)
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+        self.web.close()
+        self.daemon.close()
+
+    def start_shard(self, number=0):
+        store = SqliteStore(self._folder / f"shard-{number}")
+        shard = self.daemon.start_shard(number, QueueSource(), store)
+        wait_for(lambda: self.daemon.check() or shard.has_connected, "the shard")
+        return shard
+
+    def feed(self, events, shard=0):
+        """Return once the events (bytes, or anything else as JSON) are counted or rejected."""
+        (shard,) = (each for each in self.daemon.shards if each.number == shard)
+
+        def taken():
+            self.daemon.check()
+            return shard.tally.events + sum(shard.tally.rejects.values())
+
+        wanted = taken() + len(events)
+        values = [e if isinstance(e, bytes) else msgspec.json.encode(e) for e in events]
+        shard.source.batches.put(values)
+        wait_for(lambda: taken() >= wanted, "the events", seconds=240)
+
+    def experiment(self, name="default", **params):
+        return self.http.get(path_of(name), params=params).raise_for_status().json()
+
+    def decide(self, name="default", *arms):
+        return self.http.get(f"{path_of(name)}/decision", params={"arm": arms})
