@@ -5,13 +5,14 @@ import logging
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from streams.config.settings import Settings
 from streams.daemon.daemon import Daemon
 from streams.daemon.supervisor import notify
 from streams.daemon.warm_up import warm_up
+from streams.engine.profiles import Profiles
 from streams.errors import UsageError
 from streams.sources.base import Source
 from streams.state.sqlite import SqliteStore
@@ -23,7 +24,8 @@ _CHECK_SECONDS = 0.25
 
 
 def run(settings: Settings, stopping: threading.Event) -> None:
-    with running(settings, _source(settings)) as (daemon, _):
+    Profiles(settings)  # refuse a bad policy or option before any folder or port is taken
+    with _started(settings) as daemon:
         notify("READY=1")
         while not stopping.wait(_CHECK_SECONDS):
             daemon.check()
@@ -35,20 +37,41 @@ def run(settings: Settings, stopping: threading.Event) -> None:
 
 @contextmanager
 def running(settings: Settings, source: Source) -> Iterator[tuple[Daemon, WebServer]]:
-    """Run a daemon in other threads. The caller should `check` it now and then."""
+    """Run a daemon with local state in other threads. The caller should `check` it now and then."""
     daemon = Daemon(settings)
-    with ExitStack() as parts:
-        store = SqliteStore(Path(settings.state))
-        parts.callback(store.close)
-        web = WebServer(daemon)
-        web.start()
-        parts.callback(web.close)
+    with closing(SqliteStore(Path(settings.state))) as store, _serving(daemon) as web:
+        daemon.start_shard(0, source, store)
+        if settings.kafka and settings.kafka.weights_topic:
+            from streams.kafka.weights.publisher import Publisher
+
+            daemon.start_worker(Publisher(settings.kafka, daemon.views))
+        yield daemon, web
+
+
+@contextmanager
+def _started(settings: Settings) -> Iterator[Daemon]:
+    if settings.kafka and settings.kafka.state == "kafka" and not settings.follow:
+        from streams.daemon.cluster import ClusterDaemon
+
+        member = ClusterDaemon(settings, settings.kafka)
+        with _serving(member):
+            member.join_group()
+            yield member
+    else:
+        with running(settings, _source(settings)) as (daemon, _):
+            yield daemon
+
+
+@contextmanager
+def _serving(daemon: Daemon) -> Iterator[WebServer]:
+    web = WebServer(daemon)
+    web.start()
+    with closing(web):
         log.info("listening on %s", web.url)
         warm_up()
         _favour_latency()
-        parts.callback(daemon.close)
-        daemon.start_shard(0, source, store)
-        yield daemon, web
+        with closing(daemon):
+            yield web
 
 
 def _source(settings: Settings) -> Source:

@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint kafka bench chaos soak
+
+demo: .venv/has-rearm
+	$(BIN)/rearm demo
+
+test: .venv/has-tools
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+lint: .venv/has-tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+kafka: .venv/has-rearm
+	$(BIN)/python -m deploy.local_kafka
+
+bench: .venv/has-peers
+	$(BIN)/python -m benchmarks
+
+chaos soak: .venv/has-tools
+	$(BIN)/python -m benchmarks.$@
+
+.venv/has-rearm: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[fast]'
+	touch $@
+
+.venv/has-tools: .venv/has-rearm
+	$(BIN)/pip install --quiet --editable '.[fast,dev]'
+	touch $@
+
+# focus-cpt builds from source, with a C++ compiler and libqhull-dev. Without it, its rows are left out.
+.venv/has-peers: .venv/has-tools
+	-$(BIN)/pip install --quiet focus-cpt
+	touch $@
