@@ -8,6 +8,7 @@ from streams.config.settings import Settings
 from streams.daemon.rejects import RejectLog
 from streams.daemon.shard import Shard
 from streams.engine.allocation import Allocation
+from streams.engine.view import EngineView
 from streams.sources.base import Source
 from streams.state.base import OwnershipLostError, Store
 
@@ -30,12 +31,20 @@ class Daemon:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self._shards: dict[int, Shard] = {}
+        self._workers: list[Worker] = []
         self._rejects = RejectLog(settings)
 
     @property
     def shards(self) -> list[Shard]:
         """Those that are restored and running."""
         return [shard for shard in list(self._shards.values()) if shard.ready]
+
+    def views(self) -> dict[int, EngineView]:
+        return {shard.number: shard.view for shard in self.shards}
+
+    def start_worker(self, worker: Worker) -> None:
+        self._workers.append(worker)
+        worker.start()
 
     def start_shard(self, number: int, source: Source, store: Store) -> Shard:
         """The shard restores in its own thread, and closes the source and the store at its end."""
@@ -48,6 +57,8 @@ class Daemon:
         del self._shards[number]
 
     def close(self) -> None:
+        for worker in reversed(self._workers):
+            worker.close()
         self._stop(list(self._shards.values()))
         self.check()
 
@@ -63,6 +74,8 @@ class Daemon:
         for shard in list(self._shards.values()):
             if shard.failure and not isinstance(shard.failure, OwnershipLostError):
                 raise shard.failure
+        for worker in self._workers:
+            worker.check()
 
     def unhealthy(self) -> str | None:
         """Say why a restart would help. A source that is down is no such reason."""
@@ -84,6 +97,10 @@ class Daemon:
             if not shard.has_connected:
                 return shard.source.status.problem or "connecting to the source"
         return None
+
+    def split_experiments(self) -> Collection[str]:
+        """Those whose rewards have turned up in more than one shard."""
+        return ()
 
     def owner(self, experiment: str) -> Shard | None:
         """Every shard knows the listed experiments; the one with their events owns them."""

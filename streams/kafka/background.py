@@ -1,15 +1,23 @@
-"""Some calls of kafka-python wait without limit. Made on the side, they can be given one."""
+"""Work with Kafka that must not hold up the thread that wants it done."""
 
+import logging
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
+from kafka.errors import KafkaError
+
+log = logging.getLogger(__name__)
+
 _Result = TypeVar("_Result")
+_RETRY_SECONDS = 1.0
+_CLOSING_SECONDS = 3.0
 
 
 def in_background(call: Callable[[], _Result]) -> Future[_Result]:
-    """Unlike an executor's thread, this one does not keep the process from ending."""
+    """Lets the caller put a limit on calls that have none, as this thread never delays an exit."""
     future: Future[_Result] = Future()
 
     def run() -> None:
@@ -18,5 +26,40 @@ def in_background(call: Callable[[], _Result]) -> Future[_Result]:
         except Exception as error:
             future.set_exception(error)
 
-    threading.Thread(target=run, name="kafka-call", daemon=True).start()
+    threading.Thread(target=run, name="kafka-background", daemon=True).start()
     return future
+
+
+class Service(ABC):
+    """A thread that starts its work again whenever Kafka has failed it."""
+
+    def __init__(self, job: str) -> None:
+        self.problem: str | None = None  # why its last attempt failed
+        self._job = job
+        self._stopping = threading.Event()
+        self._ended: Future[None] = Future()
+
+    @abstractmethod
+    def _work(self) -> None:
+        """Connect, clear `problem`, and go on until `_stopping` is set."""
+
+    def start(self) -> None:
+        self._ended = in_background(self._run)
+
+    def check(self) -> None:
+        if self._ended.done():
+            self._ended.result()
+
+    def close(self) -> None:
+        self._stopping.set()
+        wait([self._ended], _CLOSING_SECONDS)
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._work()
+            except KafkaError as error:
+                if self.problem is None:
+                    log.warning("cannot %s: %s; trying again", self._job, error)
+                self.problem = f"cannot {self._job}: {error}"
+                self._stopping.wait(_RETRY_SECONDS)

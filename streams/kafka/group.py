@@ -1,41 +1,61 @@
 """Which shards are this instance's: the partitions of the state topic that its group assigns it."""
 
-from kafka import ConsumerRebalanceListener, TopicPartition, errors
+from collections.abc import Collection
+from contextlib import closing
+
+from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
+from kafka.structs import MemberState
 
 from streams.config.kafka import Kafka
 from streams.kafka import clients, topics
+from streams.kafka.background import Service
+from streams.kafka.store import ensure_state_topic
 
 HEARTBEAT_SECONDS = 1.0  # at most; a standby learns from its next one that it is wanted
 
 
-class Membership(ConsumerRebalanceListener):  # type: ignore[misc]
+class Membership(Service, ConsumerRebalanceListener):  # type: ignore[misc]
     """Only a way to share out the work: the store's fencing keeps two owners from doing harm."""
 
-    def __init__(self, settings: Kafka) -> None:
-        self.shards: frozenset[int] = frozenset()  # for any thread
-        self._group = settings.group_id
-        session_ms = int(settings.session_seconds * 1000)
-        self._consumer = clients.consumer(
-            settings,
-            group_id=self._group,
+    def __init__(self, settings: Kafka, outputs: Collection[str] = ()) -> None:
+        """`outputs` are the topics that checkpoints write to, besides that of the state."""
+        super().__init__(f"join the group {settings.group_id}")
+        self.shards: frozenset[int] = frozenset()
+        self.joined = False
+        self._settings, self._outputs = settings, outputs
+        self._consumer: KafkaConsumer = None
+
+    def _work(self) -> None:
+        with closing(clients.admin(self._settings)) as admin:
+            ensure_state_topic(admin, self._settings)
+            for topic in self._outputs:
+                topics.ensure(admin, topic, 1, compacted=False)
+        self._consumer = self._connect()
+        try:
+            self._consumer.subscribe([self._settings.state_topic], listener=self)
+            self.problem = None
+            # No pause here: the client discards a join that ends between two polls.
+            while not self._stopping.is_set():
+                self._consumer.poll(500)
+                self.joined |= self._consumer.group_metadata().state == MemberState.STABLE
+        except errors.GroupAuthorizationFailedError:
+            raise topics.missing_right("Read", f"group {self._settings.group_id}") from None
+        finally:
+            self._consumer.close(timeout_ms=2000)
+            self.shards = frozenset()
+
+    def _connect(self) -> KafkaConsumer:
+        session_ms = int(self._settings.session_seconds * 1000)
+        return clients.consumer(
+            self._settings,
+            group_id=self._settings.group_id,
             partition_assignment_strategy=[CooperativeStickyAssignor],
             session_timeout_ms=session_ms,
             max_poll_interval_ms=max(session_ms, 30_000),
             heartbeat_interval_ms=int(min(HEARTBEAT_SECONDS * 1000, session_ms / 4)),
             retry_backoff_ms=250,  # also how long a poll sleeps when there is nothing to fetch
         )
-        self._consumer.subscribe([settings.state_topic], listener=self)
-
-    def attend(self, seconds: float) -> None:
-        """Call this again at once: the client discards a join that ends between two polls."""
-        try:
-            self._consumer.poll(seconds * 1000)
-        except errors.GroupAuthorizationFailedError:
-            raise topics.missing_right("Read", f"group {self._group}") from None
-
-    def close(self) -> None:
-        self._consumer.close(timeout_ms=2000)
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         for partition in assigned:  # the store reads them, not this consumer

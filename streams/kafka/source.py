@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 POLL_RECORDS = 16_384
 HELD_BYTES = 48e6  # of partitions that are ahead of the others
 _GATHER_BYTES = 2.5e6  # a merge has a cost for each partition, so it waits for about this much
+_LINGER_SECONDS = 0.05  # but no longer than this
 _SURVEY_SECONDS = 2.0
 _FRESH_SECONDS = 0.25  # how old the partitions' ends may be when a backlog could be starting
 _RECENT_SECONDS = 10.0  # further behind than this is a backlog
@@ -91,11 +92,12 @@ class KafkaSource:
             (reader.pause if partition in ahead else reader.resume)(partition)
         self._paused = ahead
 
-        deadline, gathered = time.monotonic() + timeout, 0.0
+        started, waited, gathered = time.monotonic(), 0.0, 0.0
         while gathered < _GATHER_BYTES:
-            runs = reader.read(max(deadline - time.monotonic(), 0))
+            runs = reader.read(min(timeout - waited, _LINGER_SECONDS))
             gathered += sum(lanes[partition].append(run) for partition, run in runs)
-            if time.monotonic() >= deadline:
+            waited = time.monotonic() - started
+            if waited >= (min(timeout, _LINGER_SECONDS) if self._merge.held else timeout):
                 break
 
         # What a partition still seems to owe may be only markers and aborted records.

@@ -9,7 +9,7 @@ from streams.errors import FatalError, UsageError
 from streams.kafka import clients
 from streams.state.base import Checkpoint, OwnershipLostError, Store
 
-_WITH_MEMBERS = ["Stable", "PreparingRebalance", "CompletingRebalance"]
+_WITH_MEMBERS = ["STABLE", "PREPARING_REBALANCE", "COMPLETING_REBALANCE"]
 
 
 def check_idle(settings: Kafka) -> None:

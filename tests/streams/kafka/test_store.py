@@ -124,7 +124,8 @@ def test_state_moves_to_kafka_and_back(broker, group, load, tmp_path):
     remote.commit(Checkpoint({"a": None, "c": b"3"}))
     assert "--replace" in rearm("to-local").output
     with closing(Membership(Kafka(broker.address, group, state="kafka"))) as member:
-        wait_for(lambda: member.attend(0.5) or member.shards)
+        member.start()
+        wait_for(lambda: member.shards)
         assert "are running" in rearm("to-local", "--replace").output
     assert rearm("to-local", "--replace").exit_code == 0
     with closing(SqliteStore(tmp_path)) as local:

@@ -1,0 +1,103 @@
+"""A daemon that is one of several: its group tells it which shards to run."""
+
+import logging
+import time
+from collections.abc import Collection
+
+from streams.config.hooks import KafkaHook
+from streams.config.kafka import Kafka
+from streams.config.settings import Settings
+from streams.daemon.daemon import Daemon
+from streams.engine.allocation import Allocation
+from streams.kafka.background import Service
+from streams.kafka.group import HEARTBEAT_SECONDS, Membership
+from streams.kafka.source import KafkaSource
+from streams.kafka.store import KafkaStore
+from streams.kafka.weights.board import Board
+from streams.kafka.weights.publisher import Publisher
+
+log = logging.getLogger(__name__)
+
+_FOLLOW_SECONDS = 0.1
+# A shard that was given up waits to hear from the group, rather than take it from a new owner.
+_RETAKE_SECONDS = 2 * HEARTBEAT_SECONDS
+
+
+class ClusterDaemon(Daemon):
+    def __init__(self, settings: Settings, kafka: Kafka) -> None:
+        super().__init__(settings)
+        outputs = {hook.topic for hook in settings.hooks.values() if isinstance(hook, KafkaHook)}
+        self._kafka = kafka
+        self._membership = Membership(kafka, outputs)
+        self._board = Board(kafka)
+        self._has_started = False
+
+    def join_group(self) -> None:
+        self._membership.start()
+        self.start_worker(self._board)
+        self.start_worker(_Follower(self, self._membership, self._kafka))
+        self.start_worker(Publisher(self._kafka, self.views, self._board))
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._membership.close()  # after the last checkpoints, which the next owner needs
+
+    def check(self) -> None:
+        self._membership.check()
+        super().check()
+
+    def restoring(self) -> bool:
+        return not self._board.caught_up or len(self.shards) < len(self._membership.shards)
+
+    def unready(self) -> str | None:
+        """Once ready, always: while shards move, the weights topic answers for them."""
+        if self._has_started:
+            return None
+        if not self._membership.joined:
+            return self._membership.problem or "joining the group"
+        if self.restoring():
+            return self._board.problem or "restoring the state"
+        reason = super().unready() if self.shards else None
+        self._has_started = reason is None
+        return reason
+
+    def split_experiments(self) -> Collection[str]:
+        return frozenset(self._board.split)
+
+    def allocation(self, experiment: str, eligible: Collection[str] | None) -> Allocation | None:
+        shard, notice = self.owner(experiment), self._board.notices.get(experiment)
+        outline = shard.view.outline(experiment) if shard else None
+        if notice is None or (outline and outline.events >= notice.events):
+            return super().allocation(experiment, eligible)
+        return notice.allocation if eligible is None else notice.allocation.among(eligible)
+
+
+class _Follower(Service):
+    """Starts and stops shards, which can take a while, to match the assignment."""
+
+    def __init__(self, daemon: Daemon, membership: Membership, kafka: Kafka) -> None:
+        super().__init__("follow the group")
+        self._daemon, self._membership, self._kafka = daemon, membership, kafka
+
+    def _work(self) -> None:
+        running = {}
+        not_before: dict[int, float] = {}
+        while not self._stopping.wait(_FOLLOW_SECONDS):
+            assigned = self._membership.shards
+            for number in assigned - running.keys():
+                if time.monotonic() >= not_before.get(number, 0.0):
+                    log.info("taking shard %d", number)
+                    parts = KafkaSource(self._kafka, number), KafkaStore(self._kafka, number)
+                    running[number] = self._daemon.start_shard(number, *parts)
+            for number, shard in list(running.items()):
+                if shard.failure:
+                    self._daemon.check()  # which only lets lost ownership pass
+                    not_before[number] = time.monotonic() + _RETAKE_SECONDS
+                elif number in assigned:
+                    continue
+                else:
+                    log.info("handing over shard %d", number)
+                self._daemon.stop_shard(number)
+                del running[number]

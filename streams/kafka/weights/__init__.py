@@ -1,0 +1,1 @@
+"""The weights topic, from which any instance or caller can draw decisions."""

@@ -1,0 +1,101 @@
+"""Reads the weights topic, to know every shard's experiments."""
+
+import logging
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+from kafka import TopicPartition, errors
+
+from streams.config.kafka import Kafka
+from streams.engine.allocation import Allocation
+from streams.kafka import clients, topics
+from streams.kafka.background import Service
+from streams.kafka.weights import records
+from streams.kafka.weights.records import Part
+
+log = logging.getLogger(__name__)
+
+_LOGGED_SPLITS = 20
+
+
+@dataclass(frozen=True)
+class Notice:
+    parts: list[Part]
+
+    @property
+    def shard(self) -> int:
+        return self.parts[0].shard
+
+    @property
+    def events(self) -> int:
+        return self.parts[0].events
+
+    @cached_property
+    def allocation(self) -> Allocation:
+        return records.decode(self.parts)
+
+
+class Board(Service):
+    """Its attributes are for any thread."""
+
+    def __init__(self, settings: Kafka) -> None:
+        super().__init__(f"read the topic {settings.weights_to}")
+        self.notices: dict[str, Notice] = {}  # the latest of each experiment
+        self.split: set[str] = set()  # experiments that have rewards in more than one shard
+        self.caught_up = False
+        self._settings, self._place = settings, TopicPartition(settings.weights_to, 0)
+        self._arriving: dict[str, list[Part]] = {}
+        self._first_shard: dict[str, int] = {}
+
+    def _work(self) -> None:
+        with closing(clients.admin(self._settings)) as admin:
+            topics.ensure(admin, self._place.topic, 1, compacted=True)
+        with closing(clients.consumer(self._settings, auto_offset_reset="earliest")) as consumer:
+            consumer.assign([self._place])
+            end, live = consumer.end_offsets([self._place])[self._place], False
+            self.problem = None
+            while not self._stopping.is_set():
+                try:
+                    live = live or (consumer.position(self._place, 1000) or 0) >= end
+                    self.caught_up |= live
+                    polled = consumer.poll(500)
+                except errors.TopicAuthorizationFailedError:
+                    raise topics.missing_right("Read", f"topic {self._place.topic}") from None
+                for record in polled.get(self._place, ()):
+                    self._take(record.key or b"", record.value, live=record.offset >= end)
+
+    def _take(self, key: bytes, value: bytes | None, live: bool) -> None:
+        if value is None:
+            name = key.decode(errors="surrogateescape")  # a later part's key is no one's name
+            self.notices.pop(name, None)
+            self._first_shard.pop(name, None)
+            self.split.discard(name)
+            return
+        try:
+            part = msgspec.json.decode(value, type=Part)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            return  # not rearm's
+        # Compaction and crashes leave stray parts, so only an unbroken set counts.
+        parts = self._arriving.pop(part.experiment, [])
+        parts = [*(p for p in parts if p.published_at == part.published_at), part]
+        if len(parts) == part.parts:
+            self.notices[part.experiment] = Notice(parts)
+        else:
+            self._arriving[part.experiment] = parts
+        # Old records may be from another layout. Owners repeat theirs, so a split will show anew.
+        if live and part.events:
+            self._check_whole(part.experiment, part.shard)
+
+    def _check_whole(self, name: str, shard: int) -> None:
+        first = self._first_shard.setdefault(name, shard)
+        if first != shard and name not in self.split:
+            self.split.add(name)
+            if len(self.split) <= _LOGGED_SPLITS:
+                log.error(
+                    "the experiment %r is split between shards %d and %d, which each see only some "
+                    "of its rewards. With shards > 1, every producer must key by experiment with "
+                    "the same partitioner, and partitions must not be added",
+                    *(name, first, shard),
+                )

@@ -1,0 +1,90 @@
+"""Writes the weights of this instance's experiments to the weights topic, off the ingest path."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+
+from kafka import KafkaProducer, errors
+
+from streams.config.kafka import Kafka
+from streams.engine.allocation import NoSuchArmError
+from streams.engine.view import EngineView
+from streams.kafka import clients, topics
+from streams.kafka.background import Service
+from streams.kafka.weights import records
+from streams.kafka.weights.board import Board
+
+# A round covers the experiments that have had events. A sweep covers all: plans change without
+# events, and a former owner may have had the last word. Each waits a multiple of its own CPU time.
+_ROUND_SECONDS, _ROUND_PAUSE = 0.5, 20
+_SWEEP_SECONDS, _SWEEP_PAUSE = 5.0, 300
+
+
+class Publisher(Service):
+    def __init__(
+        self,
+        settings: Kafka,
+        views: Callable[[], Mapping[int, EngineView]],  # by shard
+        board: Board | None = None,
+    ) -> None:
+        self._topic = str(settings.weights_to)
+        super().__init__(f"publish weights to {self._topic}")
+        self._settings, self._views, self._board = settings, views, board
+        self._published: dict[int, dict[str, tuple[int, int]]] = {}  # by shard: events and parts
+
+    def _work(self) -> None:
+        with closing(clients.admin(self._settings)) as admin:
+            topics.ensure(admin, self._topic, 1, compacted=True)
+        producer = clients.producer(self._settings, linger_ms=20, batch_size=records.PART_BYTES)
+        try:
+            self.problem = None
+            pause = sweep_at = 0.0
+            while not self._stopping.wait(pause):
+                sweep, started = time.monotonic() >= sweep_at, time.thread_time()
+                self._publish(producer, sweep)
+                cost = time.thread_time() - started
+                pause = max(_ROUND_SECONDS, _ROUND_PAUSE * cost)
+                if sweep:
+                    sweep_at = time.monotonic() + max(_SWEEP_SECONDS, _SWEEP_PAUSE * cost)
+        except errors.TopicAuthorizationFailedError:
+            raise topics.missing_right("Write", f"topic {self._topic}") from None
+        finally:
+            with suppress(errors.KafkaError):
+                producer.close(timeout=0)
+
+    def _publish(self, producer: KafkaProducer, sweep: bool) -> None:
+        views = self._views()
+        self._published = {shard: self._published.get(shard, {}) for shard in views}
+        receipts = [
+            producer.send(self._topic, value, key, partition=0)
+            for shard, view in views.items()
+            for key, value in self._news(shard, view, sweep)
+        ]
+        for receipt in receipts:
+            receipt.get(clients.REQUEST_SECONDS)
+
+    def _news(
+        self, shard: int, view: EngineView, sweep: bool
+    ) -> Iterator[tuple[bytes, bytes | None]]:
+        published, counts = self._published[shard], view.events_by_experiment()
+        for name in counts.keys() | published.keys():
+            events = counts.get(name, -1)
+            events_before, parts_before = published.get(name, (None, 0))
+            if (events == events_before and not sweep) or not self._speaks_for(shard, name, events):
+                continue
+            values: list[bytes | None] = []
+            with suppress(NoSuchArmError):  # all its arms are retired
+                if allocation := view.allocation(name):
+                    values += records.encode(name, allocation, shard, events, time.time())
+            published[name] = events, len(values)
+            if name not in counts:
+                del published[name]
+            for part, value in enumerate(values + [None] * (parts_before - len(values))):
+                yield records.key(name, part), value
+
+    def _speaks_for(self, shard: int, name: str, events: int) -> bool:
+        """Every shard knows a listed experiment. Until one has its rewards, the first speaks."""
+        if events or self._board is None:
+            return True
+        notice = self._board.notices.get(name)
+        return shard == 0 and self._board.caught_up and (notice is None or notice.shard == 0)

@@ -1,0 +1,97 @@
+import re
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from streams.config.kafka import Kafka
+from streams.engine.allocation import Allocation
+from streams.kafka.weights import records
+from streams.kafka.weights.board import Board
+from streams.kafka.weights.publisher import Publisher
+from tests.support.servers import wait_for
+
+SMALL = Allocation({"b": 0.75, "a": 0.25}, {"b": [[1.5], [2.5]]})
+LARGE = Allocation({f"{arm:0>250}": 1e-4 for arm in reversed(range(10_000))})
+
+
+class View(dict):
+    """Of experiments' (events, allocation)."""
+
+    def events_by_experiment(self):
+        return {name: events for name, (events, _) in self.copy().items()}
+
+    def allocation(self, name):
+        return self.get(name, (0, None))[1]
+
+
+@pytest.fixture
+def settings(broker):
+    return Kafka(broker.address, "rewards", weights_topic=f"weights-{uuid.uuid4().hex[:8]}")
+
+
+@pytest.fixture
+def board(settings):
+    with closing(Board(settings)) as board:
+        board.start()
+        wait_for(lambda: board.check() or board.caught_up)
+        yield board
+
+
+def publishing(settings, board, views):
+    publisher = Publisher(settings, lambda: views, board)
+    publisher.start()
+    return closing(publisher)
+
+
+def shown(board):
+    return {name: notice.allocation for name, notice in board.notices.copy().items()}
+
+
+def test_weights_grow_shrink_and_go(broker, settings, board):
+    view = View(small=(1, SMALL), large=(1, LARGE))
+    with publishing(settings, board, {0: view}):
+        wait_for(lambda: shown(board) == {"small": SMALL, "large": LARGE})
+        assert list(shown(board)["large"].weights) == list(LARGE.weights)
+        view["large"] = (2, SMALL)
+        del view["small"]
+        wait_for(lambda: shown(board) == {"large": SMALL})
+    written = broker.read(settings.weights_topic)
+    assert max(len(record.value or b"") for record in written) < 250_000
+    latest = {record.key: record.value for record in written}
+    assert [key for key, value in latest.items() if value] == [b"large"]
+
+
+def test_a_set_that_was_cut_short_is_not_used(broker, settings, board):
+    values = [
+        *records.encode("x", SMALL, 0, 1, now=1.0),
+        *records.encode("x", LARGE, 0, 2, now=2.0)[:-1],
+        *records.encode("x", LARGE, 0, 3, now=3.0)[-1:],
+        b"not rearm's",
+        *records.encode("end", SMALL, 0, 1, now=4.0),
+    ]
+    broker.produce(settings.weights_topic, values, keys=[b"any"] * len(values))
+    wait_for(lambda: "end" in board.notices)
+    assert shown(board)["x"] == SMALL
+
+
+def test_only_rewards_in_two_shards_make_a_split(settings, board, caplog):
+    first = View(listed=(0, LARGE), unheard=(0, SMALL), both=(5, SMALL))
+    second = View(listed=(9, SMALL), unheard=(0, LARGE), both=(7, SMALL))
+    with publishing(settings, board, {0: first, 1: second}):
+        wait_for(lambda: board.split and shown(board) == dict.fromkeys(first, SMALL))
+    assert board.split == {"both"}
+    assert "'both' is split between shards 0 and 1" in caplog.text
+
+
+def test_the_client_in_the_docs(broker, settings, board):
+    page = (Path(__file__).parents[3] / "docs" / "kafka.md").read_text()
+    client = {}
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], client)
+    with publishing(settings, board, {0: View(small=(1, SMALL), large=(1, LARGE))}):
+        wait_for(lambda: len(board.notices) == 2)
+    client["follow"](broker.read(settings.weights_topic))
+    assert client["weights"] == {"small": SMALL.weights, "large": LARGE.weights}
+    arm, propensity = client["decide"]("small")
+    assert SMALL.weights[arm] == propensity
