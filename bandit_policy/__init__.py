@@ -9,6 +9,7 @@ _POLICIES = {
     "GLRKLUCB": "regret.glr_klucb_policy",
     **dict.fromkeys(["KLUCB", "SlidingWindowKLUCB", "DiscountedThompson"], "regret.policies"),
     **dict.fromkeys(["Exp3S", "CusumUCB", "MUCB", "FEWA", "RAWUCB"], "regret.policies"),
+    **dict.fromkeys(["P1", "TrackAndStop", "Murphy"], "identification.policies"),
     **dict.fromkeys(["SmoothCruiser", "PlaTyPOOS", "StroquOOL"], "planning.live.policies"),
 }
 

@@ -82,12 +82,15 @@ class Backend(ABC):
     # Those of `own_arms` whose rewards vary by design, so that they raise no change or incident.
     probe_arms: ClassVar[Sequence[str]] = ()
 
-    # Set after construction and before any other call, for options given in the user's units.
-    scale: Scale = Scale()
+    scale: Scale = Scale()  # for options and reports in the user's units
 
     @abstractmethod
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
         """Return each arm's probability: zero unless eligible, and summing to 1."""
+
+    def use_scale(self, scale: Scale) -> None:
+        """Take the user's units before any other call; `ValueError` if an option does not fit."""
+        self.scale = scale
 
     def own_arms(self) -> Sequence[str]:
         """Name the arms that exist before any reward does, such as those of a planning model."""
@@ -97,7 +100,10 @@ class Backend(ABC):
         """Take a new arm at the next position."""
 
     def remove_arm(self, arm: int) -> None:  # noqa: B027
-        """Forget an arm that was retired or has expired. Later arms move down one position."""
+        """Forget an arm that has expired. Later arms move down one position."""
+
+    def set_retired(self, arm: int, retired: bool) -> None:  # noqa: B027
+        """Learn whether an arm is out of service. It keeps its position, and late rewards come."""
 
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
         """Learn from a run of events. The engine ends a run with the event that raises a change."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from bandit_policy.backend import Backend
+from bandit_policy.backend import Backend, Scale
 
 DEFAULT = "glr-klucb"
 
@@ -25,6 +25,9 @@ _BUILT_IN = {
     "m-ucb": "bandit_policy.regret.m_ucb:MonitoredUCBBackend",
     "fewa": "bandit_policy.regret.rotting:FEWABackend",
     "raw-ucb": "bandit_policy.regret.rotting:RAWUCBBackend",
+    "p1": "bandit_policy.identification.backends:P1Backend",
+    "track-and-stop": "bandit_policy.identification.backends:TrackAndStopBackend",
+    "murphy": "bandit_policy.identification.backends:MurphyBackend",
     "smoothcruiser": "bandit_policy.planning.live.planned:SmoothCruiserBackend",
     "platypoos": "bandit_policy.planning.live.planned:PlaTyPOOSBackend",
     "stroquool": "bandit_policy.planning.live.tuner:StroquOOLBackend",
@@ -35,7 +38,9 @@ def names() -> list[str]:
     return list(_BUILT_IN | _installed())
 
 
-def create(name: str, options: Mapping[str, Any], *, seed: int | None) -> Backend:
+def create(
+    name: str, options: Mapping[str, Any], *, seed: int | None, scale: Scale | None = None
+) -> Backend:
     """Build a backend, or raise a `ValueError` that says what is wrong.
 
     `seed` goes to a constructor that has a parameter of that name.
@@ -54,7 +59,9 @@ def create(name: str, options: Mapping[str, Any], *, seed: int | None) -> Backen
     for option, parameter in known.items():
         if parameter.default is parameter.empty and option not in arguments:
             raise ValueError(f"{name} needs the option {option!r}")
-    return backend_class(name)(**arguments)
+    backend = backend_class(name)(**arguments)
+    backend.use_scale(scale or Scale())
+    return backend
 
 
 @cache

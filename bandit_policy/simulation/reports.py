@@ -12,7 +12,9 @@ from typing import TypeAlias
 Figures: TypeAlias = Mapping[str, float | str | None]
 
 # "module:function" by the backend's name.
-_REPORTS: dict[str, str] = {}
+_REPORTS = dict.fromkeys(
+    ["p1", "track-and-stop", "murphy"], "bandit_policy.identification.simulation:report"
+)
 
 
 def report_of(policy: str) -> Callable[..., Figures] | None:

@@ -56,6 +56,4 @@ def _profile(number: int, settings: ExperimentSettings, section: str) -> Profile
 
 
 def _backend(settings: ExperimentSettings, scale: Scale, seed: int) -> Backend:
-    backend = registry.create(settings.policy, settings.options, seed=seed)
-    backend.scale = scale
-    return backend
+    return registry.create(settings.policy, settings.options, seed=seed, scale=scale)

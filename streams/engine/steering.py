@@ -38,10 +38,19 @@ class Steering:
         learner, members = self.learners[experiment], self._roster.members[experiment]
         wanted = len(members) if arms is None else arms
         if learner.arms < wanted:
-            for name in list(members)[learner.arms : wanted]:
+            for position, name in enumerate(list(members)[learner.arms : wanted], learner.arms):
                 learner.backend.add_arm(name)
+                if self._roster.arm_rows["retired"][members[name]]:
+                    learner.backend.set_retired(position, True)
             learner.arms = wanted
         return learner
+
+    def apply_settings(self, experiment: int) -> None:
+        """Tell a restored backend of the arms that today's settings add, retire or bring back."""
+        if learner := self.learner(experiment):
+            retired = self._roster.arm_rows["retired"][self._roster.slots(experiment)]
+            for position, is_retired in enumerate(retired.tolist()):
+                learner.backend.set_retired(position, is_retired)
 
     def backend(self, experiment: int) -> Backend:
         learner = self.learner(experiment)

@@ -102,7 +102,7 @@ class Snapshots:
             self._load_learner(experiment)
         roster.apply_settings()
         for experiment in roster.members:
-            self._engine.steering.learner(experiment)  # gives it the arms that settings added
+            self._engine.steering.apply_settings(experiment)
 
     def _check_units(self, experiment: int) -> None:
         low, high, flipped = self._roster.experiment_rows["units"][experiment]

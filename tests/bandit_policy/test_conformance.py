@@ -15,6 +15,7 @@ _ACTIONS = {arm: {"reward": arm, "next": "s"} for arm in "abc"}
 _PLANNING = {"model": {"discount": 0.5, "start": "s", "states": {"s": {"actions": _ACTIONS}}}}
 # The options that a backend requires.
 OPTIONS = {"smoothcruiser": _PLANNING, "platypoos": _PLANNING}
+OPTIONS["murphy"] = {"threshold": 0.4, "steer": True}
 # Backends that plan in the background, so that their weights depend on when they are asked.
 BACKGROUND = {"smoothcruiser", "platypoos"}
 

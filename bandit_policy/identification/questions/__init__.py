@@ -1,0 +1,1 @@
+"""Stopping rules and lower bounds, as functions of each arm's trials and mean."""

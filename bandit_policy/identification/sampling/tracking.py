@@ -1,0 +1,27 @@
+"""Track-and-Stop's sampling: keep each arm's count near its oracle share at today's means."""
+
+import math
+
+import numpy as np
+
+from bandit_policy.identification.questions.best_arm import oracle
+from detector.compiled import Floats, kernel
+
+# The shares make up the deficits over this much more traffic, relative to the samples so far.
+_HORIZON = 0.1
+
+
+@kernel
+def tracking_shares(trials: Floats, means: Floats, tolerance: float) -> Floats:
+    arms = len(trials)
+    if trials.min() <= 0.0:
+        return np.ones(arms) / arms
+    shrunk = np.empty(arms)
+    for arm in range(arms):  # one failure should not look like a mean of exactly 0
+        shrunk[arm] = (trials[arm] * means[arm] + 0.5) / (trials[arm] + 1.0)
+    _, shares = oracle(shrunk, tolerance)
+    samples = (1.0 + _HORIZON) * trials.sum() + arms
+    forced = math.sqrt(samples) - arms / 2.0
+    for arm in range(arms):
+        shares[arm] = max(max(shares[arm] * samples, forced) - trials[arm], 0.0)
+    return shares / shares.sum()

@@ -1,0 +1,195 @@
+"""How often a backend's first verdict is wrong, and how many samples it takes, on known arms."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from bandit_policy import registry
+from bandit_policy.backend import draw
+from bandit_policy.identification import tables
+from bandit_policy.identification.attempt import leader, note_change, reopen, step
+from bandit_policy.identification.base import IdentificationBackend
+from bandit_policy.identification.questions import best_arm, service_level
+from bandit_policy.identification.sampling.murphy import seeking_shares
+from bandit_policy.identification.sampling.tracking import tracking_shares
+from bandit_policy.identification.sampling.zipf import zipf_shares
+from bandit_policy.ledger import Ledger
+from bandit_policy.simulation.contenders import Contender
+from bandit_policy.simulation.reports import Figures
+from bandit_policy.simulation.scenario import Scenario
+from detector import glr
+from detector.compiled import Floats, Ints, Record, Table, kernel
+from detector.divergence import kl
+
+_SLICE = 100_000  # rounds between two chances to be interrupted
+
+
+class Runs(NamedTuple):
+    """Each array has a row for each run."""
+
+    question: Record
+    decided: Floats  # 1 if there was a verdict within the horizon
+    wrong: Floats
+    pulls: Floats  # of each arm, until the verdict or the horizon
+
+    @property
+    def samples(self) -> Floats:
+        return np.asarray(self.pulls.sum(axis=1))
+
+    @property
+    def shares(self) -> Floats:
+        return np.asarray((self.pulls / self.samples[:, None]).mean(axis=0))
+
+
+class _World(NamedTuple):
+    starts: Ints
+    means: Floats
+    rotting: bool
+    pulls: Floats
+    awaited: Floats  # a ring of (arm, reward, propensity), one row longer than the delay
+    states: Table  # the detectors
+    hull: Table
+    change: Table
+
+
+def report(
+    scenario: Scenario,
+    contender: Contender,
+    *,
+    runs: int,
+    seed: int = 0,
+    delay: int = 0,
+    advance: Callable[[int], None] = lambda rounds: None,
+) -> Figures:
+    """The figures that `rearm simulate` prints."""
+    played = play(scenario, contender, runs=runs, seed=seed, delay=delay, advance=advance)
+    return {
+        "error_rate": float(played.wrong.mean()),
+        "undecided": float(1 - played.decided.mean()),
+        "samples": float(played.samples.mean()),
+        "lower_bound": lower_bound(scenario, played.question),
+    }
+
+
+def lower_bound(scenario: Scenario, question: Record) -> float | None:
+    """Return the samples that any method with this error rate needs on average, on steady arms."""
+    if scenario.changes or question["kind"] == tables.FIXED_BUDGET:
+        return None
+    time, _ = oracle(scenario.means()[0], question)
+    return time * kl(question["delta"], 1 - question["delta"]) if time < math.inf else None
+
+
+def oracle(means: Floats, question: Record) -> tuple[float, Floats]:
+    """Return the characteristic time and the oracle weights."""
+    if question["kind"] == tables.SERVICE_LEVEL:
+        return service_level.oracle(means, question["threshold"])
+    return best_arm.oracle(means, question["tolerance"])
+
+
+def play(
+    scenario: Scenario,
+    contender: Contender,
+    *,
+    runs: int,
+    seed: int = 0,
+    delay: int = 0,
+    advance: Callable[[int], None] = lambda rounds: None,
+) -> Runs:
+    """Play each run to its first verdict, with rewards held back for `delay` further decisions."""
+    horizon, size = scenario.horizon, scenario.arms
+    delay = min(delay, horizon)
+    question, detectors = _question(contender, max(horizon - delay, 1)), Ledger.single()
+    for arm in range(size):
+        detectors.open_arm(arm, 0)
+    played = Runs(question[0], np.zeros(runs), np.zeros(runs), np.zeros((runs, size)))
+    known = scenario.starts(), scenario.means(), scenario.rotting
+    for run in range(runs):
+        random = np.random.default_rng([seed, run])
+        attempt, arms = question.copy()[0], np.zeros(size, tables.ARM)
+        watching = detectors.bank.states.copy(), detectors.bank.hull, np.zeros(1, glr.CHANGE)
+        world = _World(*known, played.pulls[run], np.zeros((delay + 1, 3)), *watching)
+        for start in range(0, horizon, _SLICE):
+            stop = min(start + _SLICE, horizon)
+            if _play(attempt, arms, world, start, stop, random):
+                played.decided[run], played.wrong[run] = 1, _is_wrong(attempt, arms, world)
+                advance(horizon - start)
+                break
+            advance(stop - start)
+    return played
+
+
+def _question(contender: Contender, rewards: int) -> Table:
+    options = ({"budget": rewards} if contender.name == "p1" else {}) | contender.options
+    if options.get("steer") is False:
+        raise ValueError("in a simulation Murphy samples by its own rule, so `steer` must be true")
+    backend = registry.create(contender.name, options, seed=0)
+    assert isinstance(backend, IdentificationBackend)
+    return np.array([backend.attempt])
+
+
+def _is_wrong(attempt: Record, arms: Table, world: _World) -> bool:
+    """Judge by the means at the time of the verdict or, for P1, over the attempt's rounds."""
+    now = world.pulls.sum() - 1
+    ages = np.maximum(world.pulls - 1, 0) if world.rotting else np.full(len(arms), now)
+    means = world.means[np.searchsorted(world.starts, ages, "right") - 1, np.arange(len(arms))]
+    if attempt["kind"] == tables.SERVICE_LEVEL:
+        margin = means.min() - attempt["threshold"]
+        return bool(margin < 0 if attempt["answer"] == tables.ABOVE else margin >= 0)
+    tolerance = attempt["tolerance"]
+    if attempt["kind"] == tables.FIXED_BUDGET:
+        tolerance, end = 0.0, now + 2 - len(world.awaited)
+        if not world.rotting:
+            lengths = np.diff(np.clip(world.starts, end - attempt["samples"], end))
+            means = lengths @ world.means / lengths.sum()
+    return bool(means[leader(attempt, arms)] < means.max() - tolerance - 1e-12)
+
+
+@kernel
+def _play(
+    attempt: Record, arms: Table, world: _World, start: int, stop: int, random: Generator
+) -> bool:
+    """Return True at a verdict. As in the daemon, one set of weights serves several decisions."""
+    awaited, now = world.awaited, start
+    while now < stop:
+        decisions = min(1 + int(attempt["samples"] / 200.0) + len(arms) // 16, stop - now)
+        shares = _shares(attempt, arms, decisions, random)
+        for _ in range(decisions):
+            arm = draw(shares, random.random())
+            age = int(world.pulls[arm]) if world.rotting else now
+            mean = world.means[np.searchsorted(world.starts, age, "right") - 1, arm]
+            world.pulls[arm] += 1.0
+            newest, oldest = awaited[now % len(awaited)], awaited[(now + 1) % len(awaited)]
+            newest[0], newest[1], newest[2] = arm, random.random() < mean, shares[arm]
+            now += 1
+            if now >= len(awaited) and _receive(attempt, arms, world, oldest):
+                return True
+    return False
+
+
+@kernel
+def _shares(attempt: Record, arms: Table, decisions: int, random: Generator) -> Floats:
+    if attempt["kind"] == tables.FIXED_BUDGET:
+        return zipf_shares(arms["gain"].copy())
+    _, trials, means = tables.in_service(arms)
+    if attempt["kind"] == tables.SERVICE_LEVEL:
+        rule, threshold, delta = attempt["sampling"], attempt["threshold"], attempt["delta"]
+        return seeking_shares(rule, trials, means, threshold, delta, min(decisions, 32), random)
+    if attempt["sampling"]:
+        return tracking_shares(trials, means, attempt["tolerance"])
+    return np.ones(len(arms)) / len(arms)
+
+
+@kernel
+def _receive(attempt: Record, arms: Table, world: _World, event: Floats) -> bool:
+    arm, reward, change = int(event[0]), event[1], world.change[0]
+    if step(attempt, arms, arm, 1.0, reward, event[2]):
+        return True
+    if glr.step(world.states[arm], world.hull, arm, 1.0, reward, math.nan):
+        glr.split(world.states[arm], world.hull, arm, change)
+        trials = change["trials_after"]
+        if note_change(attempt, arms, arm, trials, trials * change["mean_after"], False):
+            reopen(attempt, arms, True)
+    return False

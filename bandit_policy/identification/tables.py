@@ -1,0 +1,76 @@
+"""What an attempt knows: one row for its question and progress, and one for each arm."""
+
+import numpy as np
+
+from detector.compiled import Floats, Ints, Record, Table, inline, kernel
+
+# The kinds of question.
+FIXED_BUDGET, FIXED_CONFIDENCE, SERVICE_LEVEL = range(3)
+# The answers.
+OPEN, BEST, BELOW, ABOVE = range(4)
+
+# Set from the options, in the scale of rewards.
+_QUESTION = [
+    ("kind", "i8"),
+    ("rule", "i8"),  # how to stop: a rule of `service_level`, or whether the level is proven
+    ("sampling", "i8"),
+    ("delta", "f8"),
+    ("threshold", "f8"),
+    ("tolerance", "f8"),  # how far a standing verdict may be wrong
+    ("budget", "f8"),
+    ("revisable", "i8"),  # whether rewards can overturn a verdict
+]
+PROGRESS = [
+    ("samples", "f8"),
+    ("due_samples", "f8"),  # the next test waits for this count...
+    ("due_rows", "i8"),  # ...and for so many more rows
+    ("answer", "i8"),
+    ("witnesses", "i8"),  # how many arms were marked when the answer was last proved
+]
+ATTEMPT = np.dtype(_QUESTION + PROGRESS)
+
+ARM = np.dtype(
+    [
+        ("trials", "f8"),  # since the attempt began, or the arm's last change was detected
+        ("total", "f8"),
+        # From the start of that change to its detection. These samples were picked for being
+        # extreme, so they may count against a verdict but never towards one.
+        ("early_trials", "f8"),
+        ("early_total", "f8"),
+        ("gain", "f8"),  # P1's estimate of what the arm would have earned in every round
+        ("retired", "?"),
+        ("known", "?"),  # it was in service at the last event
+        ("witness", "?"),  # the verdict rests on it
+    ],
+    align=True,
+)
+
+
+@kernel
+def in_service(arms: Table) -> tuple[Ints, Floats, Floats]:
+    """Return the positions, trials and means of the arms that are not retired."""
+    positions, size = np.empty(len(arms), np.int64), 0
+    trials, means = np.empty(len(arms)), np.empty(len(arms))
+    for position, arm in enumerate(arms):
+        if not arm["retired"]:
+            positions[size], trials[size] = position, arm["trials"]
+            means[size] = _mean(arm["trials"], arm["total"])
+            size += 1
+    return positions[:size], trials[:size], means[:size]
+
+
+@inline
+def recent(arm: Record) -> tuple[float, float]:
+    """Return an arm's trials and mean since its last change started."""
+    trials = arm["trials"] + arm["early_trials"]
+    return trials, _mean(trials, arm["total"] + arm["early_total"])
+
+
+@inline
+def forget(arm: Record) -> None:
+    arm["trials"] = arm["total"] = arm["early_trials"] = arm["early_total"] = 0.0
+
+
+@inline
+def _mean(trials: float, total: float) -> float:
+    return min(total / trials, 1.0) if trials > 0.0 else 0.0
