@@ -82,8 +82,6 @@ def _ask(method: str, path: str, hook: str | None, flags: dict[str, Any]) -> Any
             timeout=60,
             trust_env=False,
         )
-    except httpx.InvalidURL:
-        raise UsageError(f"`listen` must be HOST:PORT, not {settings.listen!r}") from None
     except httpx.TransportError as error:
         raise FatalError(
             f"no daemon answers at {settings.listen} ({type(error).__name__})"

@@ -55,14 +55,14 @@ class Screen:
             self.say(event.type, sentence(event))
 
     def say_traffic(self, shop: Shop) -> None:
-        shares = (f"{name} {route.weight:.0%}" for name, route in shop.routes.items())
+        shares = (f"{name} {shop.share(name):.0%}" for name in shop.routes)
         self.say("traffic", ", ".join(shares))
 
     def draw(self, shop: Shop, rates: Mapping[str, float]) -> None:
         """Call once for each step."""
         if self._steps % _STEPS_A_COLUMN == 0:
-            for name, route in shop.routes.items():
-                self._shares[name].append(route.weight)
+            for name, shares in self._shares.items():
+                shares.append(shop.share(name))
         self._steps += 1
         if self._console.is_interactive:
             self._live.update(self._table(shop, rates), refresh=True)
@@ -82,7 +82,7 @@ class Screen:
                 Text(f"{rates[name]:.0%}", "green" if rates[name] == HEALTHY[name] else "bold red"),
                 "" if route.mean is None else f"{route.mean:.1%}",
                 str(route.changes),
-                f"{route.weight:.0%}",
+                f"{shop.share(name):.0%}",
                 Text("".join(levels) if plottable else "", "cyan"),
             )
         return table

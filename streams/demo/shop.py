@@ -2,6 +2,7 @@
 
 import random
 import time
+from collections import deque
 from collections.abc import Mapping
 
 import httpx
@@ -30,8 +31,13 @@ class Shop:
     def __init__(self, daemon: httpx.Client, seed: int | None) -> None:
         self.routes = dict.fromkeys(HEALTHY, Route())
         self.payments = self.successes = 0
+        self._latest: deque[str] = deque(maxlen=1_500)
         self._daemon = daemon
         self._random = random.Random(seed)
+
+    def share(self, route: str) -> float:
+        """Return the route's part of the latest payments."""
+        return self._latest.count(route) / max(len(self._latest), 1)
 
     def refresh(self) -> str | None:
         """Fetch the weights. If that fails, keep the last ones and say why."""
@@ -54,6 +60,7 @@ class Shop:
         ):
             reward = int(self._random.random() < rates[arm])
             self.successes += reward
+            self._latest.append(arm)
             event = {
                 "experiment": EXPERIMENT,
                 "arm": arm,

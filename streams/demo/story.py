@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 
 from streams.demo.channels import Send
@@ -12,13 +12,13 @@ from streams.errors import FatalError
 from streams.events import Event
 
 _STEP_SECONDS = 0.1
-_PAYMENTS_A_STEP = 100
-_LONGEST_ACT = 300  # steps
+_PAYMENTS_A_STEP = 200
+_SHORTEST_ACT, _LONGEST_ACT = 40, 300  # steps
 _PATIENCE_SECONDS = 60.0
 
 # The endless story is slow enough for dashboards and for Alertmanager's grouping.
 _SLOW_PAYMENTS_A_STEP = 20
-_SLOW_ACTS = ((HEALTHY, 1_200), (BROKEN, 1_200), (HEALTHY, 3_600))
+_SLOW_ACT, _LONGEST_CALM = 1_200, 480_000  # steps: 2 minutes and over 13 hours
 
 
 class StoppedError(Exception):
@@ -38,16 +38,13 @@ class Story:
     def once(self, news: Callable[[], list[Event]]) -> None:
         """Play to a daemon of the demo's own, whose new events `news` returns."""
         shop = self.shop
-        self._say_rates(HEALTHY)
-        self._act(HEALTHY, news, 50, lambda: shop.routes[BREAKS].weight > 0.5)
+        self._act(HEALTHY, news, lambda: shop.share(BREAKS) > 0.9)
 
         payments, successes = shop.payments, shop.successes
-        self._say_rates(BROKEN)
-        self._act(BROKEN, news, 50, lambda: "incident.opened" in self._told)
+        self._act(BROKEN, news, self._outage_is_handled)
         success = (shop.successes - successes) / (shop.payments - payments)
 
-        self._say_rates(HEALTHY)
-        self._act(HEALTHY, news, 50, self._all_is_well)
+        self._act(HEALTHY, news, self._all_is_well)
         self.screen.say(
             "result",
             f"During the outage {success:.0%} of payments succeeded, "
@@ -57,18 +54,21 @@ class Story:
     def for_ever(self) -> None:
         """Play to a separate daemon, which may come and go."""
         problem = None
-        while True:
-            for rates, steps in _SLOW_ACTS:
-                self._say_rates(rates)
-                for _ in range(steps):
-                    before, problem = problem, self.shop.refresh()
-                    if problem != before:
-                        self.screen.say("daemon", f"No weights: {problem}." if problem else "Back.")
-                    self._step(rates, _SLOW_PAYMENTS_A_STEP)
-                self.screen.say_traffic(self.shop)
+        for rates, steps in _slow_acts():
+            self._say_rates(rates)
+            for _ in range(steps):
+                before, problem = problem, self.shop.refresh()
+                if problem != before:
+                    words = f"No new weights: {problem}." if problem else "Weights are coming in."
+                    self.screen.say("daemon", words)
+                self._step(rates, _SLOW_PAYMENTS_A_STEP)
+            self.screen.say_traffic(self.shop)
+
+    def _outage_is_handled(self) -> bool:
+        return "incident.opened" in self._told and self.shop.share(BREAKS) < 0.05
 
     def _all_is_well(self) -> bool:
-        return "incident.resolved" in self._told and self.shop.routes[BREAKS].weight > 0.5
+        return "incident.resolved" in self._told and self.shop.share(BREAKS) > 0.9
 
     def _say_rates(self, rates: Mapping[str, float]) -> None:
         listed = ", ".join(f"{name} {rate:.0%}" for name, rate in rates.items())
@@ -79,13 +79,13 @@ class Story:
         self,
         rates: Mapping[str, float],
         news: Callable[[], list[Event]],
-        least_steps: int,
         done: Callable[[], bool],
     ) -> None:
+        self._say_rates(rates)
         for step in range(_LONGEST_ACT):
             self._step(rates, _PAYMENTS_A_STEP)
             self._let_daemon_catch_up(news)
-            if step >= least_steps and done():
+            if step >= _SHORTEST_ACT and done():
                 break
         self.screen.say_traffic(self.shop)
 
@@ -114,3 +114,13 @@ class Story:
     def _pause(self, seconds: float) -> None:
         if self.stopping.wait(seconds):
             raise StoppedError
+
+
+def _slow_acts() -> Iterator[tuple[Mapping[str, float], int]]:
+    """Outages grow further apart, since those of a route that flaps would share one incident."""
+    yield HEALTHY, _SLOW_ACT
+    calm = 4 * _SLOW_ACT
+    while True:
+        yield BROKEN, _SLOW_ACT
+        yield HEALTHY, calm
+        calm = min(2 * calm, _LONGEST_CALM)
