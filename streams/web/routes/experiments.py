@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 from msgspec import Meta
+from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from detector.compiled import Ints
@@ -53,7 +54,7 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
         shard = daemon.owner(name)
         outline = shard.view.outline(name) if shard else None
         if not shard or not outline or not (detail := shard.view.detail(name)):
-            raise missing(daemon, name)
+            raise _not_here(daemon, name)
         found = _search(detail.arms.names, _by_importance(detail).tolist(), query.search)
         positions = np.array(_page(found, query), np.int64)
         return Experiment(
@@ -85,6 +86,12 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
             errors=MISSING,
         ),
     ]
+
+
+def _not_here(daemon: Daemon, name: str) -> HTTPException:
+    if not daemon.restoring() and daemon.allocation(name, None):
+        return HTTPException(404, f"another instance owns {name!r}; this one only has its weights")
+    return missing(daemon, name)
 
 
 def _search(names: Sequence[str], order: Sequence[int], text: str) -> Sequence[int]:
