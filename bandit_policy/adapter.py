@@ -12,12 +12,14 @@ from river import bandit
 from bandit_policy import registry
 from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict, draw
 from bandit_policy.ledger import Ledger
-from detector.compiled import Floats
+from detector.compiled import Bools, Floats
 
 ArmID: TypeAlias = int | str
 
 # Pulls of one arm that may await their rewards. Past that, the oldest are taken to be lost.
 _MAX_AWAITED = 100_000
+# Steps of this size around the unit circle cover it as evenly as any can.
+_GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 
 
 class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
@@ -51,7 +53,9 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         self._random = random.Random(seed)
         self._backend = registry.create(policy, options, seed=self._random.getrandbits(63))
         self._ledger = Ledger.single()
+        self._uniform = self._random.random()
         self._positions: dict[ArmID, int] = {}
+        self._arm_ids: list[ArmID] = []
         self._names: list[str] = []
         # For each arm, the propensity and point of the pulls that await their rewards.
         self._awaited: list[deque[tuple[float, Floats | None]]] = []
@@ -77,7 +81,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
     @property
     def arm_ids(self) -> list[ArmID]:
         """The arms seen so far, by their positions in the backend."""
-        return list(self._positions)
+        return list(self._arm_ids)
 
     @property
     def ranking(self) -> list[ArmID]:
@@ -93,12 +97,17 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
 
     def _pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
         weights = self._weigh(arm_ids)
-        arm = draw(weights, self._random.random())
+        arm = draw(weights, self._next_uniform())
         points = self._backend.points(arm)
         self._point = None if points is None else points[self._random.randrange(len(points))]
         if self._backend.learns:
             self._awaited[arm].append((weights[arm], self._point))
-        return self.arm_ids[arm]
+        return self._arm_ids[arm]
+
+    def _next_uniform(self) -> float:
+        """Each reward brings a fresh random start, from which the pulls spread evenly."""
+        self._uniform = (self._uniform + _GOLDEN_STEP) % 1.0
+        return self._uniform
 
     def update(
         self,
@@ -113,10 +122,10 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
 
         `propensity` and `point` default to those of the arm's oldest pull that awaits its reward.
         """
-        check_reward(reward, trials)
+        _check_reward(reward, trials)
         if propensity is not None and not 0 < propensity <= 1:
             raise ValueError(f"a propensity must lie in (0, 1], not {propensity!r}")
-        arm = self._position(arm_id)
+        arm, self._uniform = self._position(arm_id), self._random.random()
         awaited = self._awaited[arm]
         drawn_with, drawn_point = awaited.popleft() if awaited else (math.nan, None)
         propensity = propensity or drawn_with
@@ -139,12 +148,16 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
             self._verdict = None if verdicts[-1].withdrawn else verdicts[-1]
 
     def _weigh(self, arm_ids: Sequence[ArmID]) -> Floats:
+        eligible = self._eligible(arm_ids)
+        return self._backend.weights(self._view(), eligible)
+
+    def _eligible(self, arm_ids: Sequence[ArmID]) -> Bools:
         positions = [self._position(arm) for arm in arm_ids]
         if not positions:
             raise ValueError("there is no arm to pull")
         eligible = np.zeros(len(self._names), np.bool_)
         eligible[positions] = True
-        return self._backend.weights(self._view(), eligible)
+        return eligible
 
     def _view(self) -> Arms:
         return self._ledger.view(0, np.arange(len(self._names)), self._names)
@@ -153,6 +166,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         position = self._positions.get(arm_id)
         if position is None:
             position = self._positions[arm_id] = len(self._names)
+            self._arm_ids.append(arm_id)
             self._names.append(str(arm_id))
             self._awaited.append(deque(maxlen=_MAX_AWAITED))
             self._ledger.open_arm(position, 0)
@@ -164,7 +178,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         return f"{type(self).__name__}({arguments})"
 
 
-def check_reward(reward: float, trials: int) -> None:
+def _check_reward(reward: float, trials: int) -> None:
     if not (1 <= trials < 2**53 and trials % 1 == 0):
         raise ValueError(f"trials must be a whole number, 1 or more, not {trials!r}")
     if not 0 <= reward <= trials:

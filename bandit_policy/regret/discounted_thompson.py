@@ -72,5 +72,5 @@ class DiscountedThompsonBackend(CompiledBackend):
         if not rounds:
             return eligible / float(eligible.sum())
         # The draws follow from the state alone, so that asking changes nothing.
-        self.rule = self.rule._replace(random=np.random.default_rng([self.rule.seed[0], rounds]))
+        self.rule.random.bit_generator.state = np.random.PCG64([self.rule.seed[0], rounds]).state
         return super().weights(arms, eligible)

@@ -35,11 +35,12 @@ class Experiment:
         eligible = [True] * len(self.names) if eligible is None else eligible
         return self.backend.weights(self.view(), np.array(eligible))
 
-    def feed(self, arm, total, trials=1.0):
-        """Take rewards of arms that were drawn evenly. Return the changes."""
+    def feed(self, arm, total, trials=1.0, propensity=None):
+        """Take rewards, by default of arms that were drawn evenly. Return the changes."""
         arm, total = np.array(arm), np.array(total, float)
         trials = np.full(len(arm), trials, float)
-        propensity, unknown = np.full(len(arm), 1 / len(self.names)), np.full(len(arm), np.nan)
+        propensity = np.full(len(arm), propensity or 1 / len(self.names))
+        unknown = np.full(len(arm), np.nan)
         changes = self.ledger.observe(np.array(self.slots)[arm], trials, total, unknown)
         columns, start = (arm, trials, total, propensity, np.empty((len(arm), 0))), 0
         for change in [*changes, None] if self.backend.learns else ():

@@ -1,0 +1,124 @@
+"""The default backend as a river policy, with a short way to its kernels."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
+from typing import Any, Literal, cast
+
+import numpy as np
+
+from bandit_policy import registry
+from bandit_policy.adapter import ArmID, BackendPolicy
+from bandit_policy.backend import draw
+from bandit_policy.compiled_backend import CompiledBackend, Rule, compiled_for
+from bandit_policy.ledger import Ledger, record
+from bandit_policy.regret.glr_klucb import standalone
+from detector.compiled import Bools, Floats, Table, inline, unchecked
+from detector.glr import CHANGE
+
+
+class GLRKLUCB(BackendPolicy):
+    """kl-UCB with GLR restarts, for rewards in [0, 1] whose means may change at any time.
+
+    By default it is the daemon's policy, and is told neither the horizon nor the changes.
+
+    Parameters
+    ----------
+    alpha
+        Selects the published form, with this share of forced exploration.
+    horizon
+        Selects the published form, tuned for so many rounds as in its authors' code.
+    delta
+        The chance of a false restart for each arm and stationary stretch: 0.01 by default.
+    threshold
+        The detectors' threshold, as for `detector.BernoulliGLR`.
+    restart
+        Whether a change empties that arm alone, or all arms.
+    seed
+        Makes the draws repeatable.
+
+    Examples
+    --------
+    >>> policy = GLRKLUCB(seed=1)
+    >>> for step in range(2000):
+    ...     arm = policy.pull(["a", "b"])
+    ...     policy.update(arm, arm == ("a" if step < 1000 else "b"))
+    >>> policy.ranking
+    ['b', 'a']
+
+    References
+    ----------
+    Besson, Kaufmann, Maillard and Seznec, "Efficient Change-Point Detection for Tackling
+    Piecewise-Stationary Bandits", JMLR 2022.
+    """
+
+    def __init__(
+        self,
+        alpha: float | None = None,
+        horizon: int | None = None,
+        delta: float | None = None,
+        threshold: Literal["practical", "proven"] = "practical",
+        restart: Literal["local", "global"] = "local",
+        seed: int | None = None,
+    ) -> None:
+        options, tuning = standalone(delta, threshold, restart, alpha=alpha, horizon=horizon)
+        super().__init__(registry.DEFAULT, seed, **options)
+        self.delta, self.threshold, self.restart = delta, threshold, restart
+        self._ledger.tune(0, **tuning)
+        self._rule = cast(CompiledBackend, self._backend).rule
+        self._change = np.zeros(1, CHANGE)
+        self._offered: list[ArmID] | None = None  # the last `arm_ids`, to which these two belong
+        self._mask, self._weights = np.zeros(0, np.bool_), np.zeros(0)
+
+    def pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
+        """Choose one of these arms."""
+        offered, ledger = list(arm_ids), self._ledger
+        if offered != self._offered:
+            self._mask, self._offered = self._eligible(offered), offered
+            self._weights = np.zeros(len(self._mask))
+        tables = ledger.arms, ledger.experiments, self._mask, self._weights
+        arm: int = _chooser(self._rule)(self._rule, *tables, self._next_uniform())
+        return self._arm_ids[arm]
+
+    def update(self, arm_id: ArmID, reward: float, **more: Any) -> None:
+        """Take a reward in [0, 1] or, with `trials=`, the sum of so many."""
+        arm = self._positions.get(arm_id)
+        if arm is None or more or not 0 <= reward <= 1:
+            super().update(arm_id, reward, **more)
+            return
+        ledger, bank, self._uniform = self._ledger, self._ledger.bank, self._random.random()
+        _taker()(ledger.arms, ledger.experiments, bank.states, bank.hull, self._change, arm, reward)
+
+
+def _choose(
+    rule: Rule, arms: Table, experiments: Table, eligible: Bools, weights: Floats, uniform: float
+) -> int:
+    rule.weigh(arms[: len(eligible)], experiments[0], eligible, weights)
+    return draw(weights, uniform)
+
+
+@inline
+def _take(
+    arms: Table,
+    experiments: Table,
+    states: Table,
+    hull: Table,
+    change: Table,
+    arm: int,
+    reward: float,
+) -> None:
+    record(arms, experiments, states, hull, arm, 1.0, reward, math.nan, change[0])
+
+
+@lru_cache(maxsize=64, typed=True)
+def _chooser(rule: Rule) -> Callable[..., Any]:
+    ledger, scratch = Ledger(), (np.zeros(1, np.bool_), np.zeros(1))
+    choose = compiled_for(type(rule), _choose)
+    return unchecked(choose, rule, ledger.arms, ledger.experiments, *scratch, 0.0)
+
+
+@cache
+def _taker() -> Callable[..., Any]:
+    ledger = Ledger()
+    tables = ledger.arms, ledger.experiments, ledger.bank.states, ledger.bank.hull
+    return unchecked(_take, *tables, np.zeros(1, CHANGE), 0, 0.0)
