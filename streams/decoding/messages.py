@@ -66,9 +66,7 @@ def describe_mismatch(fields: Fields, sample_values: Iterable[bytes | None]) -> 
     for value in islice(filter(None, sample_values), _SAMPLE):
         with suppress(ValueError, RecursionError):
             seen += _leaves(json.loads(value[5:] if value[0] == 0 else value))
-    if not seen:
-        return expected_and_seen(fields, ()).split(";")[0] + "; saw no JSON object with fields"
-    return expected_and_seen(fields, seen)
+    return expected_and_seen(fields, seen, "JSON fields")
 
 
 def _leaves(value: object, prefix: str = "") -> Iterator[str]:

@@ -75,11 +75,15 @@ class Wording:
 
 
 def expected_and_seen(fields: Fields, seen: Iterable[str], kind: str = "fields") -> str:
-    required = [fields.reward] if fields.single_arm else [fields.arm, fields.reward]
-    names = [repr(name[:_SHOWN_BYTES]) for name in dict.fromkeys(seen)]
-    if len(names) > _SHOWN_NAMES:
-        names[_SHOWN_NAMES:] = [f"and {len(names) - _SHOWN_NAMES} more"]
-    return (
-        f"expected the {kind} {' and '.join(map(repr, required))}; "
-        f"saw {', '.join(names) or 'none'}. Name yours with --arm (or --single-arm) and --reward"
-    )
+    required, names = [fields.arm, fields.reward][fields.single_arm :], list(seen)
+    text = f"expected the {kind} {' and '.join(map(repr, required))}; saw {listed(names)}"
+    if names and not set(required) <= set(names):
+        text += ". Name yours with --arm (or --single-arm) and --reward"
+    return text
+
+
+def listed(names: Iterable[str]) -> str:
+    shown = [repr(name[:_SHOWN_BYTES]) for name in dict.fromkeys(names)]
+    if len(shown) > _SHOWN_NAMES:
+        shown[_SHOWN_NAMES:] = [f"and {len(shown) - _SHOWN_NAMES} more"]
+    return ", ".join(shown) or "none"

@@ -1,0 +1,106 @@
+"""`rearm replay`: run the engine over finished logs."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from streams.cli.options import engine_options, settings_from
+from streams.errors import UsageError
+
+_OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", "")
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True)
+@engine_options
+@click.option(
+    "--dates",
+    type=click.Choice(["day-first", "month-first"]),
+    help="How to read 01/02/2024, if the file does not tell.",
+)
+@click.option(
+    "--decimal",
+    type=click.Choice(["point", "comma"]),
+    help="How to read 1,200, if the file does not tell.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON event a line.")
+@click.option("--plot", metavar="FILE.png", type=_OUTPUT, help="Draw rates, levels and incidents.")
+@click.option(
+    "--rejects", "reject_path", metavar="FILE", type=_OUTPUT, help="List every rejected row there."
+)
+def replay(
+    files: tuple[str, ...],
+    dates: str | None,
+    decimal: str | None,
+    as_json: bool,
+    plot: Path | None,
+    reject_path: Path | None,
+    **flags: Any,
+) -> None:
+    """Find the changes and incidents in finished logs.
+
+    Reads CSV, TSV, JSON Lines and Parquet, with or without gzip. A FILE of - is standard input.
+    """
+    settings = settings_from(flags)
+    _check_outputs(files, plot, reject_path)
+
+    from streams.replay import report, run
+    from streams.replay.rejects import Rejects
+    from streams.sources.files.logs import Logs
+
+    spelling = {"--dates": dates, "--decimal": decimal}
+    with ExitStack() as stack:
+        logs = stack.enter_context(Logs(files, settings.fields, settings.limits, spelling))
+        with _writing(reject_path), _progress("Replaying") as progress:
+            rejects = Rejects(logs, reject_path and stack.enter_context(reject_path.open("wb")))
+            result = run.replay(logs, settings, rejects, progress)
+        for problem in rejects.report(result.accepted):
+            click.echo(report.printable(problem), err=True)
+        if not result.accepted:
+            raise UsageError(f"no usable row in {', '.join(files)}")
+        if plot:
+            from streams.replay.plot import plot_replay
+
+            with _writing(plot), _progress("Plotting") as progress:
+                plot_replay(plot, result, progress)
+    # If the reader of a pipe has gone, click ends the process quietly.
+    for line in (report.json_lines if as_json else report.text_lines)(
+        result, rejects.counts.total()
+    ):
+        click.echo(line)
+
+
+def _check_outputs(files: tuple[str, ...], plot: Path | None, reject_path: Path | None) -> None:
+    """Complain before the long wait."""
+    if plot and plot.suffix.lower() not in _PICTURES:
+        raise UsageError(f"--plot writes .png, .svg, .pdf or .jpg, not {plot.suffix}")
+    for path in filter(None, (plot, reject_path)):
+        if not path.parent.is_dir():
+            raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
+        if path.resolve() in {Path(name).resolve() for name in files}:
+            raise UsageError(f"{path} is one of the files to read, and would be overwritten")
+
+
+@contextmanager
+def _writing(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot write {path or error.filename}: {error.strerror}") from None
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[Callable[[float], None]]:
+    if not click.get_text_stream("stderr").isatty():
+        yield lambda done: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task(label, total=1)
+        yield lambda done: bar.update(task, completed=done)

@@ -1,0 +1,1 @@
+"""Runs the engine over finished logs, and reports what the daemon would have found."""

@@ -1,0 +1,132 @@
+"""The picture of a replay: a panel for each arm, with rates, levels, changes and incidents."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import rc_context
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from detector.compiled import Floats
+from streams.events import Change
+from streams.incidents.wording import short
+from streams.replay.report import count, printable
+from streams.replay.run import Progress, Replay
+from streams.replay.traces import BINS, Trace, trace_arms
+
+MAX_PANELS = 16
+_TRIALS_PER_DOT = 30
+_STYLE: dict[Any, Any] = {
+    "text.parse_math": False,
+    "date.converter": "concise",
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9,
+    "axes.titlelocation": "left",
+}
+_OBSERVED: dict[str, Any] = {"color": "#8c96a0", "marker": ".", "markersize": 3, "linestyle": ""}
+_LEVEL: dict[str, Any] = {"color": "#0b5cad", "linewidth": 1.3}
+_CHANGE: dict[str, Any] = {"color": "#e08a00", "marker": "|", "markersize": 7, "linestyle": ""}
+_INCIDENT: dict[str, Any] = {"facecolor": "#f6c9c6", "edgecolor": "#f6c9c6", "zorder": 0}
+
+
+def plot_replay(path: Path, replay: Replay, progress: Progress) -> None:
+    traces = trace_arms(replay, MAX_PANELS, progress)
+    arms, timed = replay.engine.roster.arm_count, traces[0].timed
+    overview = timed and arms > len(traces) and bool(replay.events)
+    columns = 1 if len(traces) <= 4 else 2
+    rows = -(-len(traces) // columns) + overview
+    with rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
+        figure = Figure(figsize=(12, max(4.5, 0.8 + 1.25 * rows)), layout="constrained")
+        grid = figure.add_gridspec(rows, columns)
+        if overview:
+            _draw_overview(figure.add_subplot(grid[0, :]), replay, traces[0].span)
+        several = len(replay.engine.roster.slot_of) > 1
+        for number, trace in enumerate(traces):
+            axes = figure.add_subplot(grid[overview + number // columns, number % columns])
+            axes.set_title(printable(short(" / ".join(trace.name) if several else trace.name[1])))
+            _draw_arm(axes, trace)
+            if timed and number < len(traces) - columns:
+                axes.tick_params(labelbottom=False)
+                axes.xaxis.offsetText.set_visible(False)
+        _label(figure, replay, len(traces), timed)
+        figure.savefig(path, dpi=110, format=path.suffix[1:] or "png")
+
+
+def _label(figure: Figure, replay: Replay, drawn: int, timed: bool) -> None:
+    arms = replay.engine.roster.arm_count
+    title = (
+        f"{count(replay.accepted, 'event')}, {count(len(replay.changes), 'change')}, "
+        f"{count(len(replay.incidents), 'incident')}"
+    )
+    if arms > drawn:
+        title += f" (the {drawn} most eventful of {arms:,} arms)"
+    figure.suptitle(title, x=0.005, ha="left", fontweight="bold")
+    figure.supxlabel("time (UTC)" if timed else "trials of the arm", fontsize=9)
+    handles = [
+        Line2D([], [], label="observed", **_OBSERVED),
+        Line2D([], [], label="fitted level", **_LEVEL),
+        Line2D([], [], label="change detected", **_CHANGE),
+        Patch(label="incident", **_INCIDENT),
+    ]
+    figure.legend(handles=handles, loc="upper right", ncols=4, frameon=False, borderaxespad=0.1)
+
+
+def _draw_arm(axes: Axes, trace: Trace) -> None:
+    def x(positions: Any) -> Any:
+        return _dates(positions) if trace.timed else positions
+
+    positions, rates = _observed(trace)
+    axes.plot(x(positions), rates, **_OBSERVED)
+    if trace.first <= trace.last:
+        edges, means = trace.levels()
+        axes.plot(x(edges), [*means, means[-1]], drawstyle="steps-post", **_LEVEL)
+    found = x(trace.detections())
+    axes.plot(found, np.full(len(found), 0.04), transform=axes.get_xaxis_transform(), **_CHANGE)
+    for trouble in trace.troubles:
+        axes.axvspan(*x(np.fmin(trouble, trace.span[1])), **_INCIDENT)
+    axes.set_xlim(x(trace.span))
+    low, high = trace.scale.low, trace.scale.high
+    bottom, top = axes.get_ylim()
+    bottom, top = max(bottom, low), min(top, high)
+    axes.set_ylim(bottom - 0.14 * (top - bottom), top + 0.04 * (top - bottom))  # room for changes
+    axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
+    if (low, high) == (0, 1):
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def _observed(trace: Trace) -> tuple[Floats, Floats]:
+    """Pool neighbouring bins until each has enough trials to show a rate rather than noise."""
+    trials, totals = trace.bins
+    mean = (totals.sum() + 0.5) / (trials.sum() + 1)
+    wanted = min(max(_TRIALS_PER_DOT, 3 / min(mean, 1 - mean)), trials.sum() / 10 + 1)
+    dots = (np.cumsum(trials) - trials / 2) // wanted
+    _, dot = np.unique(dots, return_inverse=True)
+    centres = np.interp(np.arange(BINS) + 0.5, (0, BINS), trace.span)
+    weight, place, total = (np.bincount(dot, each) for each in (trials, trials * centres, totals))
+    used = weight > 0
+    return place[used] / weight[used], trace.scale.to_units(total[used] / weight[used])
+
+
+def _draw_overview(axes: Axes, replay: Replay, span: tuple[float, float]) -> None:
+    times = [
+        e.detected_at.timestamp() for e in replay.events if isinstance(e, Change) and e.detected_at
+    ]
+    counts, edges = np.histogram(times, BINS // 3, span)
+    axes.stairs(counts, _dates(edges), fill=True, color=_CHANGE["color"])
+    for opened, resolved in replay.incidents:
+        if opened.at:
+            end = resolved.at.timestamp() if resolved and resolved.at else span[1]
+            axes.axvspan(*_dates([opened.at.timestamp(), end]), **_INCIDENT)
+    axes.set(title="changes and incidents of all arms", xlim=_dates(span))
+
+
+def _dates(seconds: Any) -> Any:
+    return (np.asarray(seconds, float) * 1e3).astype("datetime64[ms]")

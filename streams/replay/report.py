@@ -1,0 +1,123 @@
+"""A replay's result as text: tables for people, or JSON Lines."""
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+import msgspec
+from rich.cells import cell_len
+
+from streams.events import Change, Event, VerdictReached, VerdictWithdrawn, moment
+from streams.incidents.wording import duration, short
+from streams.replay.run import Replay
+
+
+def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
+    yield from map(msgspec.json.encode, replay.events)
+    yield msgspec.json.encode(
+        {
+            "type": "summary",
+            "events": replay.accepted,
+            "rejected": rejected,
+            "clipped": replay.clipped,
+            "changes": len(replay.changes),
+            "incidents": len(replay.incidents),
+        }
+    )
+
+
+def text_lines(replay: Replay, rejected: int) -> Iterator[str]:
+    """Incidents come last, where they stay on the screen after many changes."""
+    yield from _table(
+        "Changes",
+        ("detected", "started", "experiment", "arm", "before", "after"),
+        [_change_row(change) for change in replay.changes],
+    )
+    yield from _table(
+        "Verdicts",
+        ("samples", "experiment", "policy", "verdict"),
+        [row for event in replay.events if (row := _verdict_row(event))],
+    )
+    yield from _table(
+        "Incidents", ("opened", "ended", "what happened"), list(_incident_rows(replay))
+    )
+    yield _totals(replay, rejected)
+    yield _paging(replay)
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would obey, or not show."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    # Laid out here, since rich takes a millisecond a row and there may be thousands.
+    if not rows:
+        return
+    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    yield title
+    for row in cells:
+        padded = (
+            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
+        )
+        yield "  " + "  ".join(padded).rstrip()
+    yield ""
+
+
+def _change_row(change: Change) -> tuple[str, ...]:
+    return (
+        _when(change.detected_at) or f"trial {change.detected_index:,}",
+        _when(change.started_at) or f"trial {change.started_index:,}",
+        short(change.experiment),
+        short(change.arm),
+        *(
+            f"{mean:,.0f}" if abs(mean) >= 1_000 else f"{mean:.4g}"
+            for mean in (change.mean_before, change.mean_after)
+        ),
+    )
+
+
+def _verdict_row(event: Event) -> tuple[str, ...] | None:
+    if not isinstance(event, VerdictReached | VerdictWithdrawn):
+        return None
+    withdrawn = " (withdrawn)" if isinstance(event, VerdictWithdrawn) else ""
+    return f"{event.samples:,}", short(event.experiment), event.policy, event.verdict + withdrawn
+
+
+def _incident_rows(replay: Replay) -> Iterator[tuple[str, ...]]:
+    for opened, resolved in replay.incidents:
+        end: str = resolved.reason if resolved else "still open"
+        if resolved and resolved.at and opened.at:
+            end += f" after {duration((resolved.at - opened.at).total_seconds())}"
+        yield _when(opened.at) or "-", end, opened.summary
+
+
+def _when(time: datetime | None) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S}" if time else ""
+
+
+def _totals(replay: Replay, rejected: int) -> str:
+    period = "without times"
+    if not math.isnan(replay.first_time):
+        period = f"from {_when(moment(replay.first_time))} to {_when(moment(replay.last_time))} UTC"
+    flaws = {"rejected": rejected, "clipped to the range": replay.clipped}
+    remarks = "".join(f"; {number:,} {flaw}" for flaw, number in flaws.items() if number)
+    arms = count(replay.engine.roster.arm_count, "arm")
+    return f"Read {count(replay.accepted, 'event')} of {arms} {period}{remarks}."
+
+
+def _paging(replay: Replay) -> str:
+    pages, span = len(replay.incidents), replay.last_time - replay.first_time
+    found = f"{count(len(replay.changes), 'change')}, {count(pages, 'incident')}"
+    period = f" in {duration(span)}" if span > 0 else ""
+    if pages == 0:
+        return f"{found}: rearm would not have paged{period}."
+    if pages == 1:
+        return f"{found}: rearm would have paged once{period}."
+    rate = f", about once every {duration(span / pages)}" if span > 0 else ""
+    return f"{found}: rearm would have paged {pages:,} times{period}{rate}."

@@ -1,0 +1,117 @@
+"""What a plot shows of each arm: a second pass, made once the changes and the span are known."""
+
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TypeAlias
+
+import numpy as np
+
+from bandit_policy.backend import Scale
+from detector.compiled import Floats
+from streams.engine.engine import Engine
+from streams.events import Change, IncidentOpened, IncidentResolved
+from streams.replay.run import Progress, Replay, outcomes
+
+BINS = 360
+Name: TypeAlias = tuple[str, str]  # (experiment, arm)
+
+
+@dataclass
+class Trace:
+    """Positions are epoch seconds, or in a log without times the arm's own trials."""
+
+    name: Name
+    scale: Scale
+    changes: list[Change]
+    troubles: list[tuple[float, float]]  # its incidents; the end of an open one is infinite
+    span: tuple[float, float]
+    timed: bool
+    first: float = math.inf  # the position of the arm's first reward, and of its last
+    last: float = -math.inf
+    bins: Floats = field(default_factory=lambda: np.zeros((2, BINS)))  # trials and totals
+
+    def __post_init__(self) -> None:
+        self._starts = np.maximum.accumulate([0, *(c.started_index for c in self.changes)])[1:]
+        self._segments = np.zeros((2, len(self.changes) + 1))
+
+    def add(self, trials: Floats, totals: Floats, times: Floats) -> None:
+        index = self._segments[0].sum() + np.cumsum(trials)
+        position = times if self.timed else index
+        placed = ~np.isnan(position)
+        start, end = self.span
+        bins = np.minimum((position[placed] - start) / (end - start) * BINS, BINS - 1).astype(int)
+        segments = np.searchsorted(self._starts, index, side="right")
+        for row, values in enumerate((trials, totals)):
+            self.bins[row] += np.bincount(bins, values[placed], BINS)
+            self._segments[row] += np.bincount(segments, values, len(self.changes) + 1)
+        self.first = position[placed].min(initial=self.first)
+        self.last = position[placed].max(initial=self.last)
+
+    def levels(self) -> tuple[Floats, Floats]:
+        """Return the edges of the stretches between changes, and the mean of each."""
+        starts = [_position(self.timed, c.started_at, c.started_index) for c in self.changes]
+        trials, totals = self._segments
+        means = totals / np.where(trials > 0, trials, np.nan)
+        return np.fmax.accumulate([self.first, *starts, self.last]), self.scale.to_units(means)
+
+    def detections(self) -> Floats:
+        return np.array(
+            [_position(self.timed, c.detected_at, c.detected_index) for c in self.changes]
+        )
+
+
+def trace_arms(replay: Replay, most: int, progress: Progress) -> list[Trace]:
+    """Trace the arms with the most incidents, then the most changes, then the most trials."""
+    roster, timed = replay.engine.roster, replay.last_time > replay.first_time
+    changes: dict[Name, list[Change]] = defaultdict(list)
+    for change in replay.changes:
+        changes[change.experiment, change.arm].append(change)
+    troubles = _troubles(replay, timed)
+    slots = {
+        (experiment, arm): slot
+        for experiment, number in roster.slot_of.items()
+        for arm, slot in roster.members[number].items()
+    }
+    trials = roster.ledger.arms["count"][list(slots.values())]
+    trials_of = dict(zip(slots, trials.tolist(), strict=True))
+    ranked = sorted(slots, key=lambda n: (-len(troubles[n]), -len(changes[n]), -trials_of[n], n))
+    traces = {}
+    for name in ranked[:most]:
+        span = (replay.first_time, replay.last_time) if timed else (0, max(trials_of[name], 1))
+        scale = roster.profiles.of(name[0]).scale
+        traces[slots[name]] = Trace(name, scale, changes[name], troubles[name], span, timed)
+    # The engine is deterministic, so each arm gets the same slot again.
+    for outcome in outcomes(Engine(replay.engine.settings), replay.chunks(), progress):
+        rows = outcome.rows
+        for slot, trace in traces.items():
+            own = np.flatnonzero(rows.arm == slot)
+            trace.add(rows.trials[own], rows.total[own], rows.time[own])
+    return list(traces.values())
+
+
+def _troubles(replay: Replay, timed: bool) -> dict[Name, list[tuple[float, float]]]:
+    """Without times, an incident begins and ends at the arm's last change before it did."""
+    spans: dict[Name, dict[str, tuple[float, float]]] = defaultdict(dict)
+    reached: Counter[Name] = Counter()
+    opened: dict[str, IncidentOpened] = {}
+    for event in replay.events:
+        if isinstance(event, Change):
+            reached[event.experiment, event.arm] = event.detected_index
+        elif isinstance(event, IncidentOpened | IncidentResolved):
+            if isinstance(event, IncidentOpened):
+                opened[event.incident] = event
+            for name in ((event.experiment, arm) for arm in event.arms):
+                start = _position(timed, opened[event.incident].at, reached[name])
+                start, end = spans[name].get(event.incident, (start, math.inf))
+                if isinstance(event, IncidentResolved):
+                    end = _position(timed, event.at, reached[name])
+                spans[name][event.incident] = start, end
+    return defaultdict(list, {name: list(found.values()) for name, found in spans.items()})
+
+
+def _position(timed: bool, time: datetime | None, index: int) -> float:
+    if not timed:
+        return index
+    return time.timestamp() if time else math.nan

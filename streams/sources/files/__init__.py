@@ -1,0 +1,1 @@
+"""Reads finished logs for `replay`: CSV, TSV, JSON Lines and Parquet."""

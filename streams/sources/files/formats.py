@@ -1,0 +1,56 @@
+"""Tells a file's format by its content, and makes standard input a file like any other."""
+
+import codecs
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+
+from streams.config.fields import Fields
+from streams.config.limits import Limits
+from streams.errors import UsageError
+from streams.sources.files.base import File, Format
+from streams.sources.files.delimited import Delimited
+from streams.sources.files.json_lines import JsonLines
+
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_UNREADABLE = {
+    rb"\xff\xfe|\xfe\xff": "is UTF-16 text; save it as UTF-8",
+    rb"PK\x03\x04": "is a spreadsheet or a zip archive; export or unpack it as CSV",
+    rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "is packed, but not with gzip; unpack it first",
+    rb"\s*\[\s*\{": "is one JSON array; `jq -c '.[]'` turns it into JSON Lines",
+}
+
+
+def local_file(name: str, stack: ExitStack) -> File:
+    """A pipe is copied to a temporary file, since rows out of order take a second reading."""
+    if name != "-" and Path(name).is_file():
+        return File(name, Path(name))
+    source = sys.stdin.buffer if name == "-" else stack.enter_context(Path(name).open("rb"))  # noqa: SIM115
+    copy = stack.enter_context(tempfile.NamedTemporaryFile(prefix="rearm-"))  # noqa: SIM115
+    shutil.copyfileobj(source, copy)
+    copy.flush()
+    return File("standard input" if name == "-" else name, Path(copy.name))
+
+
+def format_of(
+    file: File, fields: Fields, limits: Limits, spelling: Mapping[str, str | None]
+) -> Format:
+    head = file.head().removeprefix(codecs.BOM_UTF8)
+    if head.startswith(b"PAR1") and b"\0" in head:
+        from streams.sources.files.parquet import Parquet  # polars is slow to import
+
+        return Parquet(file, fields, limits)
+    for start, problem in _UNREADABLE.items():
+        if re.match(start, head):
+            raise UsageError(f"{file.name} {problem}")
+    lines = [line.lstrip() for line in head.splitlines()[:20] if line.strip()]
+    objects = sum(line.startswith(b"{") for line in lines)
+    suffix = Path(file.name.lower().removesuffix(".gz")).suffix
+    # An empty file has no header to miss, and should not stop the others.
+    if suffix in _JSON_SUFFIXES or 2 * objects > len(lines) or not lines:
+        return JsonLines(file, fields, limits)
+    return Delimited(file, fields, limits, spelling)

@@ -1,0 +1,90 @@
+"""Sorts rows by time in memory, for logs that are not in order."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from detector.compiled import Floats, Ints
+from streams.batch import Batch
+
+_ROWS = 65_536
+
+
+class Pile:
+    """Batches from many decoders, under one list of names."""
+
+    def __init__(self) -> None:
+        self._names: list[tuple[str, str]] = []
+        self._keys: dict[tuple[str, str], int] = {}
+        self._their_names: list[tuple[str, str]] = []
+        self._our_keys: Ints = np.empty(0, np.int64)  # for each of their names
+        self._parts: dict[str, list[Any]] = {
+            name: []
+            for name in ("key", "trials", "reward", "time", "origin", "propensity", "point")
+        }
+        self._lengths: list[int] = []
+        self._file_starts: list[int] = []
+
+    def nothing(self) -> Batch:
+        ints, floats = np.empty(0, np.int64), np.empty(0)
+        return Batch(self._names, ints, floats, floats, floats, ints)
+
+    def start_file(self) -> None:
+        self._file_starts.append(sum(self._lengths))
+
+    def add(self, batch: Batch) -> None:
+        if batch.names is not self._their_names:
+            self._their_names, self._our_keys = batch.names, np.empty(0, np.int64)
+        if fresh := batch.names[len(self._our_keys) :]:
+            keys = [self._keys.setdefault(pair, len(self._keys)) for pair in fresh]
+            self._our_keys = np.concatenate((self._our_keys, keys))
+        self._lengths.append(len(batch))
+        for name, parts in self._parts.items():
+            column = self._our_keys[batch.key] if name == "key" else getattr(batch, name)
+            # A copy lets go of the larger array that the decoder cut this column from.
+            parts.append(None if column is None else column.copy())
+
+    def in_time_order(self) -> Iterator[tuple[Batch, float]]:
+        """Yield the rows, and the share of them that is out."""
+        self._names.extend(self._keys)
+        columns = {name: self._joined(parts) for name, parts in self._parts.items()}
+        if columns["time"] is None:
+            return
+        order = _order(columns["time"], self._file_starts)
+        for start in range(0, len(order), _ROWS):
+            rows = order[start : start + _ROWS]
+            taken: dict[str, Any] = {n: c[rows] for n, c in columns.items() if c is not None}
+            yield Batch(self._names, **taken), (start + len(rows)) / len(order)
+
+    def _joined(self, parts: list[Any]) -> NDArray[Any] | None:
+        """Join one column and free its parts. Where parts lack it, or a dimension, it is NaN."""
+        present = [part for part in parts if part is not None]
+        if not present:
+            return None
+        width, kind = max(part.shape[1:] for part in present), present[0].dtype
+        whole = np.full((sum(self._lengths), *width), np.nan if kind.kind == "f" else 0, kind)
+        start = 0
+        for part, length in zip(parts, self._lengths, strict=True):
+            if part is not None:
+                whole[start : start + length][*map(slice, part.shape)] = part
+            start += length
+        parts.clear()
+        return whole
+
+
+def _order(times: Floats, file_starts: list[int]) -> Ints:
+    """A file that is newest-first is turned round, so that its ties come out oldest-first too."""
+    rows = np.arange(len(times))
+    for own_rows, own_times in zip(
+        *(np.split(a, file_starts[1:]) for a in (rows, times)), strict=True
+    ):
+        known = own_times[~np.isnan(own_times)]
+        if len(known) and known[0] > known[-1] and (known[1:] <= known[:-1]).all():
+            own_rows[:] = own_rows[::-1]
+    keys = times[rows]
+    if (unknown := np.isnan(keys)).any():
+        before = np.maximum.accumulate(np.where(unknown, 0, np.arange(len(keys))))
+        keys = np.nan_to_num(keys[before], nan=-np.inf)
+    return rows[np.argsort(keys, kind="stable")]
