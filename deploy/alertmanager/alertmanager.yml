@@ -11,6 +11,12 @@ route:
     - matchers: ['severity="critical"']
       receiver: pager
 
+# An incident can arrive both from the hook and from Prometheus's rule. One page is enough.
+inhibit_rules:
+  - source_matchers: ['alertname="RearmIncident"']
+    target_matchers: ['alertname="RearmIncidentOpen"']
+    equal: [experiment, incident]
+
 receivers:
   - name: pager
     # pagerduty_configs:

@@ -82,6 +82,10 @@ class Prometheus:
         """Return the values by one label: `by("arm", "rearm_arm_rewards_total")`."""
         return {labels[label]: value for labels, value in self.query(expression)}
 
+    def label_values(self, metric, label):
+        path = f"/api/v1/label/{label}/values"
+        return self._http.get(path, params={"match[]": metric}).json()["data"]
+
     def wait_for(self, expression):
         """Return the expression's series once it has some."""
         return wait_for(lambda: self.query(expression), expression)
