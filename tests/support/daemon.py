@@ -1,9 +1,11 @@
 """`rearm` as users run it: a process of its own."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from urllib.parse import quote
 
 import httpx
@@ -50,9 +52,10 @@ class RunningDaemon:
             self.kill()
             raise
 
-    def __exit__(self, *error):
+    def __exit__(self, failure, *_):
         self.kill()
-        print(self.log[-5000:])  # pytest shows it when the test has failed
+        if failure:
+            print(self.log[-5000:])
 
     def start(self, wait=True):
         with (self.folder / "daemon.log").open("ab") as log:
@@ -74,6 +77,16 @@ class RunningDaemon:
     @property
     def log(self):
         return (self.folder / "daemon.log").read_text()
+
+    def cpu_seconds(self):
+        """Of all its threads."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+    def megabytes(self, kind="VmRSS"):
+        """Resident now, or with `VmHWM` at the most."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition(f"{kind}:")[2].split()[0]) * 1024 / 1e6
 
     def wait_for(self, condition, what="the condition", seconds=120):
         def while_alive():
