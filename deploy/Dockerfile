@@ -15,7 +15,7 @@ RUN useradd --uid 10001 --user-group --no-log-init --home-dir /var/lib/rearm rea
 USER 10001:10001
 WORKDIR /var/lib/rearm
 # The demo takes events down the daemon's whole path, which compiles it.
-RUN rearm demo
+RUN rearm demo --speed 10
 
 ENV REARM_LISTEN=0.0.0.0:9788
 VOLUME /var/lib/rearm

@@ -8,6 +8,9 @@ route:
   group_interval: 1m
   repeat_interval: 4h
   routes:
+    # The hook has already paged for this, as RearmIncident. Without the hook, delete this route.
+    - matchers: ['alertname="RearmIncidentOpen"']
+      receiver: tickets
     - matchers: ['severity="critical"']
       receiver: pager
 
