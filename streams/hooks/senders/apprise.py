@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Sequence
 
 import apprise
@@ -26,10 +27,12 @@ _STATUS = re.compile(r"error=(\d{3})\b")
 
 class AppriseSender(Sender):
     def __init__(self, hook: AppriseHook) -> None:
-        self._service = apprise.Apprise.instantiate(revealed(hook.url))
+        # In the courier's thread: apprise's pool is shared by all hooks, and holds up the exit.
+        inline = apprise.AppriseAsset(async_mode=False, service_timeout=0)
+        self._service = apprise.Apprise.instantiate(revealed(hook.url), inline)
         if self._service is None:
             raise UsageError("`url` is not one that apprise understands")
-        self._apprise = apprise.Apprise(self._service)
+        self._apprise = apprise.Apprise(self._service, inline)
         self._timeout = hook.timeout_seconds
         self._service.socket_connect_timeout = self._service.socket_read_timeout = self._timeout
         self._pagerduty = self._service.secure_protocol == "pagerduty"
@@ -44,24 +47,23 @@ class AppriseSender(Sender):
             self._service.action = "map"  # a success resolves the alert that has this key
         title = f"{first.type.replace('.', ' ')} in {first.experiment}"
         worst = next((event for event in events if isinstance(event, IncidentOpened)), first)
+        started = time.monotonic()
         with self._apprise.notify(
             title=f"rearm: {_inert(title) if len(events) == 1 else f'{len(events)} events'}",
             body="\n".join(_inert(sentence(event)) for event in events),
             body_format=apprise.NotifyFormat.TEXT,  # has apprise escape it for each service
             notify_type=_TYPES.get(worst.type, apprise.NotifyType.INFO),
-            timeout=self._timeout,
         ) as result:
             if not result:
-                raise self._error(result)
+                raise self._error(result, time.monotonic() - started)
 
-    def _error(self, result: apprise.AppriseResult) -> DeliveryError:
-        if result.timeout_count:
-            return DeliveryError(Failure.TIMEOUT, f"no answer in {self._timeout:g} s")
+    def _error(self, result: apprise.AppriseResult, seconds: float) -> DeliveryError:
         # The status of an HTTP service appears only in the call's log.
         for entry in result.logs():
             if status := _STATUS.search(entry.message):
                 return DeliveryError.from_status(int(status[1]))
-        return DeliveryError(Failure.ERROR, f"could not notify {self._service.service_name}")
+        failure = Failure.TIMEOUT if seconds >= self._timeout else Failure.ERROR
+        return DeliveryError(failure, f"could not notify {self._service.service_name}")
 
 
 def _inert(text: str) -> str:

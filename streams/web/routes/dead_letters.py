@@ -9,7 +9,7 @@ from streams.hooks.outbox import Outbox
 from streams.hooks.status import DeadLetter
 from streams.web.endpoint import Endpoint, NoQuery
 
-_ERRORS = {404: "There is no such hook.", 503: "The state is still being restored."}
+_ERRORS = {404: "There is no such hook.", 503: "This instance does not have the state."}
 
 
 class HookQuery(NoQuery):
@@ -31,7 +31,7 @@ class Discarded(msgspec.Struct):
 def endpoints(daemon: Daemon) -> list[Endpoint]:
     def outboxes(hook: str | None) -> list[Outbox]:
         if daemon.restoring():
-            raise HTTPException(503, "the state is still being restored")
+            raise HTTPException(503, "this instance is restoring the state, or does not own it")
         found = [shard.outbox for shard in daemon.shards]
         # A hook that has left the settings may still have dead letters.
         known = set(daemon.settings.hooks).union(*(outbox.status() for outbox in found))

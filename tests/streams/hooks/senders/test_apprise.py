@@ -64,6 +64,7 @@ def test_failures_are_told_apart():
         shard.send(opened())
         status = shard.drain()
     assert status.failures["throttled"] == status.failures["refused"] == status.dead_letters == 1
+    assert status.failures["timeout"]
 
 
 def test_the_url_stays_out_of_logs_and_errors(capsys, monkeypatch):

@@ -43,3 +43,8 @@ def test_events_wait_for_a_broker_that_is_down(monkeypatch):
 def test_the_hook_needs_a_cluster():
     with pytest.raises(UsageError, match=r"needs the `\[kafka\]` section"):
         Shard({"main": {"type": "kafka", "topic": "events"}})
+
+
+def test_events_may_not_go_back_among_the_rewards():
+    with pytest.raises(UsageError, match="a topic of their own"):
+        shard_for(f"127.0.0.1:{free_port()}", "rewards")
