@@ -8,6 +8,7 @@ from streams.config.hooks import KafkaHook
 from streams.config.kafka import Kafka
 from streams.config.settings import Settings
 from streams.daemon.daemon import Daemon
+from streams.daemon.shard import Shard
 from streams.engine.allocation import Allocation
 from streams.kafka.background import Service
 from streams.kafka.group import HEARTBEAT_SECONDS, Membership
@@ -82,7 +83,7 @@ class _Follower(Service):
         self._daemon, self._membership, self._kafka = daemon, membership, kafka
 
     def _work(self) -> None:
-        running = {}
+        running: dict[int, Shard] = {}
         not_before: dict[int, float] = {}
         while not self._stopping.wait(_FOLLOW_SECONDS):
             assigned = self._membership.shards

@@ -10,6 +10,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
 from streams.config.kafka import Kafka, Tls
 from streams.errors import UsageError
+from streams.kafka.background import in_background
 
 CONNECT_SECONDS = 5.0
 REQUEST_SECONDS = 10.0
@@ -37,6 +38,11 @@ def consumer(settings: Kafka, **overrides: Any) -> KafkaConsumer:
 
 def admin(settings: Kafka) -> KafkaAdminClient:
     return _connect(KafkaAdminClient, settings, {})
+
+
+def discard(client: KafkaProducer) -> None:
+    """Close without waiting. Given a timeout instead, a producer with unsent records stays open."""
+    in_background(client.close)
 
 
 def security_protocol(settings: Kafka) -> str:

@@ -8,6 +8,7 @@ from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssi
 from kafka.structs import MemberState
 
 from streams.config.kafka import Kafka
+from streams.errors import UsageError
 from streams.kafka import clients, topics
 from streams.kafka.background import Service
 from streams.kafka.store import ensure_state_topic
@@ -35,12 +36,18 @@ class Membership(Service, ConsumerRebalanceListener):  # type: ignore[misc]
         try:
             self._consumer.subscribe([self._settings.state_topic], listener=self)
             self.problem = None
-            # No pause here: the client discards a join that ends between two polls.
+            # No pause between polls: the client discards a join that ends in one.
             while not self._stopping.is_set():
-                self._consumer.poll(500)
+                try:
+                    self._consumer.poll(500)
+                except errors.RetriableError:  # an outage of the broker is no reason to leave
+                    self._stopping.wait(0.25)
                 self.joined |= self._consumer.group_metadata().state == MemberState.STABLE
         except errors.GroupAuthorizationFailedError:
             raise topics.missing_right("Read", f"group {self._settings.group_id}") from None
+        except errors.InvalidSessionTimeoutError:
+            bounds = "group.min.session.timeout.ms and group.max.session.timeout.ms"
+            raise UsageError(f"`session_seconds` must lie between the broker's {bounds}") from None
         finally:
             self._consumer.close(timeout_ms=2000)
             self.shards = frozenset()

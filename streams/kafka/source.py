@@ -108,9 +108,8 @@ class KafkaSource:
                     break
 
     def _follow(self, survey: Survey) -> None:
-        if survey.topic_id != self._topic_id:
-            self._forget_topic()
-        elif survey.ends.keys() - self._merge.lanes.keys():
+        self._check_identity(survey)
+        if not survey.exists or survey.ends.keys() - self._merge.lanes.keys():
             self._close_reader()
         else:
             self._take_ends(survey)
@@ -122,13 +121,11 @@ class KafkaSource:
         if survey is None or survey.starts.keys() != survey.ends.keys():
             time.sleep(max(deadline - time.monotonic(), 0))
             return
-        if survey.topic_id != self._topic_id:
-            self._forget_topic()
-        self._topic_id = survey.topic_id
+        self._check_identity(survey)
         for partition, start in survey.starts.items():
             self._place(partition, start, survey.ends[partition])
         self._placed, self._out_of_range = True, False
-        if survey.topic_id is None:
+        if not survey.exists:
             self._report(f"the topic {self._settings.topic} does not exist")
             return
         if offsets := {partition: lane.read_to for partition, lane in self._merge.lanes.items()}:
@@ -153,14 +150,15 @@ class KafkaSource:
             self.status.lost_events += lane.count
             lanes[partition] = Lane(end)
 
-    def _forget_topic(self) -> None:
-        if self._topic_id is not None:
-            message = "the topic %s was deleted: what takes its name is read from its beginning"
+    def _check_identity(self, survey: Survey) -> None:
+        """Only another id voids the offsets: a broker that lags can deny a topic that exists."""
+        if self._topic_id and survey.topic_id and survey.topic_id != self._topic_id:
+            message = "the topic %s was deleted and created again: reading it from its beginning"
             log.warning(message, self._settings.topic)
             self.status.lost_events += self.status.lag_events or 0
-        self._close_reader()
-        self._topic_id, self._merge, self._goal = None, Merge({}), (0, -np.inf)
-        self.status.lag_events = None
+            self._close_reader()
+            self._merge, self._goal = Merge({}), (0, -np.inf)
+        self._topic_id = survey.topic_id or self._topic_id
 
     def _take_ends(self, survey: Survey) -> None:
         for partition, end in survey.ends.items():

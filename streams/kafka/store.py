@@ -7,7 +7,7 @@ takes it over, after which the broker refuses the writes of the owner before.
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 
 from kafka import KafkaAdminClient, KafkaProducer, OffsetSpec, TopicPartition, errors
 
@@ -59,6 +59,8 @@ class KafkaStore:
                 for number, part in enumerate(self._split(key, value)):
                     name = f"{key}#{number}".encode()
                     receipts.append(producer.send(topic, part, name, partition=shard))
+            # Do not leave this to the commit: after a refused record, the client may take the
+            # transactional id back from the new owner and carry on.
             for receipt in receipts:
                 receipt.get(_PATIENCE_SECONDS)
             in_background(producer.commit_transaction).result(_PATIENCE_SECONDS)
@@ -68,8 +70,7 @@ class KafkaStore:
 
     def close(self) -> None:
         if self._producer is not None:
-            with suppress(errors.KafkaError):
-                self._producer.close(timeout=0)
+            clients.discard(self._producer)
 
     def _fence(self) -> None:
         """Returns once the last owner's open transaction is settled."""

@@ -12,7 +12,8 @@ from streams.kafka.background import in_background
 
 
 class Survey(NamedTuple):
-    topic_id: str | None  # None while the topic does not exist
+    exists: bool
+    topic_id: str | None
     starts: dict[int, int]  # of the shard's partitions; only if asked for
     ends: dict[int, int]  # of what is committed
 
@@ -51,10 +52,11 @@ class Surveyor:
             admin = self._admin = self._admin or clients.admin(self._settings)
             topic = topics.describe(admin, name)
             if topic is None:
-                return Survey(None, {}, {})
+                return Survey(False, None, {}, {})
             mine = range(self._shard, topic.partitions, self._settings.shards)
             starts = topics.offsets(admin, name, mine if with_starts else (), OffsetSpec.EARLIEST)
-            return Survey(topic.id, starts, topics.offsets(admin, name, mine, OffsetSpec.LATEST))
+            ends = topics.offsets(admin, name, mine, OffsetSpec.LATEST)
+            return Survey(True, topic.id, starts, ends)
         except Exception:
             self._disconnect()  # connecting anew tells a refused login from a broker that is down
             raise

@@ -21,7 +21,7 @@ _COMPACTED = {
 
 
 class Topic(NamedTuple):
-    id: str  # a topic that is deleted and created again gets another
+    id: str | None  # another once the topic is created again; None before Kafka 2.8
     partitions: int
 
 
@@ -34,7 +34,8 @@ def describe(admin: KafkaAdminClient, name: str) -> Topic | None:
         raise missing_right("Describe", f"topic {name}")
     if error is not errors.NoError:
         raise error(name)
-    return Topic(str(found.get("topic_id")), len(found["partitions"]))
+    topic_id = found.get("topic_id")
+    return Topic(str(topic_id) if topic_id else None, len(found["partitions"]))
 
 
 def offsets(

@@ -1,6 +1,5 @@
 """Events to a topic, when the state is local and so cannot share a transaction with them."""
 
-import contextlib
 from collections.abc import Sequence
 
 from kafka import KafkaProducer
@@ -12,7 +11,7 @@ from streams.errors import UsageError
 from streams.events import Event
 from streams.hooks.senders.base import DeliveryError, Sender, message
 from streams.hooks.status import Failure
-from streams.kafka.clients import producer
+from streams.kafka.clients import discard, producer
 
 _FAILURES = {KafkaTimeoutError: Failure.TIMEOUT, KafkaConnectionError: Failure.UNREACHABLE}
 
@@ -38,11 +37,10 @@ class KafkaSender(Sender):
             for receipt in receipts:
                 receipt.get(self._hook.timeout_seconds)
         except (KafkaError, UsageError) as error:
-            self.close()  # or it would go on retrying behind the courier's back
+            self.close()  # the next attempt connects anew
             raise DeliveryError(_FAILURES.get(type(error), Failure.ERROR), str(error)) from None
 
     def close(self) -> None:
         if self._producer is not None:
-            with contextlib.suppress(KafkaError):
-                self._producer.close(timeout=0)
+            discard(self._producer)
             self._producer = None

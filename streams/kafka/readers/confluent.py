@@ -1,7 +1,7 @@
 """The reader of the `fast` extra. Only C code touches each message, and as little as can be."""
 
 import logging
-from itertools import pairwise
+from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
@@ -15,34 +15,43 @@ from streams.kafka import clients, topics
 from streams.kafka.readers import base
 from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
 
-_MESSAGES = 2048
+MESSAGES = 2048
 
 
 class ConfluentReader:
     def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
         self._topic = settings.topic
         self._reached = dict(offsets)
+        self._refusal: str | None = None
+        options = consumer_options(settings) | _security(settings) | {"error_cb": self._on_error}
         try:
-            self._consumer = Consumer(_options(settings) | _security(settings))
+            self._consumer: Any = Consumer(options)
         except KafkaException as error:
             raise UsageError(f"confluent-kafka cannot use [kafka]: {error.args[0].str()}") from None
         self._consumer.assign([TopicPartition(self._topic, *start) for start in offsets.items()])
 
     def read(self, timeout: float) -> list[tuple[int, Run]]:
-        messages = self._consumer.consume(_MESSAGES, timeout)
-        count = len(messages)
-        times = np.fromiter(map(itemgetter(1), map(Message.timestamp, messages)), np.int64, count)
-        values = np.fromiter(map(Message.value, messages), object, count)
+        messages = self._consumer.consume(MESSAGES, timeout)
+        if self._refusal:
+            raise ReadError(self._refusal)
+        if not messages:
+            return []
+        stamps = map(itemgetter(1), map(Message.timestamp, messages))
+        times = np.fromiter(stamps, np.int64, len(messages))
         # Errors and ends of partitions come as messages too, but never with a time.
-        notices = [i for i in np.flatnonzero(times < 0).tolist() if messages[i].error()]
-        for i in reversed(notices):
-            self._note(messages.pop(i))
-        if notices:
-            times, values = np.delete(times, notices), np.delete(values, notices)
-        return [
-            (partition, Run(values[rows], times[rows], _offsets(messages[rows])))
-            for partition, rows in _runs(messages)
-        ]
+        if notices := [i for i in np.flatnonzero(times < 0).tolist() if messages[i].error()]:
+            times = np.delete(times, notices)
+            for i in reversed(notices):
+                self._note(messages.pop(i))
+        values = np.fromiter(map(Message.value, messages), object, len(messages))
+        runs: list[tuple[Any, Run]] = []
+        stop = 0
+        # Each fetch is queued one partition after another, so runs are long.
+        for partition, group in groupby(messages, Message.partition):
+            offsets = _offsets(list(group))
+            start, stop = stop, stop + len(offsets)
+            runs.append((partition, Run(values[start:stop], times[start:stop], offsets)))
+        return runs
 
     def reached(self, partition: int) -> int:
         return self._reached[partition]
@@ -60,6 +69,11 @@ class ConfluentReader:
             case _:
                 raise ReadError(error.str())
 
+    def _on_error(self, error: Any) -> None:
+        """The client would try again for ever, while surveys by the other client show all well."""
+        if error.name() in ("_AUTHENTICATION", "_SSL"):
+            self._refusal = error.str()
+
     def pause(self, partition: int) -> None:
         self._consumer.pause([TopicPartition(self._topic, partition)])
 
@@ -70,13 +84,6 @@ class ConfluentReader:
         self._consumer.close()
 
 
-def _runs(messages: list[Any]) -> list[tuple[int, slice]]:
-    """Each fetch is queued one partition after another, so runs are long."""
-    partitions = np.fromiter(map(Message.partition, messages), np.int64, len(messages))
-    edges = np.flatnonzero(np.diff(partitions, prepend=-1, append=-1)).tolist()
-    return [(int(partitions[start]), slice(start, stop)) for start, stop in pairwise(edges)]
-
-
 def _offsets(run: list[Any]) -> Ints:
     first, last = run[0].offset(), run[-1].offset()
     if last - first + 1 == len(run):
@@ -84,7 +91,7 @@ def _offsets(run: list[Any]) -> Ints:
     return np.fromiter(map(Message.offset, run), np.int64, len(run))
 
 
-def _options(settings: Kafka) -> dict[str, Any]:
+def consumer_options(settings: Kafka) -> dict[str, Any]:
     return {
         "bootstrap.servers": ",".join(settings.addresses),
         "client.id": "rearm",
@@ -99,7 +106,7 @@ def _options(settings: Kafka) -> dict[str, Any]:
         "max.partition.fetch.bytes": base.PARTITION_FETCH_BYTES,
         "fetch.min.bytes": base.FETCH_MIN_BYTES,
         "fetch.wait.max.ms": base.FETCH_WAIT_MS,
-        "queued.min.messages": 4 * _MESSAGES,
+        "queued.min.messages": 4 * MESSAGES,
         "queued.max.messages.kbytes": 8192,
         "fetch.queue.backoff.ms": 2,  # the default, a second, would leave so short a queue empty
         "reconnect.backoff.max.ms": 1000,

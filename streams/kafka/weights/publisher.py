@@ -49,8 +49,7 @@ class Publisher(Service):
         except errors.TopicAuthorizationFailedError:
             raise topics.missing_right("Write", f"topic {self._topic}") from None
         finally:
-            with suppress(errors.KafkaError):
-                producer.close(timeout=0)
+            clients.discard(producer)
 
     def _publish(self, producer: KafkaProducer, sweep: bool) -> None:
         views = self._views()

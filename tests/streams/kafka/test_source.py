@@ -10,7 +10,7 @@ from deploy.local_kafka import PASSWORD, USER
 from streams.config.kafka import Kafka, Sasl, Tls
 from streams.config.section import Secret
 from streams.errors import UsageError
-from streams.kafka import clients, source
+from streams.kafka import clients, source, topics
 from streams.kafka.source import KafkaSource
 from tests.support.servers import wait_for
 
@@ -168,6 +168,18 @@ def test_topics_that_appear_grow_and_are_recreated(broker, opened, reader, caplo
     assert read(reading, 6) == list(range(3, 9))
     assert read_all(opened(topic, before)) == list(range(3, 9))
     assert "was deleted" in caplog.text
+
+
+def test_a_topic_that_is_denied_for_a_while_is_not_read_again(broker, opened, monkeypatch):
+    topic = broker.topic()
+    broker.produce(topic, [0])
+    reading = opened(topic)
+    assert read_all(reading) == [0]
+    with monkeypatch.context() as lagging_broker:
+        lagging_broker.setattr(topics, "describe", lambda admin, name: None)
+        poll_until(reading, lambda _: reading.status.problem)
+    broker.produce(topic, [1])
+    assert read(reading, 1) == [1]
 
 
 def test_a_broker_that_is_down_is_waited_out(broker, caplog):

@@ -1,0 +1,289 @@
+"""Breaks a group of daemons and their broker at random, then checks that nothing was lost."""
+
+import json
+import logging
+import random
+import signal
+import tempfile
+import threading
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import httpx
+import numpy as np
+from confluent_kafka import KafkaException, Producer
+
+from tests.support.daemon import RunningDaemon
+from tests.support.kafka import Broker
+from tests.support.receiver import HANG, Receiver
+from tests.support.servers import wait_for
+
+PARTITIONS, SHARDS, EXPERIMENTS, ARMS = 6, 3, 12, 2
+SESSION_SECONDS = 4
+FAULTS = ("kill", "join", "leave", "freeze", "restart_broker", "abort", "fail_hook")
+NAMES = {f"e{experiment}" for experiment in range(EXPERIMENTS)}
+_TRANSACTION_EVENTS = 5000
+_PATIENCE = 400
+
+
+class Outcome(NamedTuple):
+    faults: Counter
+    takeovers: list[float]  # seconds from freezing an owner until others ran all its shards
+    sent: dict  # events by (experiment, arm)
+    counted: dict
+    unbroken: list[dict]  # the changes of a daemon that nothing happened to
+    published: list[dict]  # those in the group's output topic
+    hooked: list[str]  # the ids that its webhook accepted
+
+    def checks(self) -> dict[str, bool]:
+        ids = [change["id"] for change in self.published]
+        return {
+            "Counts are exact": self.counted == self.sent,
+            "The output topic has each change once": len(set(ids)) == len(ids) > 0,
+            "The changes equal an unbroken run's": self.published == self.unbroken,
+            "The webhook has each change at least once": set(self.hooked) == set(ids),
+        }
+
+
+class Traffic:
+    """Rewards keyed by experiment, in transactions. Every arm's mean jumps now and then."""
+
+    def __init__(self, broker: Broker, topic: str, seed: int, events: int) -> None:
+        self.sent: Counter = Counter()
+        self.aborts = threading.Semaphore(0)
+        self._topic, self._period = topic, max(events // 25, 8000)
+        self._random = np.random.default_rng(seed)
+        self._options = {
+            "bootstrap.servers": broker.address,
+            "transactional.id": topic,
+            "reconnect.backoff.max.ms": 500,
+            "logger": logging.getLogger("kafka.confluent"),
+        }
+        self._producer = None
+
+    def send(self, start: int, stop: int, seconds: float) -> None:
+        """Send these events, spread over at least this long."""
+        for first in range(start, stop, _TRANSACTION_EVENTS):
+            numbers = np.arange(first, min(first + _TRANSACTION_EVENTS, stop))
+            slots = self._random.integers(EXPERIMENTS * ARMS, size=len(numbers))
+            phase = (numbers + slots * self._period // (EXPERIMENTS * ARMS)) // self._period
+            rewards = self._random.random(len(numbers)) < np.where(phase % 2, 0.2, 0.8)
+            if self.aborts.acquire(blocking=False):
+                self._transact(numbers, slots, ~rewards, commit=False)
+            self._transact(numbers, slots, rewards, commit=True)
+            self.sent.update((f"e{slot // ARMS}", f"a{slot % ARMS}") for slot in slots.tolist())
+            time.sleep(seconds * len(numbers) / (stop - start))
+
+    def _transact(self, numbers, slots, rewards, commit: bool) -> None:
+        if self._producer is None:
+            self._producer = Producer(self._options)
+            _insist(self._producer.init_transactions)
+        producer = self._producer
+        producer.begin_transaction()
+        rows = zip(numbers.tolist(), slots.tolist(), rewards.tolist(), strict=True)
+        for number, slot, reward in rows:
+            experiment, arm = divmod(slot, ARMS)
+            value = b'{"experiment":"e%d","arm":"a%d","reward":%d,"timestamp":%d}'
+            value %= (experiment, arm, reward, 1_700_000_000_000 + number)
+            producer.produce(self._topic, value, partition=experiment % PARTITIONS)
+        producer.flush()
+        _insist(producer.commit_transaction if commit else producer.abort_transaction)
+
+
+def _insist(call) -> None:
+    while True:
+        try:
+            return call()
+        except KafkaException as error:
+            if not error.args[0].retriable():
+                raise
+
+
+class Group:
+    """The instances, and what can happen to them: one method for each of `FAULTS`."""
+
+    def __init__(self, folder, config, seed, broker, traffic, receiver) -> None:
+        self.instances: list[RunningDaemon] = []
+        self.takeovers: list[float] = []
+        self._folder, self._config, self._random = folder, config, random.Random(seed)
+        self._broker, self._traffic, self._receiver = broker, traffic, receiver
+        self._started = 0
+
+    def kill(self) -> None:
+        self._remove().kill()
+
+    def leave(self) -> None:
+        instance = self._remove()
+        assert instance.stop() == 0, instance.log
+
+    def join(self) -> None:
+        if len(self.instances) >= SHARDS:
+            self.leave()
+        self._started += 1
+        reader = self._random.choice(["confluent-kafka", "confluent-kafka", "kafka-python"])
+        config = self._config.replace("[kafka]", f'[kafka]\nreader = "{reader}"')
+        self.instances.append(RunningDaemon(self._folder / str(self._started), config=config))
+        self.instances[-1].start()
+
+    def freeze(self) -> None:
+        self._have_two()
+        self.wait_for(lambda: all(map(_experiments, self.instances)), "a shard for each")
+        frozen = self._random.choice(self.instances)
+        others = [instance for instance in self.instances if instance is not frozen]
+        frozen.process.send_signal(signal.SIGSTOP)
+        started = time.monotonic()
+        self.wait_for(lambda: set().union(*map(_experiments, others)) == NAMES, "a takeover")
+        self.takeovers.append(time.monotonic() - started)
+        frozen.process.send_signal(signal.SIGCONT)
+
+    def restart_broker(self) -> None:
+        self._broker.restart(self._random.choice([signal.SIGTERM, signal.SIGKILL]))
+
+    def abort(self) -> None:
+        self._traffic.aborts.release()
+
+    def fail_hook(self) -> None:
+        self._receiver.script += self._random.choices([500, 503, 429, HANG], k=3)
+
+    def wait_for(self, condition, what):
+        def while_all_run():
+            for instance in self.instances:
+                assert instance.process.poll() is None, f"an instance has ended:\n{instance.log}"
+            return condition()
+
+        return wait_for(while_all_run, what, _PATIENCE)
+
+    def close(self) -> None:
+        for instance in self.instances:
+            instance.kill()
+
+    def _have_two(self) -> None:
+        if len(self.instances) < 2:
+            self.join()
+
+    def _remove(self) -> RunningDaemon:
+        self._have_two()
+        self.wait_for(lambda: True, "nothing")
+        return self.instances.pop(self._random.randrange(len(self.instances)))
+
+
+def _experiments(instance: RunningDaemon) -> set[str]:
+    try:
+        return set(instance.http.get("/v1/experiments").json()["experiments"])
+    except httpx.TransportError:
+        return set()
+
+
+def _counts(instances: list[RunningDaemon]) -> dict:
+    return {
+        (name, arm): count
+        for instance in instances
+        for name in _experiments(instance)
+        for arm, count in instance.counts(name).items()
+    }
+
+
+def _config(broker: Broker, topic: str, output: str, more: str = "") -> str:
+    return f"""
+        [hooks.output]
+        type = "kafka"
+        topic = "{output}"
+        events = ["change"]
+        [kafka]
+        brokers = "{broker.address}"
+        topic = "{topic}"
+        from_beginning = true
+        {more}"""
+
+
+def _changes(broker: Broker, topic: str) -> list[dict]:
+    return sorted((json.loads(r.value) for r in broker.read(topic)), key=lambda c: c["id"])
+
+
+def _unbroken(broker: Broker, folder: Path, topic: str, events: int) -> list[dict]:
+    output = broker.topic()
+    with RunningDaemon(folder, config=_config(broker, topic, output)) as daemon:
+        daemon.wait_for(lambda: sum(_counts([daemon]).values()) >= events, seconds=_PATIENCE)
+        arms = [arm for name in NAMES for arm in daemon.experiment(name)["arms"].values()]
+        expected = sum(arm["changes"] for arm in arms)
+        daemon.wait_for(lambda: len(_changes(broker, output)) >= expected)
+    return _changes(broker, output)
+
+
+def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Outcome:
+    chance = random.Random(seed)
+    plan = [fault for _ in range(faults) for fault in chance.sample(FAULTS, len(FAULTS))][:faults]
+    topic, output = broker.topic(PARTITIONS), broker.topic()
+    traffic = Traffic(broker, topic, seed, events)
+    edges = np.linspace(0, events, faults + 2, dtype=int).tolist()
+    with ExitStack() as stack:
+        receiver = stack.enter_context(Receiver())
+        shared = f"""state = "kafka"
+            shards = {SHARDS}
+            session_seconds = {SESSION_SECONDS}
+            [hooks.web]
+            type = "webhook"
+            url = "{receiver.url}"
+            events = ["change"]
+            timeout_seconds = 2"""
+        config = _config(broker, topic, output, shared)
+        group = Group(folder, config, seed, broker, traffic, receiver)
+        stack.callback(group.close)
+        traffic.send(0, edges[1], 0)
+        group.join()
+        with ThreadPoolExecutor(1) as pool:
+            for step, fault in enumerate(plan, 1):
+                click.echo(f"{step}/{faults} {fault}", err=True)
+                sending = pool.submit(traffic.send, edges[step], edges[step + 1], 1.5)
+                time.sleep(chance.uniform(0, 1.5))
+                getattr(group, fault)()
+                sending.result()
+
+        def hooked() -> list[str]:
+            return [body.get("data", body)["id"] for body in receiver.accepted()]
+
+        group.wait_for(lambda: sum(_counts(group.instances).values()) >= events, "the counts")
+        unbroken = _unbroken(broker, folder / "unbroken", topic, events)
+        group.wait_for(lambda: len(set(hooked())) >= len(unbroken), "the webhook")
+        counted = group.wait_for(
+            lambda: len(counts := _counts(group.instances)) == len(traffic.sent) and counts, "all"
+        )
+        published = _changes(broker, output)
+    return Outcome(
+        Counter(plan), group.takeovers, dict(traffic.sent), counted, unbroken, published, hooked()
+    )
+
+
+@click.command()
+@click.option("--seed", default=1, show_default=True)
+@click.option("--faults", default=105, show_default=True)
+@click.option("--events", default=10_500_000, show_default=True)
+@click.option("--keep", type=Path, help="Keep the logs and the broker's data in this new folder.")
+def main(seed: int, faults: int, events: int, keep: Path | None) -> None:
+    """Takes about a quarter of an hour. Exits with 1 if a check fails."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = keep or Path(scratch)
+        with Broker(folder / "kafka") as broker:
+            outcome = run(broker, folder, seed, faults, events)
+    rows = {
+        "Events": f"{sum(outcome.sent.values()):,}",
+        "Faults": ", ".join(f"{count} {fault}" for fault, count in sorted(outcome.faults.items())),
+        "Changes": f"{len(outcome.published):,}",
+        "Repeats at the webhook": len(outcome.hooked) - len(set(outcome.hooked)),
+        f"Longest takeover, with a session of {SESSION_SECONDS} s": (
+            f"{max(outcome.takeovers, default=0):.1f} s"
+        ),
+        **{check: "yes" if held else "NO" for check, held in outcome.checks().items()},
+    }
+    print(f"| Chaos run, seed {seed} | Result |\n|---|---|")
+    print("\n".join(f"| {name} | {value} |" for name, value in rows.items()))
+    raise SystemExit(not all(outcome.checks().values()))
+
+
+if __name__ == "__main__":
+    main()
