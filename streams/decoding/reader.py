@@ -87,9 +87,11 @@ class CellReader:
 
     def _name(self, cell: bytes, default: str) -> str | None:
         try:
-            name = (cell and self._unquote(cell)) or default
+            name = self._unquote(cell) if cell else ""
         except ValueError:
             return None
+        if not name.strip(" "):
+            return default
         return name if len(name) <= self._limits.name_length else None
 
 
