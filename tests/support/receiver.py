@@ -15,6 +15,7 @@ class Request(NamedTuple):
     body: bytes
     status: int | str
     time: float
+    client: tuple
 
     @property
     def json(self):
@@ -51,15 +52,23 @@ class Receiver:
 
 
 class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
     def do_POST(self):
         receiver = self.server.receiver
+        if receiver.closed.is_set():
+            self.close_connection = True
+            return
         body = self.rfile.read(int(self.headers["content-length"]))
         answer = receiver.script.pop(0) if receiver.script else receiver.answer
         status, headers = answer if isinstance(answer, tuple) else (answer, {})
         seen = {name.lower(): value for name, value in self.headers.items()}
-        receiver.requests.append(Request(self.path, seen, body, status, time.time()))
+        receiver.requests.append(
+            Request(self.path, seen, body, status, time.time(), self.client_address)
+        )
         if status == HANG:
             receiver.closed.wait()
+            self.close_connection = True
             return
         self.send_response(status)
         for name, value in {"content-length": "0", **headers}.items():

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
+from itertools import islice
 
 import httpx
 
@@ -32,11 +34,13 @@ class HttpSender(Sender):
 
     def _post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         try:
-            # Streamed and never read, so that an endless answer costs nothing.
             with self._client.stream("POST", self._url, content=body, headers=headers) as answer:
                 if not answer.is_success:
                     wait = _seconds(answer.headers.get("retry-after", ""))
                     raise DeliveryError.from_status(answer.status_code, wait)
+                # A short answer is read, which keeps the connection; an endless one is cut off.
+                with suppress(httpx.TransportError):
+                    list(islice(answer.iter_raw(), 3))
         except httpx.TimeoutException:
             raise DeliveryError(Failure.TIMEOUT, f"no answer in {self._timeout:g} s") from None
         except httpx.NetworkError as error:

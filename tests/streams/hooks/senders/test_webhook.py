@@ -32,6 +32,16 @@ def test_the_body_is_the_event_signed_with_every_key(tmp_path, monkeypatch):
     assert request.headers["authorization"] == "Bearer abc"
 
 
+def test_a_burst_shares_a_connection_and_an_unfinished_answer_counts():
+    with (
+        Receiver(200, 200, (200, {"content-length": "9"})) as receiver,
+        Shard({"main": {"type": "webhook", "url": receiver.url, "timeout_seconds": 2}}) as shard,
+    ):
+        shard.send(opened("i1"), opened("i2"), opened("i3"))
+        assert shard.drain().delivered == len(receiver.requests) == 3
+    assert len({request.client for request in receiver.requests}) == 1
+
+
 @pytest.mark.parametrize("as_date", [False, True])
 def test_retry_after_is_heeded(as_date):
     until = int(time.time()) + 2
