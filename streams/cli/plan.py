@@ -123,7 +123,7 @@ def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dic
     found = function(simulator, budget=budget, **{name: options[name] for name in names})
     action = found.action if isinstance(found.action, str | int | float) else str(found.action)
     values = {str(action): value for action, value in found.values.items()}
-    return {"value": found.value, "action": action, "calls": found.calls, "values": values}
+    return {**found._asdict(), "action": action, "values": values}
 
 
 def _maximise(model: str, planner: str, budget: int, options: dict[str, Any]) -> dict[str, Any]:
@@ -147,6 +147,6 @@ def _as_text(result: dict[str, Any]) -> str:
         f"calls   {result['calls']:,}",
     ]
     if "values" in result:
-        lines += ["", "value of each first move"]
+        lines += [f"depth   {result['depth']:,}", "", "value of each first move"]
         lines += [f"{value:12.6g}  {action!r}" for action, value in result["values"].items()]
     return "\n".join(lines)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import pickle
 import selectors
 import signal
@@ -85,9 +86,10 @@ class Background:
                 [sys.executable, "-P", "-m", f"{__package__}.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,
             )
-            messages.insert(0, (sys.path, self._source))
+            messages.insert(0, self._source)
         process = self._process
         assert process.stdin and process.stdout
         process.stdin.write(b"".join(map(pickle.dumps, messages)))

@@ -15,6 +15,7 @@ from detector.compiled import Bools, Floats, Ints, kernel
 
 SEARCH, CHOSEN = "search", "chosen"
 _MAX_BUDGET = 10**6  # a stage is held in memory and checkpointed whole
+_KEPT = 0.1  # of the traffic stays on the last choice during a search, so that it is not missed
 _OFFERED = 256  # points at a time
 _ONLY = np.zeros(1, np.int64)
 
@@ -65,8 +66,9 @@ class StroquOOLBackend(Backend):
         del self._names[arm]
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
-        wanted = SEARCH if self._search else CHOSEN
-        served = eligible & np.array([name == wanted for name in arms.names])
+        kept = 1.0 if self._search is None else _KEPT if self._searches > 1 else 0.0
+        shares = {CHOSEN: kept, SEARCH: 1 - kept}
+        served = eligible * np.array([shares.get(name, 0.0) for name in arms.names])
         served = served if served.any() else eligible
         weights: Floats = served / served.sum()
         return weights
@@ -78,7 +80,8 @@ class StroquOOLBackend(Backend):
         stage = self._search.stage
         edges = np.cumsum(np.maximum(stage.quotas - stage.counts, 0))
         marks = (np.arange(_OFFERED) + 0.5) * edges[-1] / _OFFERED
-        return stage.points.take(np.searchsorted(edges, marks), axis=0)
+        offered: Floats = stage.points[np.searchsorted(edges, marks)]
+        return offered
 
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
         dimensions = len(self._box.sides)

@@ -24,7 +24,7 @@ def main() -> None:
     # Standard output is for replies, so whatever a simulator prints goes to standard error.
     with os.fdopen(os.dup(1), "w", buffering=1) as replies:
         os.dup2(2, 1)
-        sys.path[:], source = pickle.load(sys.stdin.buffer)
+        source = pickle.load(sys.stdin.buffer)
         while True:
             job = pickle.load(sys.stdin.buffer)
             job._replace(budget=200).run(Model(_TRIVIAL))  # compiles, outside the time limit

@@ -21,6 +21,7 @@ class Plan(NamedTuple):
     action: Any  # the best first move
     calls: int
     values: dict[Any, float]  # of every first move
+    depth: int  # the values count this many moves at most
 
 
 class Moves(NamedTuple):
@@ -93,12 +94,12 @@ class Oracle:
             totals[index[0] : index[-1] + 1] += np.bincount(index - index[0], returns)
         return totals / counts
 
-    def plan(self, value: float, values: Floats) -> Plan:
+    def plan(self, value: float, values: Floats, depth: int) -> Plan:
         """Name the best of the start state's moves, for the player whose turn it is."""
         actions = self.simulator.start_actions
         best = int(np.argmax(values * self.simulator.signs(self.start.state)))
         by_action = dict(zip(actions, values.tolist(), strict=True))
-        return Plan(float(value), actions[best], self.calls, by_action)
+        return Plan(float(value), actions[best], self.calls, by_action, depth)
 
 
 def _repeated_in_chunks(counts: Ints) -> Iterator[Ints]:

@@ -33,14 +33,15 @@ def platypoos(simulator: Simulator, budget: int, seed: int | None = None) -> Pla
 
     # The published scale spends a few percent of the budget, so take the largest that fits.
     scale = max(1, bisect.bisect_right(range(1, budget), _SEARCH * budget, key=cost))
+    free = min(256, budget // simulator.most_actions // horizon)
     tree.open(np.zeros(1, np.int64), np.full(1, scale))
     for depth in range(1, horizon if cost(scale) <= budget else 1):
-        nodes, times = _choose(tree, depth, scale)
+        nodes, times = _choose(tree, depth, scale, free)
         if not len(nodes):
             break
         tree.open(nodes, times)
     values = _judge(tree, scale)
-    return oracle.plan(values.max(), values)
+    return tree.plan(values)
 
 
 @inline
@@ -78,8 +79,8 @@ def _cost(scale: int, discount: float, width: int, most_actions: int, horizon: i
     return calls
 
 
-def _choose(tree: SequenceTree, depth: int, scale: int) -> tuple[Ints, Ints]:
-    """Return the nodes of this depth to open, and how often."""
+def _choose(tree: SequenceTree, depth: int, scale: int, free: int) -> tuple[Ints, Ints]:
+    """Return the nodes of this depth to open, and how often: for up to `free` of them, never."""
     level = tree.levels[depth]
     order = np.argsort(-level.value, kind="stable")
     order = order[level.live[order]]
@@ -89,7 +90,10 @@ def _choose(tree: SequenceTree, depth: int, scale: int) -> tuple[Ints, Ints]:
     samples, times = tree.moves["samples"][level.move[order]], np.zeros(len(order), np.int64)
     for count, often, needed in _schedule(depth, scale, float(tree.oracle.discount)):
         times[np.flatnonzero((times == 0) & (samples >= needed))[:count]] = often
-    return order[times > 0], times[times > 0]
+    # A state that another sequence has opened costs nothing to pass through.
+    opened = times > 0
+    opened[np.flatnonzero(tree.is_opened(level.state[order]))[:free]] = True
+    return order[opened], times[opened]
 
 
 def _standards(tree: SequenceTree, scale: int) -> Ints:

@@ -34,7 +34,10 @@ class SamplingTree:
         self._clip = clip
 
     def plan(self, how: Estimate) -> Plan:
-        return self._soft.plan(self.estimate_q(self._oracle.start, how))
+        depth, below = 1, how.after
+        while below:
+            depth, below = depth + 1, below.after if below.linear else below.estimate.after
+        return self._soft.plan(self.estimate_q(self._oracle.start, how), depth)
 
     def estimate_q(self, moves: Moves, how: Estimate) -> Floats:
         def returns(_: Ints, rewards: Floats, following: Ints) -> Floats:

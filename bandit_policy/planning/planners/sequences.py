@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit_policy.planning.errors import PlanningError, require
-from bandit_policy.planning.planners.oracle import Oracle
+from bandit_policy.planning.planners.oracle import Oracle, Plan
 from bandit_policy.planning.simulators.base import Simulator
 from detector.compiled import Bools, Floats, Ints, Table, grown
 
@@ -71,6 +71,10 @@ class SequenceTree:
         np.add.at(self.moves["samples"], moves, counts)
         np.add.at(self.moves["total"], moves, means * counts)
 
+    def is_opened(self, states: Ints) -> Bools:
+        self._first_move = grown(self._first_move, len(self.oracle.simulator))
+        return self._first_move[states] > 0
+
     def means(self, moves: Ints) -> Floats:
         means: Floats = self.moves["total"][moves] / self.moves["samples"][moves]
         return means
@@ -89,9 +93,11 @@ class SequenceTree:
             scores.append(value + tail * discount ** (depth + 1) * level.live)
         return scores
 
+    def plan(self, values: Floats) -> Plan:
+        return self.oracle.plan(values.max(), values, len(self.levels) - 1)
+
     def _list_moves(self, states: Ints) -> None:
-        self._first_move = grown(self._first_move, len(self.oracle.simulator))
-        new = np.unique(states[self._first_move[states] == 0])
+        new = np.unique(states[~self.is_opened(states)])
         moves = self.oracle.moves(new)
         self._first_move[new] = self._used + moves.first
         self.moves = grown(self.moves, self._used + len(moves.state))

@@ -47,7 +47,7 @@ def smoothcruiser(
         count += walks
         affordable = walks * min(0.9 * oracle.left, _ROUND) / (oracle.calls - before)
         walks = int(affordable) if oracle.left > budget / 50 else 0
-    return soft.plan(totals / count)
+    return soft.plan(totals / count, horizon)
 
 
 class _Calls(NamedTuple):

@@ -32,8 +32,8 @@ class SoftMaximum:
         signs = self._oracle.simulator.signs(moves.state[moves.first])
         return Tangent(*_tangents(q, moves.first, signs, self._temperature))
 
-    def plan(self, q: Floats) -> Plan:
-        return self._oracle.plan(self.at(self._oracle.start, q).value[0], q)
+    def plan(self, q: Floats, depth: int) -> Plan:
+        return self._oracle.plan(self.at(self._oracle.start, q).value[0], q, depth)
 
 
 def check_temperature(temperature: float) -> None:

@@ -26,4 +26,4 @@ def uniform(simulator: Simulator, budget: int, seed: int | None = None) -> Plan:
     for level, scores in zip(tree.levels[1:], tree.scores(), strict=True):
         ends = ~level.live | (level is tree.levels[-1])
         np.maximum.at(values, level.opening[ends], scores[ends])
-    return oracle.plan(values.max(), values)
+    return tree.plan(values)

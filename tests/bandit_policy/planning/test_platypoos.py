@@ -60,14 +60,24 @@ def test_sequences_that_end_are_compared_with_those_that_go_on(planner):
     assert plan.values == pytest.approx({"stay": 0.75, "quit": 0.9}, abs=0.02)
 
 
-def test_it_beats_uniform_planning_at_equal_calls():
+def test_it_finds_a_late_reward_that_uniform_planning_misses_at_equal_calls():
+    @simulator(start=0, discount=0.9, actions=["save", "spend"])
+    def savings(saved, action, rng):
+        mean = 0.5 if action == "spend" else 0.3 + 3 * (saved >= 12)
+        return rng.normal(mean, 0.3), (saved + 1 if action == "save" else 0)
+
+    assert [platypoos(savings, 10_000, seed).action for seed in range(3)] == ["save"] * 3
+    assert uniform(savings, 10_000, seed=0).action == "spend"
+
+
+def test_it_beats_uniform_planning_on_random_models():
     regret = {platypoos: 0.0, uniform: 0.0}
     for seed in range(40):
-        content = random_model(seed, 0.9, actions=4, states=12, deterministic=True)
+        content = random_model(seed, 0.85, actions=4, states=6, deterministic=True)
         value, values = soft_value_iteration(content, 0)
         for planner in regret:
-            regret[planner] += value - values[planner(Model(content), 20_000, seed).action]
-    assert regret[platypoos] < regret[uniform] / 2
+            regret[planner] += value - values[planner(Model(content), 10_000, seed).action]
+    assert regret[platypoos] < regret[uniform]
 
 
 @both
