@@ -10,7 +10,8 @@ from streams.batch import Reason
 
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 ISO = re.compile(
-    r"(\d{4}-\d\d-\d\d)(?:[Tt ](\d\d(?::?\d\d){0,2})([.,]\d+)? ?(Z|z|UTC|[-+]\d\d(?::?\d\d){0,2})?)?",
+    r"(\d{4}-\d\d-\d\d)"
+    r"(?:[Tt ](\d\d(?::?\d\d){0,2})([.,]\d+)? ?(Z|z|UTC|[-+]\d\d(?::?\d\d){0,2})?)?",
     re.ASCII,
 )
 WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}

@@ -1,0 +1,163 @@
+import gzip
+import json
+import os
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from streams.cli.main import main
+from streams.config.settings import Settings
+from streams.decoding.messages import Decoder
+from streams.engine.engine import Engine
+from streams.replay import run
+from streams.replay.rejects import Rejects
+from streams.replay.traces import trace_arms
+from streams.sources.files.logs import Logs
+from streams.sources.follow import FollowSource
+
+FLIGHTS = Path(__file__).parents[3] / "examples" / "flights-2013-h1.csv.gz"
+FLIGHT_FIELDS = "--arm", "carrier", "--reward", "on_time"
+
+
+def replay(*arguments, input=None):
+    return CliRunner().invoke(main, ["replay", *map(str, arguments)], input, catch_exceptions=False)
+
+
+def events(*arguments, input=None):
+    result = replay(*arguments, "--json", input=input)
+    assert result.exit_code == 0, result.stderr
+    return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+def outage(arm="a", timed=True):
+    """JSON Lines: 3,000 rewards at 0.9, then 1,000 at 0.4."""
+    rewards = np.random.default_rng(1).random(4_000) < np.repeat([0.9, 0.4], [3_000, 1_000])
+    return "".join(
+        json.dumps({"arm": arm, "reward": bool(r), "timestamp": 1.7e9 + n if timed else None})
+        + "\n"
+        for n, r in enumerate(rewards)
+    )
+
+
+def test_flights_has_changes_in_both_snowstorms_whatever_the_order_of_its_days(tmp_path):
+    *found, summary = events(FLIGHTS, *FLIGHT_FIELDS)
+    changes = [event for event in found if event["type"] == "change"]
+    assert (summary["type"], summary["events"], summary["rejected"]) == ("summary", 166_158, 0)
+    assert summary["changes"] == len(changes) > 100
+    assert summary["incidents"] == sum(event["type"] == "incident.opened" for event in found)
+    assert {"2013-02-08", "2013-03-08"} <= {change["detected_at"][:10] for change in changes}
+
+    header, *rows = gzip.decompress(FLIGHTS.read_bytes()).splitlines(keepends=True)
+    rows.sort(key=lambda row: row[8:10])
+    (tmp_path / "mixed.csv").write_bytes(header + b"".join(rows))
+    assert events(tmp_path / "mixed.csv", *FLIGHT_FIELDS) == [*found, summary]
+
+
+def test_shuffled_flights_has_no_change():
+    lines = gzip.decompress(FLIGHTS.read_bytes()).splitlines(keepends=True)
+    header, *rows = (line.partition(b",")[2] for line in lines)
+    random.Random(1).shuffle(rows)
+    [summary] = events("-", *FLIGHT_FIELDS, input=header + b"".join(rows))
+    assert (summary["events"], summary["changes"]) == (166_158, 0)
+
+
+def test_the_table_tells_how_often_it_would_have_paged_and_keeps_names_as_text():
+    result = replay("-", input=outage("[red]\x1b[2J"))
+    assert r"[red]\x1b[2J" in result.stdout and "still open" in result.stdout
+    assert result.stdout.endswith(
+        "1 change, 1 incident: rearm would have paged once in 67 minutes.\n"
+    )
+    assert result.stderr == ""
+
+
+def test_rejects_are_reported_once_with_line_and_reason(tmp_path):
+    text = "timestamp,arm,reward\n1,a,7\n" + "3,a,1\n" * 20_000 + "2,a,1\n" + "4,a,x\n" * 30
+    result = replay("-", "--json", "--rejects", tmp_path / "rejects", input=text)
+    assert json.loads(result.stdout.splitlines()[-1])["rejected"] == 31
+    assert "standard input, line 2: the reward 7 is outside" in result.stderr
+    assert "Rejected 31 of 20,032 rows: 30 bad_reward, 1 out_of_range." in result.stderr
+    listed = [json.loads(line) for line in (tmp_path / "rejects").read_text().splitlines()]
+    assert sorted(each["line"] for each in listed) == [2, *range(20_004, 20_034)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "text", "message"),
+    [
+        (["-"], '{"route": "a", "ok": 1}\n', "'arm' and 'reward'; saw 'route', 'ok'"),
+        (["-"], "arm,reward\n", "no usable row"),
+        (["-"], "", "no usable row"),
+        (["missing.csv"], "", "cannot read missing.csv: No such file"),
+        (["."], "", "cannot read .: Is a directory"),
+        (["-", "--plot", "missing/a.png"], "", "there is no folder missing"),
+        (["log.csv", "--rejects", "log.csv"], "", "would be overwritten"),
+    ],
+)
+def test_unusable_input_is_exit_2(arguments, text, message):
+    result = replay(*arguments, input=text)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert message in result.stderr
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [Path(sys.executable).with_name("rearm"), "replay", "-"]
+    done = subprocess.run(
+        command, input=outage(), stdout=writing, stderr=subprocess.PIPE, text=True
+    )
+    os.close(writing)
+    assert "Error" not in done.stderr and done.returncode == 1
+
+
+def test_following_a_file_gives_the_same_events_and_rejects(tmp_path):
+    path, settings = tmp_path / "rewards.jsonl", Settings()
+    junk = '\n \r\n{"arm": "a"\n{}{}\n' + "x" * 2_000_000 + '\n{"arm": "a", "reward": 2}\n'
+    path.write_text("\ufeff" + outage() + junk + junk + '{"arm": "b", "reward": 1}')
+    source, decoder = FollowSource(path, settings.limits), Decoder(settings.fields, settings.limits)
+    engine, followed, refused = Engine(settings), [], set()
+    source.open(None)
+    while records := source.poll(0.3):
+        batch, rejects = decoder.decode(records)
+        outcome = engine.process(batch)
+        followed += [event.id for event in outcome.events]
+        refused |= {(records.locate(r.origin), r.reason) for r in rejects + outcome.rejects}
+    source.close()
+    *replayed, summary = events(path, "--rejects", tmp_path / "rejects")
+    listed = map(json.loads, (tmp_path / "rejects").read_text().splitlines())
+    assert followed == [event["id"] for event in replayed] != []
+    assert refused == {(f"{path}:{each['line']}", each["reason"]) for each in listed}
+    assert (summary["events"], len(refused), engine.roster.arm_count) == (4_001, 8, 2)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_a_trace_has_the_levels_and_the_incident(tmp_path, timed):
+    (tmp_path / "log").write_text(outage(timed=timed))
+    settings = Settings()
+    with Logs([str(tmp_path / "log")], settings.fields, settings.limits) as logs:
+        result = run.replay(logs, settings, Rejects(logs), float)
+        [trace] = trace_arms(result, 16, float)
+    edges, means = trace.levels()
+    [(opened, resolved)] = trace.troubles
+    assert means == pytest.approx([0.9, 0.4], abs=0.03)
+    assert edges - 1.7e9 * timed == pytest.approx([0, 3_000, 4_000], abs=20)
+    assert edges[1] < opened < edges[1] + 100 and resolved == np.inf
+    assert trace.bins[0].sum() == 4_000
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "arm,reward\na,1\n",
+        outage(r"$\bad{$ 支付", timed=False),
+        outage() + "".join(f'{{"arm": {n}, "reward": 0}}\n' for n in range(1_000)),
+    ],
+    ids=["one row", "odd name", "many arms"],
+)
+def test_plots(tmp_path, text):
+    assert replay("-", "--plot", tmp_path / "plot.png", input=text).exit_code == 0
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

@@ -1,0 +1,221 @@
+import csv
+import gzip
+import io
+import json
+import random
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+
+from streams.batch import Reason
+from streams.config.fields import Fields
+from streams.config.limits import Limits
+from streams.errors import UsageError
+from streams.sources.files import delimited
+from streams.sources.files.logs import Logs, OutOfOrderError
+
+CLEAN = """\
+timestamp,arm,reward,trials
+2024-01-02T08:00:00Z,007,0.5,
+2024-01-02T08:00:00Z,gâteau b,1,
+2024-01-13T15:30:00Z,007,0,
+2024-02-03T00:00:00Z,7,1100,2000
+"""
+TIMES = [line.split(",")[0] for line in CLEAN.splitlines()[1:]]
+SECONDS = [datetime.fromisoformat(time).timestamp() for time in TIMES]
+ROWS = list(
+    zip(SECONDS, ["007", "gâteau b", "007", "7"], [0.5, 1, 0, 1100], [1, 1, 1, 2000], strict=True)
+)
+SEMICOLONS = CLEAN.replace(",", ";")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(*contents, fields=Fields(), limits=Limits(), spelling={}, order="sorted"):  # noqa: B006, B008
+        """Return rows of (time, arm, reward, trials), and rejects as (line, reason)."""
+        paths = [tmp_path / f"log-{number}" for number in range(len(contents))]
+        for path, content in zip(paths, contents, strict=True):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        rows, rejected = [], []
+        with Logs(list(map(str, paths)), fields, limits, spelling) as logs:
+            for batch, rejects, _ in getattr(logs, order)():
+                times = [None if time != time else time for time in batch.time]
+                arms = [batch.names[key][1] for key in batch.key]
+                rows += zip(times, arms, batch.reward, batch.trials, strict=True)
+                rejected += [(logs.locate(r.origin)[1], r.reason) for r in rejects]
+        return rows, rejected
+
+    return read
+
+
+def dated(layout, text=SEMICOLONS):
+    for time in TIMES:
+        text = text.replace(time, datetime.fromisoformat(time).strftime(layout))
+    return text
+
+
+def newest_first(text):
+    header, *rows = text.splitlines()
+    return "\n".join([header, *reversed(rows)])
+
+
+def parquet(frame):
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer)
+    return buffer.getvalue()
+
+
+TABLE = pl.read_csv(CLEAN.encode(), schema_overrides={"arm": pl.String}, try_parse_dates=True)
+JSON_LINES = "".join(json.dumps(row) + "\n" for row in csv.DictReader(io.StringIO(CLEAN)))
+FORMS = {
+    "clean": CLEAN,
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": JSON_LINES,
+    "json lines from windows": "\ufeff" + JSON_LINES.replace("\n", "\r\n \r\n").strip(),
+    "parquet": parquet(TABLE),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": SEMICOLONS.replace("0.5", "0,5"),
+    "quoted decimal commas": CLEAN.replace("0.5", '"0,5"'),
+    "thousands points": SEMICOLONS.replace("0.5", "0,5").replace("1100;2000", "1.100;2.000"),
+    "thousands commas": CLEAN.replace("1100,2000", '"1,100","2,000"'),
+    "thousands spaces": CLEAN.replace("2000", "2\u00a0000"),
+    "byte-order mark and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "header in other case": CLEAN.replace("timestamp,arm,reward", "Time Stamp, ARM ,Reward"),
+    "title": 'sep=,\nReward by arm, "weekly\n\n' + CLEAN,
+    "empty rows": CLEAN.replace("\n", '\n\n  \n,,,\n"",""\n'),
+    "spaces": CLEAN.replace(",", " , "),
+    "all quoted": "\n".join('"' + line.replace(",", '","') + '"' for line in CLEAN.splitlines()),
+    "trailing delimiter": CLEAN.replace("\n", ",\n"),
+    "booleans": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",False,"),
+    "yes and no": CLEAN.replace(",1,", ",yes,").replace(",0,", ",NO,"),
+    "percentages": CLEAN.replace("0.5", "50%").replace(",1,", ",100.0 %,"),
+    "decomposed accent": CLEAN.replace("â", "a\u0302"),
+    "day first": dated("%d/%m/%Y %H:%M"),
+    "month first": dated("%m/%d/%y %I:%M:%S %p"),
+    "dots": dated("%d.%m.%Y %H:%M:%S"),
+    "year first": dated("%Y/%m/%d %H:%M"),
+    "month names": dated("%a, %d %b %Y %H:%M:%S GMT"),
+    "digits only": dated("%Y%m%d%H%M%S"),
+    "newest first": newest_first(CLEAN),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_result(read, form):
+    assert read(FORMS[form]) == (ROWS, [])
+
+
+UNSURE_DATE = "timestamp,arm,reward\n01/01/2024,a,1\n01/02/2024,a,1\n"
+UNSURE_NUMBER = "arm;reward\na;1\na;1.200\n"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (UNSURE_DATE, "line 3: '01/02/2024' .* --dates day-first or --dates month-first"),
+        (UNSURE_NUMBER, "line 3: '1.200' .* --decimal point or --decimal comma"),
+        ("timestamp,arm,reward\n45293,a,1\n", "line 2: the time 45293 .* format the column"),
+        ("arm,reward,trials\na,100%,20\n", "line 2: the reward '100%' is a rate"),
+        ("Report\nroute;ok\na;1\n", "'arm' and 'reward'; saw 'route', 'ok'"),
+        (parquet(TABLE.drop("arm")), "saw 'timestamp', 'reward', 'trials'"),
+        ("arm,reward,reward\na,1,0\n", "two columns named 'reward'"),
+        (CLEAN.encode("utf-16"), "save it as UTF-8"),
+        ('[{"arm": "a", "reward": 1}]', "one JSON array"),
+        (FORMS["gzip"][:-20], "cannot read"),
+        (FORMS["parquet"][:-20], "not readable as Parquet"),
+    ],
+    ids=range(11),
+)
+def test_what_cannot_be_read_for_certain_names_the_cause(read, content, message):
+    with pytest.raises(UsageError, match=message):
+        read(content)
+
+
+def test_a_flag_or_a_distant_row_settles_an_ambiguity(read):
+    february = datetime(2024, 2, 1, tzinfo=UTC).timestamp()
+    assert read(UNSURE_DATE, spelling={"--dates": "day-first"})[0][1][0] == february
+    assert read(UNSURE_NUMBER, spelling={"--decimal": "comma"})[0][1][2] == 1200
+    distant = UNSURE_DATE + "02/02/2024,a,1\n" * 20_000 + "13/02/2024,a,1\n"
+    assert read(distant)[0][1][0] == february
+
+
+def test_a_column_that_the_user_named_must_exist(read):
+    with pytest.raises(UsageError, match="no column 'day' for the time; saw 'timestamp', 'arm'"):
+        read(CLEAN, fields=Fields(time="day"))
+
+
+def test_a_bad_row_costs_only_itself_and_is_known_by_its_line(read):
+    text = (
+        b'arm,reward\n"two\nlines",1\na,n/a\n"stray,1\n"b",0\na,0,5\n\xe9,1\n\n,1\na\n"c ""d""",1'
+    )
+    rows, rejects = read(text)
+    assert [row[1] for row in rows] == ["two\nlines", "b", 'c "d"']
+    assert rejects == [
+        (4, Reason.BAD_REWARD),
+        (5, Reason.MALFORMED),
+        (7, Reason.MALFORMED),
+        (8, Reason.BAD_NAME),
+        (10, Reason.MISSING_ARM),
+        (11, Reason.MISSING_REWARD),
+    ]
+
+
+@pytest.mark.parametrize("row", ["a,1,%s\n", '{"arm": "a", "reward": 1, "note": "%s"}\n'])
+def test_a_huge_line_is_one_reject(read, row):
+    header = "arm,reward,note\n" if row.startswith("a") else "\n"
+    rows, rejects = read(header + row % "" + row % ("x" * 9_000_000) + row % "" + row % "x" * 2)
+    assert (len(rows), rejects) == (4, [(3, Reason.TOO_LARGE)])
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_agrees_with_the_csv_module_wherever_blocks_are_cut(read, monkeypatch, seed):
+    rng = random.Random(seed)
+    monkeypatch.setattr(delimited, "_READ_BYTES", rng.randrange(1, 200))
+    arms = [
+        "<" + "".join(rng.choices('aé,;" \r\n\t', k=rng.randrange(9))) + ">" for _ in range(300)
+    ]
+    text = io.StringIO()
+    csv.writer(text).writerows([("arm", "reward"), *((arm, 1) for arm in arms)])
+    rows, rejects = read(text.getvalue(), limits=Limits(event_bytes=40))
+    assert ([row[1] for row in rows], rejects) == (arms, [])
+
+
+def test_nested_parquet_columns(read):
+    frame = TABLE.select(pl.col("timestamp").dt.date(), pay=pl.struct("arm", "reward"))
+    rows, _ = read(parquet(frame), fields=Fields(arm="pay.arm", reward="pay.reward"))
+    assert rows[-1] == (*ROWS[-1][:3], 1)
+
+
+def log(*rows):
+    return "timestamp,arm,reward\n" + "".join(f"{time},{arm},1\n" for time, arm in rows)
+
+
+def arms_of(result):
+    return "".join(row[1] for row in result[0])
+
+
+def test_files_in_any_order_are_streamed(read):
+    files = log((3, "c"), (4, "d")), "", log((1, "a"), (3, "b"))
+    assert arms_of(read(*files, order="as_written")) == "abcd"
+
+
+def test_rows_out_of_order_are_sorted_with_ties_and_untimed_rows_in_place(read):
+    files = log((2, "c"), (5, "g"), (3, "e")), log((1, "a"), ("", "b"), (4, "f")), log((2, "d"))
+    with pytest.raises(OutOfOrderError):
+        read(*files, order="as_written")
+    assert arms_of(read(*files)) == "abcdefg"
+
+
+def test_files_without_times_keep_the_order_given(read):
+    assert arms_of(read("arm,reward\nb,1\na,1\n", "arm,reward\nc,1\n", order="as_written")) == "bac"
+
+
+def test_sorting_keeps_points_and_propensities_with_their_rows(tmp_path):
+    (tmp_path / "a.csv").write_text('timestamp,arm,reward,point,propensity\n3,a,1,"[1,2]",0.5\n')
+    (tmp_path / "b.csv").write_text("timestamp,arm,reward,point\n1,a,1,7\n4,a,1,\n")
+    with Logs([str(path) for path in tmp_path.iterdir()], Fields(), Limits()) as logs:
+        *_, (batch, _, _) = logs.sorted()
+    assert str(batch.point.tolist()) == "[[7.0, nan], [1.0, 2.0], [nan, nan]]"
+    assert str(batch.propensity.tolist()) == "[nan, 0.5, nan]"
