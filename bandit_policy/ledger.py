@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bandit_policy import belief
 from bandit_policy.backend import Arms
 from detector import glr
 from detector.bank import DetectorBank
@@ -18,6 +19,12 @@ ARM = np.dtype(
         ("earned", "f8"),  # all reward ever
         ("changed_at", "f8"),  # when the last change was detected; NaN before one
         ("restarted", "f8"),  # the experiment's `rounds` at the last restart
+        # The suspicion that the mean has moved unnoticed: see `belief`.
+        ("odds", "f8"),
+        ("new_mean", "f8"),
+        ("new_trials", "f8"),
+        ("seen", "f8"),  # the experiment's `rounds` up to which the odds have grown
+        ("fell_from", "f8"),  # the mean before the last change, if that was a fall; else 0
         ("experiment", "i4"),
         ("next", "i4"),  # the slot of the experiment's next arm, or -1
         ("changes", "i4"),
@@ -29,6 +36,8 @@ ARM = np.dtype(
 EXPERIMENT = np.dtype(
     [
         ("rounds", "f8"),  # all trials of all arms
+        ("lead", "f8"),  # about the best mean
+        ("leader", "i4"),  # the slot of the arm that has it, or -1
         ("first", "i4"),  # the slot of an arm, or -1
         ("size", "i4"),
         ("changes", "i4"),
@@ -66,7 +75,8 @@ class Ledger:
     def open_experiment(self, experiment: int) -> None:
         self.reserve(0, experiment + 1)
         self.experiments[experiment] = 0
-        self.experiments["first"][experiment] = -1
+        row = self.experiments[experiment]
+        row["first"], row["leader"], row["lead"] = -1, -1, 0.5
 
     def tune(
         self,
@@ -94,7 +104,8 @@ class Ledger:
         self.arms[slot] = 0
         arm = self.arms[slot]
         arm["experiment"], arm["next"] = experiment, row["first"]
-        arm["changed_at"], arm["restarted"] = np.nan, row["rounds"]
+        arm["changed_at"] = np.nan
+        arm["restarted"] = arm["seen"] = row["rounds"]
         row["first"] = slot
         row["size"] += 1
 
@@ -131,18 +142,23 @@ def record(
     """Take one row. If it raises a change, restart and describe it in `change`."""
     arm = arms[slot]
     experiment = experiments[arm["experiment"]]
+    if not experiment["published"]:
+        belief.revise(arm, experiment, trials, total)
     experiment["rounds"] += trials
     arm["count"] += trials
     arm["earned"] += total
     arm["trials"] += trials
     arm["total"] += total
-    if not glr.step(states[slot], hull, slot, trials, total, time):
-        return False
-    glr.split(states[slot], hull, slot, change)
-    change["arm"] = slot
-    arm["changed_at"] = time
-    _restart(arms, experiment, states, slot)
-    return True
+    changed = glr.step(states[slot], hull, slot, trials, total, time)
+    if changed:
+        glr.split(states[slot], hull, slot, change)
+        change["arm"] = slot
+        arm["changed_at"] = time
+        belief.note_change(arm, change)
+        _restart(arms, experiment, states, slot)
+    if not experiment["published"]:
+        belief.follow_leader(arm, experiment, slot)
+    return changed
 
 
 @kernel
@@ -162,8 +178,8 @@ def _restart(arms: Table, experiment: Record, states: Table, slot: int) -> None:
 
 @inline
 def _empty(arm: Record, experiment: Record, state: Record) -> None:
-    arm["trials"] = arm["total"] = 0.0
-    arm["restarted"] = experiment["rounds"]
+    arm["trials"] = arm["total"] = arm["odds"] = 0.0
+    arm["restarted"] = arm["seen"] = experiment["rounds"]
     # Otherwise the detector goes on watching, or an arm that fell at the same moment is missed.
     if experiment["published"]:
         glr.clear(state)
@@ -209,6 +225,8 @@ def _slots(arms: Table, slot: int, size: int) -> Ints:
 def _unlink(arms: Table, experiments: Table, slot: int) -> None:
     experiment = experiments[arms[slot]["experiment"]]
     experiment["size"] -= 1
+    if experiment["leader"] == slot:
+        experiment["leader"] = -1
     before = experiment["first"]
     if before == slot:
         experiment["first"] = arms[slot]["next"]

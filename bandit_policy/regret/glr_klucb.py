@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any
 
 from bandit_policy.compiled_backend import CompiledBackend
+from bandit_policy.regret.default import DefaultRule
 from bandit_policy.regret.options import LOOKAHEAD, Horizon, Lookahead, Share
 from bandit_policy.regret.published import PublishedRule
 
@@ -27,7 +28,7 @@ class GLRKLUCBBackend(CompiledBackend):
         elif alpha is not None:
             super().__init__(PublishedRule(alpha**2, 0.0, lookahead))
         else:
-            super().__init__(PublishedRule(1e-4, 0.0, lookahead))
+            super().__init__(DefaultRule())
 
 
 def standalone(

@@ -37,7 +37,7 @@ class Exp3S(_Named):
 
 
 class CusumUCB(_Named):
-    """kl-UCB with CUSUM resets. Options: `horizon`, `changes`, `warm_up`, `epsilon`, `lookahead`."""
+    """kl-UCB with CUSUM. Options: `horizon`, `changes`, `warm_up`, `epsilon`, `lookahead`."""
 
     _name = "cusum-ucb"
 

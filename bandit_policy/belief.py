@@ -1,0 +1,132 @@
+"""What the default policy believes of an arm: the mean since its restart, or else a new one.
+
+The detector alarms only when it is sure, which on a rarely pulled arm takes very long. So each arm
+also carries a *suspicion*: the odds that its mean has moved unnoticed, and a Beta distribution of
+where to. The odds grow while the arm goes unseen, and each reward moves them by Bayes' rule. This
+is Shiryaev's filter, with all possible moments of change merged into one by their mean and variance.
+
+The constants were fitted on random problems, of the kinds in `benchmarks.random_scenarios`.
+"""
+
+import math
+
+from detector.compiled import Record, inline
+
+# Changes are expected at the rate seen so far, as if these had come before the first round.
+_PRIOR_CHANGES = 8.0
+_PRIOR_ROUNDS = 2000.0
+_UNNOTICED = 0.11  # for each change that is detected
+# An arm that fell t rounds ago returns in the next with a chance of this over (t + _BRIEFEST).
+_RECOVERY = 0.33
+_BRIEFEST = 20.0
+# A new mean is expected this far above the midpoint between the arm and the leader, give or take
+# the gap and this spread. Both are in log-odds, so that rare and near-certain rewards behave alike.
+_LIFT = 0.3
+_SPREAD = 0.45
+_NEARLY_ONE = 1.0 - 1e-15
+_MAX_ODDS = 1e9
+_MERGE_EVERY = 16.0  # rounds; merging at every reward of a busy arm costs time and gains nothing
+
+
+@inline
+def settled_mean(arm: Record) -> float:
+    """Return the mean since the last restart."""
+    return _smoothed(arm["trials"], arm["total"])
+
+
+@inline
+def expected_mean(arm: Record) -> float:
+    return float((settled_mean(arm) + arm["odds"] * arm["new_mean"]) / (1.0 + arm["odds"]))
+
+
+@inline
+def suspicion(
+    arm: Record, experiment: Record, lead: float, patience: float
+) -> tuple[float, float, float]:
+    """Return the odds, mean and trials of the suspicion by now, if the leader's mean is `lead`.
+
+    Silence counts for at most `patience` times the square root of the time between changes.
+    """
+    rounds, before = experiment["rounds"], arm["fell_from"]
+    changes = _UNNOTICED * (_PRIOR_CHANGES + experiment["changes"])
+    moves = changes / ((rounds + _PRIOR_ROUNDS) * experiment["size"])
+    returns = _RECOVERY / (rounds - arm["restarted"] + _BRIEFEST) if before > lead else 0.0
+    unseen = min(rounds - arm["seen"] + 1.0, patience / math.sqrt(moves + returns))
+    exposure = unseen * (1.0 + arm["odds"])
+
+    gap, unit = lead - settled_mean(arm), lead * (1.0 - lead)
+    mean = min(max(lead - 0.5 * gap + _LIFT * unit, 0.5 * lead), 0.5 + 0.5 * lead)
+    trials = max(mean * (1.0 - mean) / ((_SPREAD * unit) ** 2 + gap**2), 1.0)
+    merged = _merge(
+        (arm["odds"], arm["new_mean"], arm["new_trials"]), moves * exposure, mean, trials
+    )
+    return _merge(merged, returns * exposure, before, 3.0 * trials) if returns else merged
+
+
+@inline
+def revise(arm: Record, experiment: Record, trials: float, total: float) -> None:
+    """Weigh a row that is not yet counted in `arm` or `experiment`."""
+    odds, mean, weight = arm["odds"], arm["new_mean"], arm["new_trials"]
+    if odds == 0.0 or experiment["rounds"] - arm["seen"] >= _MERGE_EVERY:
+        odds, mean, weight = suspicion(arm, experiment, experiment["lead"], math.inf)
+        arm["seen"] = experiment["rounds"] + 1.0
+    settled = settled_mean(arm)
+    if trials == 1.0:
+        odds *= total * mean / settled + (1.0 - total) * (1.0 - mean) / (1.0 - settled)
+    else:
+        support = _log_chance(mean, weight, trials, total)
+        odds *= math.exp(
+            min(support - _log_chance(settled, arm["trials"] + 1.0, trials, total), 99)
+        )
+    arm["odds"] = min(odds, _MAX_ODDS)
+    arm["new_trials"] = weight + trials
+    arm["new_mean"] = min((mean * weight + total) / (weight + trials), _NEARLY_ONE)
+
+
+@inline
+def note_change(arm: Record, change: Record) -> None:
+    """Remember from where an arm fell, since outages end."""
+    before = change["trials_before"]
+    level = _smoothed(before, before * change["mean_before"])
+    fell = change["mean_after"] < change["mean_before"]
+    arm["fell_from"] = max(arm["fell_from"], level) if fell else 0.0
+
+
+@inline
+def follow_leader(arm: Record, experiment: Record, slot: int) -> None:
+    """Keep track of the best mean, without a look at the other arms."""
+    mean = expected_mean(arm)
+    if mean > experiment["lead"] or experiment["leader"] in (slot, -1):
+        experiment["leader"], experiment["lead"] = slot, mean
+
+
+@inline
+def _smoothed(trials: float, total: float) -> float:
+    """Jeffreys' prior keeps a mean off 0 and 1."""
+    return min((total + 0.5) / (trials + 1.0), _NEARLY_ONE)
+
+
+@inline
+def _merge(
+    old: tuple[float, float, float], odds: float, mean: float, trials: float
+) -> tuple[float, float, float]:
+    """Return the Beta distribution with the mean and variance of a mixture of two."""
+    old_odds, old_mean, old_trials = old
+    new, step = odds / (old_odds + odds), mean - old_mean
+    merged = old_mean + new * step
+    variance = (1.0 - new) * (old_mean * (1.0 - old_mean) / (old_trials + 1.0) + new * step**2)
+    variance += new * mean * (1.0 - mean) / (trials + 1.0)
+    return old_odds + odds, merged, max(merged * (1.0 - merged) / variance - 1.0, 0.5)
+
+
+@inline
+def _log_chance(mean: float, weight: float, trials: float, total: float) -> float:
+    """Return the log probability of a sequence of rewards under a Beta distribution."""
+    successes, failures = mean * weight, (1.0 - mean) * weight
+    after = _log_beta(successes + total, failures + (trials - total))
+    return after - _log_beta(successes, failures)
+
+
+@inline
+def _log_beta(a: float, b: float) -> float:
+    return math.lgamma(a) + math.lgamma(b) - math.lgamma(a + b)
