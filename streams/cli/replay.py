@@ -1,5 +1,6 @@
 """`rearm replay`: run the engine over finished logs."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -56,7 +57,8 @@ def replay(
     with ExitStack() as stack:
         logs = stack.enter_context(Logs(files, settings.fields, settings.limits, spelling))
         with _writing(reject_path), _progress("Replaying") as progress:
-            rejects = Rejects(logs, reject_path and stack.enter_context(reject_path.open("wb")))
+            listing = stack.enter_context(reject_path.open("wb")) if reject_path else None
+            rejects = Rejects(logs, listing)
             result = run.replay(logs, settings, rejects, progress)
         for problem in rejects.report(result.accepted):
             click.echo(report.printable(problem), err=True)
@@ -95,7 +97,7 @@ def _writing(path: Path | None) -> Iterator[None]:
 
 @contextmanager
 def _progress(label: str) -> Iterator[Callable[[float], None]]:
-    if not click.get_text_stream("stderr").isatty():
+    if not sys.stderr.isatty():
         yield lambda done: None
         return
     from rich.console import Console

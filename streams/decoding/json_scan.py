@@ -225,7 +225,7 @@ def _last_byte_of_character(text: Text, at: int) -> int:
     high = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
     if not (0xC2 <= lead <= 0xF4 and low <= second <= high):
         return _BROKEN
-    last = at + 1 + (lead >= 0xE0) + (lead >= 0xF0)
+    last: int = at + 1 + (lead >= 0xE0) + (lead >= 0xF0)
     for place in range(at + 2, last + 1):
         if text[place] & 0xC0 != 0x80:
             return _BROKEN

@@ -3,12 +3,12 @@
 Reads may pass the end of what they are after, so every buffer ends in `PADDING`.
 """
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from detector.compiled import inline
 
@@ -18,6 +18,8 @@ PADDING = bytes(32)
 QUOTE, SPACE, TAB, NEWLINE, RETURN, COMMA, COLON, DOT, PLUS, MINUS, ZERO = b'" \t\n\r,:.+-0'
 OPEN_LIST, CLOSE_LIST = b"[]"
 LOWER_CASE = 0x20  # the bit that a capital letter lacks
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _LANES = ir.VectorType(_BYTE, 16)

@@ -160,7 +160,7 @@ def _is_whole_object(text: bytes) -> bool:
 
 def _records(block: bytes, path: Path, first_line: int) -> Records | None:
     lines = block.split(b"\n")
-    values: list[bytes | None] = list(filter(bytes.strip, lines))
+    values: list[bytes | None] = [line for line in lines if line.strip()]
     numbers: list[int] = []
 
     def locate(index: int) -> str:

@@ -90,7 +90,8 @@ class Respelling:
         elif self._dots_may_group:
             odd |= _may_be_grouped(cells.data, cells.spans, role)
         lengths = cells.spans[:, role, 1] - cells.spans[:, role, 0]
-        return odd & (cells.faults == 0) & (lengths > 0) & (lengths <= _LONGEST)
+        odd &= (cells.faults == 0) & (lengths > 0) & (lengths <= _LONGEST)
+        return odd
 
     def _read(
         self, convention: Convention, role: int, cell: bytes, rows: Rows, row: int
