@@ -3,13 +3,12 @@
 import math
 
 from detector.compiled import Record, inline
-from streams.incidents.tables import DAY, HOUR
+from streams.incidents.tables import DAY, HOUR, WEEK
 
 # Without timestamps, so many trials count as an hour. One row never counts as more.
 _TRIALS_AN_HOUR = 1_000.0
 # After so many events in a row that disagree with the clock, it is the clock that is wrong.
 _STRAYS = 100
-_WEEK = 7 * DAY
 
 
 @inline
@@ -24,10 +23,11 @@ def tick(experiment: Record, time: float, trials: float) -> None:
     if agreed >= clock - DAY:
         timing["strays"] = 0
         if agreed > clock:
-            timing["stride"] = stride = agreed - clock
+            # The first stride does not count, for nothing has confirmed the time it starts from.
+            stride = agreed - clock if timing["stride"] > 0.0 else 0.0
             # Whole idle weeks do not count: a pause neither ages out history nor shifts weekdays.
-            timing["age"] += stride if stride <= _WEEK else (stride - 1.0) % _WEEK + 1.0
-            experiment["clock"] = agreed
+            timing["age"] += stride if stride <= WEEK else (stride - 1.0) % WEEK + 1.0
+            timing["stride"], experiment["clock"] = agreed - clock, agreed
         return
     timing["strays"] += 1
     if math.isnan(clock) or timing["strays"] >= _STRAYS:

@@ -1,26 +1,27 @@
-"""One incident: the arms that failed together, from its page to its resolution."""
+"""Troubles grouped into incidents, from the page to the resolution."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
 from streams.events import IncidentOpened, IncidentResolved, event_id, moment
 from streams.incidents import wording
-from streams.incidents.tables import HOUR
+from streams.incidents.tables import HOUR, POOL
+from streams.incidents.wording import Subject
 
 # Troubles that begin this close to each other are one incident.
-TOGETHER = 12 * HOUR
+_TOGETHER = 12 * HOUR
 # An event lists only as many arms as fit in this much JSON.
-_ARMS_BYTES = 12_000
+_ARMS_BYTES = 16_000
 
 
 class Incident(msgspec.Struct, kw_only=True):
     id: str
     number: int  # counts the experiment's incidents from 1
-    opened: float | None  # event time
+    opened: float | None  # event time; JSON has no NaN
     summary: str
-    subject: int  # the slot of the arm that opened it, or `POOL`
+    slot: int  # of the arm that opened it, or `POOL`
     began: float  # the age at which it opened, or the incident that it is a relapse of
     joined: float  # the age at which an arm last joined
     arms: list[str] = []
@@ -28,21 +29,35 @@ class Incident(msgspec.Struct, kw_only=True):
     members: int = 0  # arms, listed or not
     ailing: int = 0  # those still in trouble, and the pool if it is
     due: float | None = None  # the age at which it resolves, once nothing is ailing
-    outcome: str = ""  # how the trouble of its subject ended
-    recovered: bool = True  # whether all troubles ended in a recovery
+    accepted: str | None = None  # how the trouble that opened it ended, unless in a recovery
 
-    def list_arms(self, names: Iterable[str], count: int) -> None:
-        self.members += count
+    @property
+    def opened_at(self) -> float:
+        return math.nan if self.opened is None else self.opened
+
+    def take_in(self, subject: Subject, age: float) -> None:
+        if subject.level["incident"] != self.number:
+            subject.level["incident"], self.joined = self.number, age
+            if subject.slot != POOL:
+                self.list_arms([subject.name])
+        self.ailing, self.due = self.ailing + 1, None
+
+    def list_arms(self, names: Sequence[str]) -> None:
+        self.members += len(names)
         for name in names:
-            if self.arms_bytes > _ARMS_BYTES:
+            self.arms_bytes += len(msgspec.json.encode(name)) + 1
+            if self.arms_bytes > _ARMS_BYTES and self.arms:
                 return
             if name not in self.arms:
                 self.arms.append(name)
-                self.arms_bytes += len(msgspec.json.encode(name)) + 1
 
-    def calm_down(self, age: float) -> None:
-        """Wait for a relapse half as long as the trouble lasted, so that flapping pages little."""
-        self.due = age + (min((age - self.began) / 2, TOGETHER) if self.recovered else 0.0)
+    def let_go(self, slot: int, age: float, accepted: str | None) -> None:
+        if slot == self.slot:
+            self.accepted = accepted or self.accepted
+        self.ailing -= 1
+        if self.ailing == 0:
+            # The wait for a relapse grows with the trouble, so that a flapping arm pages little.
+            self.due = age if accepted else age + min((age - self.began) / 2, _TOGETHER)
 
     def opening(self, experiment: str) -> IncidentOpened:
         return IncidentOpened(
@@ -50,24 +65,25 @@ class Incident(msgspec.Struct, kw_only=True):
             experiment=experiment,
             incident=self.id,
             arms=list(self.arms),
-            at=moment(math.nan if self.opened is None else self.opened),
+            at=moment(self.opened_at),
             summary=self.summary,
         )
 
-    def resolution(self, experiment: str, now: float) -> IncidentResolved:
-        lasted = ""
+    def resolution(self, experiment: str, subject: Subject, now: float) -> IncidentResolved:
+        text = self.accepted or wording.recovery(subject)
+        if self.slot != POOL:
+            text += wording.others(self.arms[1:], self.members - 1)
         if self.opened is not None and not math.isnan(now):
             now = max(now, self.opened)
-            lasted = f"; the incident was open for {wording.duration(now - self.opened)}"
-        others = wording.others(self.arms[1:], self.members - 1) if self.subject >= 0 else ""
+            text += f"; the incident was open for {wording.duration(now - self.opened)}"
         return IncidentResolved(
             id=event_id("incident.resolved", self.id),
             experiment=experiment,
             incident=self.id,
             arms=list(self.arms),
             at=moment(now),
-            summary=f"{wording.short(experiment)}: {self.outcome}{others}{lasted}.",
-            reason="recovered" if self.recovered else "accepted",
+            summary=f"{wording.short(experiment)}: {text}.",
+            reason="accepted" if self.accepted else "recovered",
         )
 
 
@@ -78,20 +94,29 @@ class Caseload(msgspec.Struct):
     last_began: float = 0.0  # ages of the one that resolved last
     last_ended: float | None = None
 
-    def numbered(self, number: int) -> Incident | None:
-        return next((incident for incident in self.open if incident.number == number), None)
+    def of(self, subject: Subject) -> Incident | None:
+        """Return the open incident that the subject is in, or has recovered in."""
+        return next((each for each in self.open if each.number == subject.level["incident"]), None)
 
-    def to_join(self, number: int, age: float) -> Incident | None:
-        """Find the incident for a new trouble of an arm that was last in incident `number`."""
-        if incident := self.numbered(number):
-            return incident
-        newest = self.open[-1] if self.open else None
-        return newest if newest and (newest.due or age - newest.joined <= TOGETHER) else None
+    def to_join(self, subject: Subject, age: float) -> Incident | None:
+        recent = [each for each in self.open[-1:] if each.due or age - each.joined <= _TOGETHER]
+        return self.of(subject) or next(iter(recent), None)
 
-    def beginning(self, age: float) -> float:
-        """Return the age from which a new incident counts: earlier, if it is a relapse."""
-        relapse = self.last_ended is not None and age - self.last_ended <= TOGETHER
-        return self.last_began if relapse else age
+    def start(self, experiment: str, subject: Subject, age: float, now: float) -> Incident:
+        row = subject.experiment
+        row["incidents"] += 1
+        relapse = self.last_ended is not None and age - self.last_ended <= _TOGETHER
+        incident = Incident(
+            id=event_id("incident", experiment, int(row["incidents"]), int(row["rows"]), now),
+            number=int(row["incidents"]),
+            opened=None if math.isnan(now) else now,
+            summary=f"{wording.short(experiment)}: {wording.trouble(subject, now)}.",
+            slot=subject.slot,
+            began=self.last_began if relapse else age,
+            joined=age,
+        )
+        self.open.append(incident)
+        return incident
 
     def take_due(self, age: float) -> list[Incident]:
         due = [each for each in self.open if each.due is not None and each.due <= age]

@@ -1,4 +1,4 @@
-"""Whether a level is confidently and materially under its usual low, and when that is over."""
+"""Whether a level is confidently under its bar, and when that is over."""
 
 import math
 
@@ -6,45 +6,50 @@ import numpy as np
 
 from detector.compiled import Record, inline, kernel
 from detector.divergence import kl
-from streams.incidents.tables import DAY, FALLEN, FINE
-from streams.incidents.usual import bar_under, lowered, remember, revise
+from streams.incidents import history
+from streams.incidents.bar import LEAST_FAILURES, bar_under, lowered, revise, shared_low
+from streams.incidents.dispersion import dispersion
+from streams.incidents.tables import DAY, FALLEN, FINE, WEEK
 
 # Evidence, as trials times kl. A detector has already found a change; this is about its size.
-_TO_FALL = 4.0
+_TO_FALL = 3.0
+_TO_FALL_IN_A_DIP = 7.0  # where the level comes near the bar every day, and chance has many tries
 _TO_RECOVER = 1.0
-# A detector's false alarms come early, while its threshold is still low. So a first change must
-# reach this statistic too, plus the logarithm of the number of arms that could have raised one.
-_FIRST_CHANGE = 14.0
-# A level that someone was told of is no new slide, once history has had this long to take it in.
-SETTLING = 5 * DAY
+_MOST_DISPERSION = 2.0  # that evidence is divided by; the bar takes care of the rest
+# The statistic that rules out a false alarm of the detector, in one segment of one arm.
+_SURE_CHANGE = 14.0
+# Most false alarms are bursts that end before the segment's sum has this variance.
+_BURST_VARIANCE = 25.0
+# How long history needs to take in a new level.
+_SETTLING = 5 * DAY
 
 
 @kernel
-def turn(level: Record, change: Record, rules: Record, age: float) -> None:
+def turn(level: Record, change: Record, experiment: Record) -> None:
     """End the segment where the change started, and go on with what came after."""
-    trials, mean = change["trials_before"], change["mean_before"]
-    end = level["started"] + (age - level["started"]) * trials / level["trials"]
+    rules, age = experiment["rules"], experiment["timing"]["age"]
+    trials, mean, fine = change["trials_before"], change["mean_before"], level["trouble"] != FALLEN
+    length = (age - level["started"]) * trials / level["trials"]
+    end = level["started"] + length
     if level["changes"] == 0:
-        level["lows"][:] = np.nan
+        for day in range(len(level["lows"])):
+            level["lows"][day] = np.nan
     # Until a whole day is known, the first segment is the usual one, unless another dwarfs it.
-    if level["trouble"] != FALLEN and trials > 9.0 * level["past_trials"]:
+    if fine and trials > 9.0 * level["past_trials"]:
         level["usual"], level["bar"] = mean, bar_under(mean, rules)
-    remember(level, mean, end)
+    history.remember(level, mean, end)
+    if 2.0 * mean < level["typical"] + bar_under(level["typical"], rules):
+        history.remember_dip(level, end)
     level["changes"] += 1
-    level["before"] = mean
     level["past_trials"] += trials
-    level["past_total"] += trials * mean
+    if fine:
+        weight = max(trials / level["past_trials"], min(length / WEEK, 1.0))
+        level["typical"] += weight * (mean - level["typical"])
+    level["before"], level["before_trials"] = mean, trials
     level["started"], level["started_at"] = end, change["started_at"]
     level["trials"] = change["trials_after"]
     level["total"] = change["trials_after"] * change["mean_after"]
-    review(level, rules, age)
-
-
-@inline
-def review(level: Record, rules: Record, age: float) -> None:
-    """Bring the bar up to date. That of a fallen level stays: it is what it must get back to."""
-    if level["changes"] > 0 and level["trouble"] != FALLEN:
-        revise(level, rules, age)
+    revise(level, experiment)
 
 
 @inline
@@ -55,48 +60,69 @@ def crossed(level: Record) -> bool:
 
 
 @kernel
-def judge(level: Record, age: float, arms: int) -> bool:
-    """Change the state of a level that has `crossed`, if the evidence is enough."""
-    evidence = _evidence(level, level["bar"])
-    if level["trouble"] == FALLEN:
-        if evidence < _TO_RECOVER:
-            return False
-        level["trouble"], level["settles"] = FINE, age + SETTLING
-        return True
-    if evidence < _TO_FALL:
+def shortfall(level: Record, mean: float) -> float:
+    """Return the evidence that the level is under `mean`: negative if it is above."""
+    own = min(level["total"] / level["trials"], 1.0)
+    return math.copysign(level["trials"] * kl(own, mean), mean - own)
+
+
+@kernel
+def is_under(level: Record, bar: float, experiment: Record, peers: int) -> bool:
+    """Whether the level, which is one of `peers` that might have been, is confidently under."""
+    dip = history.dips_at(level, experiment["timing"]["age"])
+    needed = _TO_FALL_IN_A_DIP if dip else _TO_FALL
+    needed *= min(dispersion(experiment["noise"]), _MOST_DISPERSION)
+    return shortfall(level, bar) >= needed and not _may_be_false_alarm(level, peers)
+
+
+@inline
+def _may_be_false_alarm(level: Record, peers: int) -> bool:
+    """A detector's delta is for one segment of one arm, and a cycle makes hundreds."""
+    before, earlier, trials = level["before"], level["before_trials"], level["trials"]
+    variance = trials * max(before * (1.0 - before), LEAST_FAILURES)
+    if level["changes"] > 1 and variance >= _BURST_VARIANCE:
         return False
-    if level["changes"] == 1 and _first_statistic(level) < _FIRST_CHANGE + math.log(arms):
+    mean = (earlier * before + level["total"]) / (earlier + trials)
+    statistic: float = earlier * kl(before, mean) + abs(shortfall(level, mean))
+    return statistic < _SURE_CHANGE + math.log(peers) + 2.0 * math.log(level["changes"])
+
+
+@inline
+def fall(level: Record, experiment: Record) -> None:
+    level["trouble"], level["broken"] = FALLEN, experiment["timing"]["age"]
+
+
+@inline
+def settle(level: Record, experiment: Record) -> None:
+    """Let history take in the level as it is now, without calling that a slide."""
+    level["trouble"], level["settles"] = FINE, experiment["timing"]["age"] + _SETTLING
+
+
+@kernel
+def recover(level: Record, experiment: Record) -> bool:
+    if -shortfall(level, level["bar"]) < _TO_RECOVER:
         return False
-    level["trouble"], level["fell"], level["broken"] = FALLEN, level["started"], age
+    settle(level, experiment)
+    revise(level, experiment)
     return True
 
 
 @kernel
-def accept(level: Record, rules: Record, age: float) -> bool:
+def accept(level: Record, experiment: Record) -> bool:
     """Take a fallen level as the new normal, once it has long been poor without being broken."""
-    mean = level["total"] / level["trials"]
-    broken = lowered(level["usual"], rules["broken_drop"], rules["broken_failure_factor"])
-    if mean < broken and _evidence(level, broken) >= _TO_RECOVER:
+    rules, age = experiment["rules"], experiment["timing"]["age"]
+    usual = min(
+        level["usual"], shared_low(level, experiment, max(level["typical"], level["usual"]))
+    )
+    broken = lowered(usual, rules["broken_drop"], rules["broken_failure_factor"])
+    if shortfall(level, broken) >= _TO_RECOVER:
         level["broken"] = age
     if age - level["broken"] < rules["accept_after_seconds"]:
         return False
-    level["trouble"], level["settles"] = FINE, age + SETTLING
-    level["lows"][:] = min(mean, level["usual"])
-    level["day"], level["unusual"] = int(age // DAY), 0
-    revise(level, rules, age)
+    level["typical"] = min(level["total"] / level["trials"], level["usual"])
+    for day in range(len(level["lows"])):
+        level["lows"][day] = level["typical"]
+    level["day"], level["unusual"] = math.floor(age / DAY), 0
+    settle(level, experiment)
+    revise(level, experiment)
     return True
-
-
-@inline
-def _evidence(level: Record, mean: float) -> float:
-    evidence: float = level["trials"] * kl(min(level["total"] / level["trials"], 1.0), mean)
-    return evidence
-
-
-@inline
-def _first_statistic(level: Record) -> float:
-    """Return the detector's statistic for the one split so far, as it stands now."""
-    past = level["past_trials"]
-    mean = (level["past_total"] + level["total"]) / (past + level["trials"])
-    statistic: float = past * kl(level["past_total"] / past, mean) + _evidence(level, mean)
-    return statistic

@@ -2,12 +2,11 @@
 
 from detector.compiled import Floats, Ints, Record, Table, inline, kernel
 from streams.incidents import pool, traffic
+from streams.incidents.bar import revise
 from streams.incidents.clock import tick
-from streams.incidents.level import accept, crossed, judge, review, turn
-from streams.incidents.tables import ACCEPTED, DAY, FALLEN, FINE, POOL, SILENT
-
-# A sweep visits every arm of an experiment, once in so many rows for each of them.
-_ROWS_AN_ARM, _LEAST_ROWS = 8, 32
+from streams.incidents.level import crossed, fall, is_under, recover, turn
+from streams.incidents.sweep import is_watched, notice, sweep
+from streams.incidents.tables import FALLEN, FINE, POOL, SILENT
 
 
 @kernel
@@ -18,13 +17,13 @@ def scan(
     experiment_links: Table,
     detectors: Table,
     hull: Table,
+    scratch: Table,
+    notices: Table,
     slots: Ints,
     trials: Floats,
     total: Floats,
     time: Floats,
     changes: Table,
-    scratch: Table,
-    notices: Table,
     start: int,
     change: int,
 ) -> tuple[int, int, int]:
@@ -38,22 +37,18 @@ def scan(
         level, timing = arm["level"], experiment["timing"]
         tick(experiment, time[row], trials[row])
         if _hear(arm, experiment, trials[row], total[row]):
-            count = _notice(notices, count, slot, FINE)
+            count = notice(notices, count, slot, FINE)
         if change < len(changes) and changes[change]["row"] == row:
-            turn(level, changes[change], experiment["rules"], timing["age"])
+            turn(level, changes[change], experiment)
             change += 1
-        if (
-            crossed(level)
-            and _watched(arm, experiment)
-            and judge(level, timing["age"], experiment["size"])
-        ):
-            count = _notice(notices, count, slot, level["trouble"])
+        if crossed(level) and is_watched(arm, experiment) and _judge(level, experiment):
+            count = notice(notices, count, slot, level["trouble"])
         if experiment["rows"] % pool.BLOCK == 0:
             if experiment["rows"] >= experiment["sweep_row"]:
                 first = experiment_links[owner]["first"]
-                count = _sweep(arms, arm_links, first, experiment, notices, count)
+                count = sweep(arms, arm_links, first, experiment, notices, count)
             if pool.step(experiment, detectors[owner], hull, owner, scratch[0]):
-                count = _notice(notices, count, POOL, experiment["pool"]["trouble"])
+                count = notice(notices, count, POOL, experiment["pool"]["trouble"])
         if count > 0 or timing["age"] >= experiment["wake"]:
             return row, change, count
     return len(slots), change, 0
@@ -78,67 +73,15 @@ def _hear(arm: Record, experiment: Record, trials: float, total: float) -> bool:
     return back
 
 
-@inline
-def _sweep(
-    arms: Table, links: Table, slot: int, experiment: Record, notices: Table, count: int
-) -> int:
-    """Do what time alone brings about, for every arm and for the pool."""
-    rules, age = experiment["rules"], experiment["timing"]["age"]
-    new_day = age // DAY > experiment["day"]
-    if new_day:
-        experiment["day"] = age // DAY
-        review(experiment["pool"], rules, age)
-    experiment["sweep_row"] = experiment["rows"] + max(
-        _ROWS_AN_ARM * experiment["size"], _LEAST_ROWS
-    )
-    experiment["trials"] += experiment["fresh"]
-    traffic.fade(experiment)
-    top_mean = top_recent = 0.0
-    while slot >= 0:
-        arm = arms[slot]
-        # The links run ahead of the rows: they have arms whose first event is yet to come.
-        if arm["rows"] > 0:
-            arm["dirty"] = True
-            if arm["fresh"] > 0.0:
-                top_mean = max(top_mean, traffic.sure_mean(arm["level"]))
-            traffic.update_shares(arm, experiment, new_day)
-            top_recent = max(top_recent, arm["recent"])
-            if new_day:
-                review(arm["level"], rules, age)
-            if arm["level"]["trouble"] != FINE:
-                if _give_up(arm, experiment):
-                    count = _notice(notices, count, slot, ACCEPTED)
-            elif traffic.is_missed(arm, experiment) and _watched(arm, experiment):
-                arm["level"]["trouble"] = SILENT
-                count = _notice(notices, count, slot, SILENT)
-        slot = links[slot]["next"]
-    experiment["top_mean"], experiment["top_share"] = top_mean, top_recent / experiment["recent"]
-    pooled = experiment["pool"]
-    if pooled["trouble"] == FALLEN and (not rules["enabled"] or accept(pooled, rules, age)):
-        pooled["trouble"] = FINE
-        count = _notice(notices, count, POOL, ACCEPTED)
-    return count
-
-
 @kernel
-def _give_up(arm: Record, experiment: Record) -> bool:
-    """End an arm's trouble without a recovery, if the time for that has come."""
-    level = arm["level"]
-    if _watched(arm, experiment):
-        if level["trouble"] == FALLEN:
-            return accept(level, experiment["rules"], experiment["timing"]["age"])
-        if not traffic.is_withdrawn(arm, experiment):
-            return False
-    level["trouble"], arm["usual_share"] = FINE, 0.0
+def _judge(level: Record, experiment: Record) -> bool:
+    """Change the state of an arm that has crossed its bar, if the evidence is enough."""
+    if level["trouble"] == FALLEN:
+        return recover(level, experiment)
+    if not is_under(level, level["bar"], experiment, experiment["size"]):
+        return False
+    revise(level, experiment)  # the pool may have learned a dip since the bar was set
+    if not is_under(level, level["bar"], experiment, experiment["size"]):
+        return False
+    fall(level, experiment)
     return True
-
-
-@inline
-def _watched(arm: Record, experiment: Record) -> bool:
-    return experiment["rules"]["enabled"] and not arm["muted"]
-
-
-@inline
-def _notice(notices: Table, count: int, slot: int, kind: int) -> int:
-    notices[count]["slot"], notices[count]["kind"] = slot, kind
-    return count + 1

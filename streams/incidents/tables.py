@@ -7,6 +7,7 @@ import numpy as np
 
 HOUR = 3_600.0
 DAY = 24 * HOUR
+WEEK = 7 * DAY
 DAYS = 21  # of history
 
 # What is wrong with an arm or a pool. The first three are states, and all four are notices.
@@ -23,6 +24,17 @@ CLOCK = np.dtype(
         ("strays", "i8"),  # events in a row with no time, or one far in the past
     ],
     align=True,
+)
+
+NOISE = np.dtype(
+    [
+        ("stray", "f8"),  # the current run's sum, less what was expected
+        ("variance", "f8"),  # of that, by chance alone
+        ("runs", "f8"),
+        ("excess", "f8"),  # dispersion, less 1
+        ("adopted", "f8"),  # the excess that is in force today
+        ("run_variance", "f8"),  # the mean `variance` of a run
+    ]
 )
 
 # `IncidentRules`, for kernels.
@@ -52,15 +64,18 @@ LEVEL = np.dtype(
         ("started", "f8"),  # the age at which the segment began
         ("started_at", "f8"),  # the same in event time
         ("past_trials", "f8"),  # of all earlier segments
-        ("past_total", "f8"),
-        ("fell", "f8"),  # the age at which the trouble began
+        ("born", "f8"),  # the age at its first trial
+        ("before_trials", "f8"),
         ("broken", "f8"),  # the last age at which it was too bad to accept
         ("settles", "f8"),  # the age until which `best` is forgotten
-        ("before", "f4"),  # the mean of the previous segment
-        ("usual", "f4"),  # the usual low
-        ("best", "f4"),  # the highest usual low
+        ("before", "f8"),  # the mean of the previous segment
+        ("typical", "f8"),  # of about the last week's segments, outside trouble
+        ("usual", "f8"),  # the usual low
+        ("best", "f8"),  # the highest usual low
         ("changes", "i4"),
-        ("day", "i4"),  # the latest of `lows`
+        ("dip_week", "i4"),
+        ("dip_hours", "i4", (2,)),  # a bit for each hour of the day: that week, and the one before
+        ("day", "i8"),  # the latest of `lows`
         ("unusual", "i4"),  # a bit for each of `lows` that was under the bar
         ("lows", "f4", (DAYS,)),  # a ring of each day's lowest segment mean; NaN without one
     ],
@@ -82,7 +97,8 @@ ARM = np.dtype(
         ("recent", "f4"),  # trials, fading with each sweep
         ("lasting", "f4"),  # the same, fading slowly
         ("usual_share", "f4"),  # of the traffic, when it was last heard and fine
-        ("least_share", "f4"),  # since then
+        ("usual_wait", "f4"),  # seconds for each of its trials, at that time
+        ("least_share", "f4"),  # the latest recent share, or the least since trouble began
         ("lapse", "f4"),  # the last gap that was reported
         ("lapsed", "f4"),  # the age at which that ended
     ],
@@ -97,7 +113,8 @@ EXPERIMENT = np.dtype(
         ("rows", "i8"),
         ("block_trials", "f8"),  # not yet given to the pool's detector
         ("block_total", "f8"),
-        ("expected", "f8"),  # what all traffic so far would have earned at each arm's own mean
+        ("block_forecast", "f8"),  # the block's sum, going by each arm's current segment
+        ("expected", "f8"),  # the sum of all rows so far, going by what each arm usually earns
         ("expected_at_block", "f8"),
         ("expected_at_change", "f8"),
         ("sweep_row", "i8"),  # when the next sweep is due
@@ -106,11 +123,15 @@ EXPERIMENT = np.dtype(
         ("fresh", "f8"),  # these three are the sums over the arms
         ("recent", "f8"),
         ("lasting", "f8"),
+        ("lasting_seconds", "f8"),  # that those trials took
+        ("swept", "f8"),  # an age
         ("top_share", "f8"),
-        ("top_mean", "f8"),  # what the best arm with traffic surely earns
-        ("day", "i4"),  # of the last sweep
-        ("size", "i4"),  # arms that have been heard
+        ("top_sure", "f8"),  # the highest `traffic.bounds` of the arms that have traffic
+        ("top_hope", "f8"),
+        ("day", "i8"),  # of the last sweep
+        ("size", "i8"),  # arms that have been heard
         ("incidents", "i8"),  # opened so far
+        ("noise", NOISE),
         ("rules", RULES),
         ("pool", LEVEL),
     ],

@@ -2,65 +2,64 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from bandit_policy.backend import Scale
 from detector.compiled import Record
 from streams.events import moment
-from streams.incidents.tables import DAY, HOUR
+from streams.incidents.tables import DAY, HOUR, SILENT
 
-_NAMED = 3  # arms in a sentence
+_NAMED = 3  # further arms in a sentence
 _NAME_LENGTH = 80
 
 
-def fall(name: str, level: Record, scale: Scale, now: float) -> str:
-    """Say how a level has just got worse."""
-    mean = level["total"] / level["trials"]
-    before, after, bar = (_value(x, scale) for x in (level["before"], mean, level["bar"]))
-    verb, side = ("rose", "below") if scale.lower_is_better else ("fell", "above")
-    move = f"{verb} from {before} to {after}" if mean < level["before"] else f"moved to {after}"
-    if math.isnan(level["started_at"]) or math.isnan(now):
-        when = f"over its last {_trials(level['trials'])}"
-    else:
-        when = f"at about {_time(level['started_at'], now)}"
-    return f"{short(name)} {move} {when} (usually {side} {bar})"
+class Subject(NamedTuple):
+    """An arm or a pool, with all that a sentence about it needs."""
+
+    slot: int
+    name: str
+    level: Record
+    arm: Record | None  # None for a pool
+    experiment: Record
+    scale: Scale
 
 
-def silence(name: str, arm: Record, experiment: Record, now: float) -> str:
-    if math.isnan(now):
-        when = f"for {experiment['rows'] - arm['heard_row']:,} events"
-    else:
-        heard = experiment["clock"] - (experiment["timing"]["age"] - arm["heard"])
-        when = f"since about {_time(heard, now)}"
-    return f"{short(name)} has sent nothing {when} while other arms went on"
+def trouble(subject: Subject, now: float) -> str:
+    """Say what has just gone wrong."""
+    arm, size = subject.arm, subject.experiment["size"]
+    if arm is None:
+        return f"{subject.name} of {size:,} arms {_fall(subject, now)}"
+    if subject.level["trouble"] == SILENT:
+        return f"{short(subject.name)} {_silence(subject, now)}{_share(arm['usual_share'], 0.0)}"
+    share = _share(arm["usual_share"], arm["least_share"]) if size > 1 else ""
+    return f"{short(subject.name)} {_fall(subject, now)}{share}"
 
 
-def share(before: float, after: float) -> str:
-    return f"; its observed share of traffic went from {_share(before)} to {_share(after)}"
+def recovery(subject: Subject) -> str:
+    arm, text = subject.arm, f"{short(subject.name)} is back at {_mean(subject)}"
+    if arm is not None and arm["least_share"] < arm["usual_share"] / 2:
+        return f"{text}{_share(arm['usual_share'], arm['least_share'])} meanwhile"
+    return text
 
 
-def standing(name: str, level: Record, scale: Scale, recovered: bool) -> str:
-    """Say where a level stands as its trouble ends."""
-    mean = _value(level["total"] / level["trials"], scale)
-    if recovered:
-        return f"{short(name)} is back at {mean}"
-    return f"{short(name)} has stayed at {mean}, which now counts as usual"
+def acceptance(subject: Subject) -> str:
+    arm, name = subject.arm, short(subject.name)
+    if not subject.experiment["rules"]["enabled"] or (arm is not None and arm["muted"]):
+        return departure(subject)
+    if arm is not None and arm["usual_share"] == 0.0:
+        return f"{name} is still silent, and now counts as withdrawn"
+    return f"{name} has stayed at {_mean(subject)}, which now counts as usual"
 
 
-def unwatched(name: str) -> str:
-    return f"{short(name)} is no longer watched"
-
-
-def withdrawn(name: str) -> str:
-    return f"{short(name)} is still silent, and now counts as withdrawn"
+def departure(subject: Subject) -> str:
+    return f"{short(subject.name)} is no longer watched"
 
 
 def others(names: Sequence[str], count: int) -> str:
     """Name the first few of the `count` further arms that an incident took in."""
-    if count == 0:
-        return ""
     named = ", ".join(short(name) for name in names[:_NAMED])
     rest = f" and {count - _NAMED:,} more" if count > _NAMED else ""
-    return f"; also affected: {named}{rest}"
+    return f"; also affected: {named}{rest}" if named else ""
 
 
 def duration(seconds: float) -> str:
@@ -74,6 +73,34 @@ def short(name: str) -> str:
     return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 3] + "..."
 
 
+def _fall(subject: Subject, now: float) -> str:
+    level, scale = subject.level, subject.scale
+    verb, side = ("rose", "below") if scale.lower_is_better else ("fell", "above")
+    # In a slide, or after a partial recovery, the last step may even have been for the better.
+    worse = level["total"] < level["before"] * level["trials"]
+    move = f"{verb} from {_value(level['before'], scale)} to" if worse else "moved to"
+    if math.isnan(level["started_at"]) or math.isnan(now):
+        when = f"over its last {level['trials']:,.0f} trials"
+    else:
+        when = f"at about {_time(level['started_at'], now)}"
+    return f"{move} {_mean(subject)} {when} (usually {side} {_value(level['bar'], scale)})"
+
+
+def _silence(subject: Subject, now: float) -> str:
+    arm, experiment = subject.arm, subject.experiment
+    assert arm is not None
+    if math.isnan(now):
+        when = f"for {experiment['rows'] - arm['heard_row']:,} events"
+    else:
+        heard = experiment["clock"] - (experiment["timing"]["age"] - arm["heard"])
+        when = f"since about {_time(heard, now)}"
+    return f"has been silent {when} while other arms went on"
+
+
+def _mean(subject: Subject) -> str:
+    return _value(subject.level["total"] / subject.level["trials"], subject.scale)
+
+
 def _value(mean: float, scale: Scale) -> str:
     value = scale.to_units(float(mean))
     if (scale.low, scale.high) != (0.0, 1.0):
@@ -84,15 +111,11 @@ def _value(mean: float, scale: Scale) -> str:
     return f"{abs(value):.{decimals}%}"
 
 
-def _share(share: float) -> str:
-    return f"{share:.0%}" if share >= 0.01 or share < 0.00005 else f"{share:.2%}"
-
-
-def _trials(count: float) -> str:
-    return "trial" if count == 1 else f"{count:,.0f} trials"
+def _share(*shares: float) -> str:
+    before, after = (f"{x:.2%}" if 0.00005 <= x < 0.01 else f"{x:.0%}" for x in shares)
+    return f"; its observed share of traffic went from {before} to {after}"
 
 
 def _time(seconds: float, now: float) -> str:
-    return f"{moment(seconds):%H:%M UTC}" + (
-        f" on {moment(seconds):%Y-%m-%d}" if abs(now - seconds) > 12 * HOUR else ""
-    )
+    date = f" on {moment(seconds):%Y-%m-%d}" if abs(now - seconds) > 12 * HOUR else ""
+    return f"{moment(seconds):%H:%M} UTC{date}"
