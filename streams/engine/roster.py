@@ -88,6 +88,8 @@ class Roster:
             if len(self.slot_of) >= self._limits.experiments:
                 return Reason.TOO_MANY_EXPERIMENTS
             experiment = self.open_experiment(experiment_name)
+            if arm_name in self.members[experiment]:  # the settings list it
+                return self.members[experiment][arm_name]
         return self._open_arm(experiment, arm_name)
 
     def open_experiment(self, name: str) -> int:
