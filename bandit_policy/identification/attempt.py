@@ -10,11 +10,19 @@ import numpy as np
 
 from bandit_policy.identification import tables
 from bandit_policy.identification.questions import best_arm, service_level
-from bandit_policy.identification.tables import ABOVE, BELOW, BEST, OPEN, in_service, recent
+from bandit_policy.identification.tables import (
+    ABOVE,
+    BELOW,
+    BEST,
+    OPEN,
+    in_service,
+    recent,
+    tolerance_at,
+)
 from detector.compiled import Floats, Ints, Record, Table, inline, kernel
 from detector.divergence import kl
 
-_NO_ARM = -1
+_NO_ARM = np.int64(-1)  # a plain literal would have numba compile a second `_refuted`
 _LEAST_PROPENSITY = 1e-100  # keeps gains finite
 
 
@@ -78,7 +86,7 @@ def _prove_best(attempt: Record, arms: Table) -> bool:
     if attempt["kind"] == tables.FIXED_CONFIDENCE:
         proven = attempt["rule"] != 0
         level = best_arm.stopping_level(attempt["samples"], len(means), attempt["delta"], proven)
-        if not best_arm.is_settled(trials, means, attempt["tolerance"], level):
+        if not best_arm.is_settled(trials, means, tolerance_at(attempt, means.max()), level):
             return False
     arms[best]["witness"] = True
     attempt["answer"], attempt["witnesses"] = BEST, 1
@@ -129,9 +137,10 @@ def _refuted(attempt: Record, arms: Table, changed: int) -> bool:
     That takes confidence, except for an arm that has just `changed`: there its new mean is enough.
     """
     level = math.log(len(arms) * (1.0 + math.log1p(attempt["samples"])) / attempt["delta"])
-    tolerance, answer = attempt["tolerance"], attempt["answer"]
-    floor, ceiling = attempt["threshold"] - tolerance, attempt["threshold"] + tolerance
     best = leader(attempt, arms) if attempt["kind"] != tables.SERVICE_LEVEL else _NO_ARM
+    best_trials, best_mean = recent(arms[best])
+    tolerance, answer = tolerance_at(attempt, best_mean), attempt["answer"]
+    floor, ceiling = attempt["threshold"] - tolerance, attempt["threshold"] + tolerance
     for position, arm in enumerate(arms):
         trials, mean = recent(arm)
         needed = 0.0 if changed != _NO_ARM and changed in (position, best) else level
@@ -143,10 +152,8 @@ def _refuted(attempt: Record, arms: Table, changed: int) -> bool:
         elif answer == ABOVE:
             if mean < floor and trials * kl(mean, floor) > needed:
                 return True
-        else:
-            best_trials, best_mean = recent(arms[best])
-            if best_arm.evidence(trials, mean, best_trials, best_mean, -tolerance) > needed:
-                return True
+        elif best_arm.evidence(trials, mean, best_trials, best_mean, -tolerance) > needed:
+            return True
     return answer == BELOW and unsupported(attempt, arms)
 
 
@@ -162,7 +169,7 @@ def unsupported(attempt: Record, arms: Table) -> bool:
         return serving == 0
     if witnesses == attempt["witnesses"]:
         return False
-    ceiling = min(attempt["threshold"] + attempt["tolerance"], np.nextafter(1.0, 0.0))
+    ceiling = min(attempt["threshold"] + tolerance_at(attempt, math.nan), 1.0 - 1e-12)
     return not (attempt["answer"] == BELOW and _prove_below(attempt, arms, ceiling))
 
 

@@ -14,7 +14,7 @@ from bandit_policy.identification.questions import best_arm, service_level
 from bandit_policy.identification.sampling import murphy
 from bandit_policy.identification.sampling.tracking import tracking_shares
 from bandit_policy.identification.sampling.zipf import zipf_shares
-from bandit_policy.identification.tables import in_service
+from bandit_policy.identification.tables import in_service, tolerance_at
 from detector.compiled import Bools, Floats, Table
 
 Delta = Annotated[float, Meta(gt=0, lt=1)]
@@ -26,7 +26,6 @@ MurphyStopping = Literal["aggregate", "box", "glrt"]
 MurphySampling = Literal["murphy", "thompson", "lcb"]
 
 DELTA = 0.01
-_TOLERANCE = 0.01  # of the range
 _STOPPING = {
     "aggregate": service_level.AGGREGATE,
     "box": service_level.BOX,
@@ -46,7 +45,7 @@ class P1Backend(IdentificationBackend):
             budget=budget or math.inf,
             revisable=restart,
             delta=DELTA,
-            tolerance=_TOLERANCE,
+            tolerance=math.nan,
         )
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
@@ -94,19 +93,19 @@ class TrackAndStopBackend(IdentificationBackend):
 
     def use_scale(self, scale: Scale) -> None:
         super().use_scale(scale)
-        self.attempt["tolerance"] = _share_of_range(self._tolerance, scale, _TOLERANCE)
+        self.attempt["tolerance"] = _share_of_range(self._tolerance, scale)
 
     def shares(self, arms: Table) -> Floats:
         if not self.attempt["sampling"]:
             return np.full(len(arms), 1 / len(arms))
         _, trials, means = in_service(arms)
-        return tracking_shares(trials, means, self.attempt["tolerance"])
+        return tracking_shares(trials, means, tolerance_at(self.attempt, means.max()))
 
     def report(self) -> Mapping[str, float | str | None]:
         _, trials, means = in_service(self.arms)
         time = None
         if len(means) > 1 and trials.all():
-            time, _ = best_arm.oracle(means, self.attempt["tolerance"])
+            time, _ = best_arm.oracle(means, tolerance_at(self.attempt, means.max()))
         return {**super().report(), "leader": self._name(self.leader), "characteristic_time": time}
 
 
@@ -144,9 +143,7 @@ class MurphyBackend(IdentificationBackend):
                 f"the threshold must lie strictly between {scale.low:g} and {scale.high:g}, the "
                 f"ends of the rewards' range, not at {self._threshold:g}"
             )
-        # At a threshold of 0.999, a whole point of success rate is no wobble.
-        usual = min(_TOLERANCE, threshold / 10, (1 - threshold) / 10)
-        self.attempt["tolerance"] = _share_of_range(self._tolerance, scale, usual)
+        self.attempt["tolerance"] = _share_of_range(self._tolerance, scale)
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
         return (super() if self._steer else self._earning).weights(arms, eligible)
@@ -189,9 +186,9 @@ class MurphyBackend(IdentificationBackend):
         self._seed = state["seed"]
 
 
-def _share_of_range(tolerance: float | None, scale: Scale, default: float) -> float:
+def _share_of_range(tolerance: float | None, scale: Scale) -> float:
     if tolerance is None:
-        return default
+        return math.nan
     if tolerance >= (width := scale.high - scale.low):
         raise ValueError(f"the tolerance must be less than the rewards' range, which is {width:g}")
     return tolerance / width

@@ -78,7 +78,8 @@ class TrackAndStop(_BestArm):
     delta
         The highest chance that an attempt ends in a wrong verdict.
     tolerance
-        An arm this close to the best counts as right, so that ties end. None means 0.01.
+        An arm this close to the best counts as right, so that ties end. None means 0.01, or a
+        tenth of the best mean's distance from 0 or 1 if that is less.
     stopping
         "proven", or "practical" for a lower level that has no proof.
     sampling

@@ -22,7 +22,6 @@ from bandit_policy.simulation.reports import Figures
 from bandit_policy.simulation.scenario import Scenario
 from detector import glr
 from detector.compiled import Floats, Ints, Record, Table, kernel
-from detector.divergence import kl
 
 _SLICE = 100_000  # rounds between two chances to be interrupted
 
@@ -79,14 +78,16 @@ def lower_bound(scenario: Scenario, question: Record) -> float | None:
     if scenario.changes or question["kind"] == tables.FIXED_BUDGET:
         return None
     time, _ = oracle(scenario.means()[0], question)
-    return time * kl(question["delta"], 1 - question["delta"]) if time < math.inf else None
+    delta = min(float(question["delta"]), 0.5)
+    divergence = (1 - 2 * delta) * (math.log1p(-delta) - math.log(delta))  # kl(delta, 1 - delta)
+    return time * divergence if time < math.inf else None
 
 
 def oracle(means: Floats, question: Record) -> tuple[float, Floats]:
     """Return the characteristic time and the oracle weights."""
     if question["kind"] == tables.SERVICE_LEVEL:
         return service_level.oracle(means, question["threshold"])
-    return best_arm.oracle(means, question["tolerance"])
+    return best_arm.oracle(means, tables.tolerance_at(question, means.max()))
 
 
 def play(
@@ -138,7 +139,7 @@ def _is_wrong(attempt: Record, arms: Table, world: _World) -> bool:
     if attempt["kind"] == tables.SERVICE_LEVEL:
         margin = means.min() - attempt["threshold"]
         return bool(margin < 0 if attempt["answer"] == tables.ABOVE else margin >= 0)
-    tolerance = attempt["tolerance"]
+    tolerance = tables.tolerance_at(attempt, means.max())
     if attempt["kind"] == tables.FIXED_BUDGET:
         tolerance, end = 0.0, now + 2 - len(world.awaited)
         if not world.rotting:
@@ -178,7 +179,7 @@ def _shares(attempt: Record, arms: Table, decisions: int, random: Generator) -> 
         rule, threshold, delta = attempt["sampling"], attempt["threshold"], attempt["delta"]
         return seeking_shares(rule, trials, means, threshold, delta, min(decisions, 32), random)
     if attempt["sampling"]:
-        return tracking_shares(trials, means, attempt["tolerance"])
+        return tracking_shares(trials, means, tables.tolerance_at(attempt, means.max()))
     return np.ones(len(arms)) / len(arms)
 
 

@@ -1,5 +1,7 @@
 """What an attempt knows: one row for its question and progress, and one for each arm."""
 
+import math
+
 import numpy as np
 
 from detector.compiled import Floats, Ints, Record, Table, inline, kernel
@@ -16,7 +18,7 @@ _QUESTION = [
     ("sampling", "i8"),
     ("delta", "f8"),
     ("threshold", "f8"),
-    ("tolerance", "f8"),  # how far a standing verdict may be wrong
+    ("tolerance", "f8"),  # NaN leaves it to `tolerance_at`
     ("budget", "f8"),
     ("revisable", "i8"),  # whether rewards can overturn a verdict
 ]
@@ -57,6 +59,21 @@ def in_service(arms: Table) -> tuple[Ints, Floats, Floats]:
             means[size] = _mean(arm["trials"], arm["total"])
             size += 1
     return positions[:size], trials[:size], means[:size]
+
+
+@inline
+def tolerance_at(attempt: Record, best_mean: float) -> float:
+    """Return how far a verdict may be wrong.
+
+    By default that is 0.01, but no more than a tenth of the distance from the threshold, or from
+    the best mean, to 0 or 1: at a rate of 0.004 or 0.999 a whole point is no small matter.
+    """
+    if not math.isnan(attempt["tolerance"]):
+        return float(attempt["tolerance"])
+    room = max(min(best_mean, 1.0 - best_mean), 0.001)  # ties at 0 and 1 must end too
+    if attempt["kind"] == SERVICE_LEVEL:
+        room = min(attempt["threshold"], 1.0 - attempt["threshold"])
+    return min(room / 10.0, 0.01)
 
 
 @inline

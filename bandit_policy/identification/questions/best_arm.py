@@ -37,28 +37,32 @@ def evidence(trials: float, mean: float, rival_trials: float, rival: float, bonu
     """Return the log likelihood ratio that a mean, with a bonus of either sign, beats a rival."""
     if mean + bonus <= rival or min(trials, rival_trials) <= 0.0:
         return 0.0
-    own, other = _closest_tie(mean, rival, rival_trials / trials, bonus)
+    own, other = _closest_tie(mean, rival, rival_trials / trials, bonus, 0.0)
     return trials * kl(mean, own) + rival_trials * kl(rival, other)
 
 
 @kernel
-def _closest_tie(mean: float, rival: float, ratio: float, bonus: float) -> tuple[float, float]:
+def _closest_tie(
+    mean: float, rival: float, ratio: float, bonus: float, precision: float
+) -> tuple[float, float]:
     """Return the q and q + bonus that minimise kl(mean, q) + ratio kl(rival, q + bonus)."""
     low, high = max(rival - bonus, 0.0), min(mean, 1.0 - bonus)
     q = (mean + ratio * (rival - bonus)) / (1.0 + ratio)  # exact without a bonus
+    precision = max(precision * (high - low), 1e-15)
     for _ in range(60):
-        if not low < q < high:  # Newton's step has left the bracket
-            q = (low + high) / 2.0
+        if not low < q < high:  # Newton's step has left the bracket: the root is near that end
+            q = low + (high - low) * (0.05 if q <= low else 0.95)
         own_variance, variance = q * (1.0 - q), (q + bonus) * (1.0 - q - bonus)
         own_slope, slope = (q - mean) / own_variance, (q + bonus - rival) / variance
         own_curve = own_slope**2 + mean * (1.0 - mean) / own_variance**2
         curve = slope**2 + rival * (1.0 - rival) / variance**2
         step = (own_slope + ratio * slope) / (own_curve + ratio * curve)
         low, high = (low, q) if step > 0.0 else (q, high)
-        if not min(abs(step), high - low) > 1e-13:
+        if not min(abs(step), high - low) > precision:
             break
         q -= step
-    return q, min(max(q + bonus, 0.0), 1.0)
+    # Rounding must not reach 0 or 1, where the divergence is infinite.
+    return min(max(q, 1e-16), 1.0 - 1e-16), min(max(q + bonus, 1e-16), 1.0 - 1e-16)
 
 
 @kernel
@@ -100,8 +104,11 @@ def _ratio(
 
     Also return what a pull of the best arm then adds to it, relative to a pull of the rival.
     """
+    # Any tie puts a floor under the ratio. The one halfway spares the slow first steps from 0.
+    own = (max(rival - tolerance, 0.0) + min(mean, 1.0 - tolerance)) / 2.0
+    ratio = max(ratio, (level - kl(mean, own)) / kl(rival, own + tolerance))
     for _ in range(50):
-        own, other = _closest_tie(mean, rival, ratio, tolerance)
+        own, other = _closest_tie(mean, rival, ratio, tolerance, 1e-7)
         own_rate, rate = kl(mean, own), kl(rival, other)
         step = (level - own_rate) / rate - ratio
         ratio += max(step, 0.0)

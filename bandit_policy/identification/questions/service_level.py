@@ -44,14 +44,14 @@ def bound_on_minimum(trials: Floats, means: Floats, bound: float, delta: float, 
     arms = len(means)
     risk = math.log(arms) - math.log(delta)
     alone = risk if rule == BOX else risk + math.log(arms)
+    lowest = 1.0
     for arm in range(arms):
         bound = _tighten(bound, trials[arm], means[arm], alone)
-    if rule == BOX:
+        lowest = min(lowest, means[arm])
+    if rule == BOX or lowest >= bound:
         return bound
     size, pooled, total = 0, 0.0, 0.0
     for arm in np.argsort(means):
-        if means[arm] >= bound:
-            break
         if trials[arm] > 0.0:
             size += 1
             risk += math.log((arms - size + 1) / size)  # of the sets of this size, it is but one

@@ -16,10 +16,7 @@ def tracking_shares(trials: Floats, means: Floats, tolerance: float) -> Floats:
     arms = len(trials)
     if trials.min() <= 0.0:
         return np.ones(arms) / arms
-    shrunk = np.empty(arms)
-    for arm in range(arms):  # one failure should not look like a mean of exactly 0
-        shrunk[arm] = (trials[arm] * means[arm] + 0.5) / (trials[arm] + 1.0)
-    _, shares = oracle(shrunk, tolerance)
+    _, shares = oracle(means, tolerance)
     samples = (1.0 + _HORIZON) * trials.sum() + arms
     forced = math.sqrt(samples) - arms / 2.0
     for arm in range(arms):
