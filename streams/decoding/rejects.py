@@ -1,6 +1,7 @@
 """Says in words why events were turned away."""
 
 from collections.abc import Iterable
+from itertools import repeat
 
 import numpy as np
 
@@ -50,28 +51,31 @@ _WORDING: dict[Fault, tuple[Reason, str | None, str]] = {
 class Wording:
     def __init__(self, fields: Fields, limits: Limits) -> None:
         self._roles = np.full(len(Fault), WHOLE)
-        self._openings: dict[int, tuple[Reason, str]] = {}
+        self._reasons = np.empty(len(Fault), object)
+        self._openings = np.empty(len(Fault), object)
         for fault, (reason, role, words) in _WORDING.items():
             subject = f"`{getattr(fields, role)}` " if role else ""
-            self._openings[fault.value] = reason, subject + words.format(limits=limits)
+            self._reasons[fault] = reason
+            self._openings[fault] = subject + words.format(limits=limits)
             if role:
                 self._roles[fault] = ROLES.index(role)
 
     def rejects(self, cells: Cells) -> list[Reject]:
-        rows = np.flatnonzero(cells.faults)
+        """Works column by column, since a stream may be bad in large part."""
+        data, rows = cells.data, cells.faults.nonzero()[0]
         faults = cells.faults[rows]
         starts, ends = cells.spans[rows, self._roles[faults]].T.tolist()
-        rejects = []
-        for row, fault, start, end in zip(
-            rows.tolist(), faults.tolist(), starts, ends, strict=True
-        ):
-            reason, detail = self._openings[fault]
-            if start < end:
-                # As a bytes literal, the text cannot carry control codes into logs and terminals.
-                shown = repr(cells.data[start : min(end, start + _SHOWN_BYTES)])[2:-1]
-                detail = f"{detail} {shown}{'...' if end - start > _SHOWN_BYTES else ''}"
-            rejects.append(Reject(row, reason, detail))
-        return rejects
+        # As a bytes literal, the text cannot carry control codes into logs and terminals.
+        details = [
+            f"{opening} {repr(data[start : start + _SHOWN_BYTES])[2:-1]}..."
+            if end - start > _SHOWN_BYTES
+            else f"{opening} {repr(data[start:end])[2:-1]}".rstrip()
+            for opening, start, end in zip(
+                self._openings[faults].tolist(), starts, ends, strict=True
+            )
+        ]
+        columns = rows.tolist(), self._reasons[faults].tolist(), details
+        return list(map(tuple.__new__, repeat(Reject), zip(*columns, strict=True)))
 
 
 def expected_and_seen(fields: Fields, seen: Iterable[str], kind: str = "fields") -> str:

@@ -66,10 +66,11 @@ def _label(figure: Figure, replay: Replay, drawn: int, timed: bool) -> None:
         f"{count(replay.accepted, 'event')}, {count(len(replay.changes), 'change')}, "
         f"{count(len(replay.incidents), 'incident')}"
     )
+    caption = "time (UTC)" if timed else "trials of the arm"
     if arms > drawn:
-        title += f" (the {drawn} most eventful of {arms:,} arms)"
+        caption += f", for the {drawn} most eventful of {arms:,} arms"
     figure.suptitle(title, x=0.005, ha="left", fontweight="bold")
-    figure.supxlabel("time (UTC)" if timed else "trials of the arm", fontsize=9)
+    figure.supxlabel(caption, fontsize=9)
     handles = [
         Line2D([], [], label="observed", **_OBSERVED),
         Line2D([], [], label="fitted level", **_LEVEL),
