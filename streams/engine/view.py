@@ -31,6 +31,11 @@ class EngineView:
     def arm_count(self) -> int:
         return self._roster.arm_count
 
+    @property
+    def busy(self) -> bool:
+        """Whether a question asked now would have to wait."""
+        return self._engine.lock.locked()
+
     def census(self) -> Census:
         roster = self._roster
         with self._engine.lock:
@@ -64,10 +69,7 @@ class EngineView:
         with self._engine.lock:
             if (experiment := self._roster.slot_of.get(name)) is None:
                 return None
-            slots, arms = self._arms(experiment)
-            allowed = ~self._roster.arm_rows["retired"][slots]
-            if eligible is not None:
-                allowed &= self._named(experiment, eligible)
+            arms, allowed = self._candidates(experiment, eligible)
             if not allowed.any():
                 raise NoSuchArmError("none of the eligible arms is in service")
             weigh = self._weigher(experiment, arms, allowed)
@@ -117,7 +119,22 @@ class EngineView:
         slots, names = self._roster.slots(experiment), list(self._roster.members[experiment])
         return slots, self._roster.ledger.view(experiment, slots, names)
 
-    def _named(self, experiment: int, names: Collection[str]) -> Bools:
+    def _candidates(self, experiment: int, eligible: Collection[str] | None) -> tuple[Arms, Bools]:
+        """Return the arms to show the backend, and which of them it may choose."""
+        roster = self._roster
+        named = None if eligible is None else self._slots_of(experiment, eligible)
+        if named is None or self._engine.steering.backend(experiment).learns:
+            slots, arms = self._arms(experiment)
+        else:
+            # It needs no positions, so a choice among a few of very many arms can stay cheap.
+            names = [roster.arms[slot] for slot in named.tolist()]
+            slots, arms = named, roster.ledger.view(experiment, named, names)
+        allowed = ~roster.arm_rows["retired"][slots]
+        if named is not None and len(named) < len(slots):
+            allowed &= np.isin(slots, named)
+        return arms, allowed
+
+    def _slots_of(self, experiment: int, names: Collection[str]) -> Ints:
         members = self._roster.members[experiment]
         for name in names:
             if name not in members:
@@ -125,9 +142,7 @@ class EngineView:
                     f"there is no arm {name!r}; an arm exists once it has a reward, or is listed "
                     "under `arms` in the settings"
                 )
-        named = np.zeros(len(members), np.bool_)
-        named[self._roster.arm_rows["position"][[members[name] for name in names]]] = True
-        return named
+        return np.array(sorted({members[name] for name in names}), np.int64)
 
     def _weigher(self, experiment: int, arms: Arms, allowed: Bools) -> Callable[[], Floats]:
         """Only a backend with state of its own needs the lock; the others can work after it."""

@@ -13,41 +13,58 @@ Key: TypeAlias = tuple[str, frozenset[str] | None]  # an experiment, and the eli
 
 _FRESH_SECONDS = 0.05
 _PAUSE = 20.0  # an allocation lasts at least this many times as long as it took to work out
-_ROOM = 1_000_000  # in arms
-_ENTRY_SIZE = 50  # what an entry takes besides its arms
+_QUICK_SECONDS = 0.0005  # up to this, handing the work to a thread costs more than the work
+_ROOM = 500_000  # in arms
+_ENTRY_SIZE = 20  # what an entry takes besides its arms
 _THREADS = 4
 
 
 class _Entry(NamedTuple):
     allocation: Allocation
-    renew_at: float
-    expires_at: float
+    made_at: float
+    cost: float  # CPU seconds
     size: int
+
+    def used_up(self) -> float:
+        """Return how much of its life has passed: it has expired at 1."""
+        return (time.monotonic() - self.made_at) / max(_FRESH_SECONDS, _PAUSE * self.cost)
 
 
 class Allocations:
     """For the event loop's thread. One that is in use is renewed before it expires."""
 
-    def __init__(self, compute: Callable[[str, Collection[str] | None], Allocation | None]) -> None:
-        self._compute = compute
+    def __init__(
+        self,
+        compute: Callable[[str, Collection[str] | None], Allocation | None],
+        would_wait: Callable[[], bool],
+    ) -> None:
+        self._compute, self._would_wait = compute, would_wait
         self._entries: OrderedDict[Key, _Entry] = OrderedDict()  # the oldest first
         self._size = 0
         self._renewals: dict[Key, asyncio.Future[_Entry | None]] = {}
         self._threads = ThreadPoolExecutor(_THREADS, "allocation")
 
     async def get(self, experiment: str, eligible: frozenset[str] | None) -> Allocation | None:
-        key, now = (experiment, eligible), time.monotonic()
+        key = (experiment, eligible)
         entry = self._entries.get(key)
-        if entry is None or now >= entry.renew_at:
-            renewal = self._renewals.get(key) or self._renew(key)
-            if entry is None or now >= entry.expires_at:
-                entry = await asyncio.shield(renewal)
+        if entry is None or entry.used_up() >= 0.5:
+            renewal = self._renewals.get(key)
+            if not renewal and entry and entry.cost < _QUICK_SECONDS and not self._would_wait():
+                entry = self._keep(key, self._work_out(key))
+            else:
+                renewal = renewal or self._renew_in_thread(key)
+                if entry is None or entry.used_up() >= 1.0:
+                    entry = await asyncio.shield(renewal)
         return entry.allocation if entry else None
 
-    def _renew(self, key: Key) -> "asyncio.Future[_Entry | None]":
-        renewal = asyncio.get_running_loop().run_in_executor(self._threads, self._work_out, key)
-        renewal.add_done_callback(lambda _: self._keep(key))
-        self._renewals[key] = renewal
+    def _renew_in_thread(self, key: Key) -> asyncio.Future[_Entry | None]:
+        def finish(renewal: asyncio.Future[_Entry | None]) -> None:
+            del self._renewals[key]
+            self._keep(key, None if renewal.exception() else renewal.result())
+
+        loop = asyncio.get_running_loop()
+        renewal = self._renewals[key] = loop.run_in_executor(self._threads, self._work_out, key)
+        renewal.add_done_callback(finish)
         return renewal
 
     def _work_out(self, key: Key) -> _Entry | None:
@@ -55,19 +72,15 @@ class Allocations:
         if (allocation := self._compute(*key)) is None:
             return None
         size = _ENTRY_SIZE + len(allocation.weights) + len(key[1] or ())
-        size += len(allocation.ladder[0])  # which also builds it here, off the event loop
-        now, life = time.monotonic(), max(_FRESH_SECONDS, _PAUSE * (time.thread_time() - started))
-        return _Entry(allocation, now + life / 2, now + life, size)
+        size += len(allocation.ladder[0])  # which also builds it now, and not during a draw
+        return _Entry(allocation, time.monotonic(), time.thread_time() - started, size)
 
-    def _keep(self, key: Key) -> None:
-        renewal = self._renewals.pop(key)
+    def _keep(self, key: Key, entry: _Entry | None) -> _Entry | None:
         if old := self._entries.pop(key, None):
             self._size -= old.size
-        if not renewal.exception() and (entry := renewal.result()):
+        if entry:
             self._entries[key] = entry
             self._size += entry.size
-        now = time.monotonic()
-        while self._entries and (
-            self._size > _ROOM or next(iter(self._entries.values())).expires_at < now
-        ):
+        while self._size > _ROOM and len(self._entries) > 1:
             self._size -= self._entries.popitem(last=False)[1].size
+        return entry

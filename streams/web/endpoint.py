@@ -63,6 +63,8 @@ class QueryReader:
         self._repeatable = {f.name for f in fields if f.default == ()}
 
     def read(self, request: Request) -> NoQuery:
+        if not request.scope["query_string"]:
+            return self._kind()
         given: dict[str, Any] = {}
         for name, value in request.query_params.multi_items():
             if name not in self._names:

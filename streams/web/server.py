@@ -27,6 +27,7 @@ class WebServer:
         config = uvicorn.Config(
             make_app(endpoints(daemon), Guard(token.reveal() if token else None)),
             http=LimitedConnection,
+            loop="uvloop",  # which gives up the GIL less often for each request
             ws="none",
             lifespan="off",
             log_config=None,
@@ -62,7 +63,7 @@ def _bind(address: str) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         place = socket.getaddrinfo(host, port, family, socket.SOCK_STREAM)[0][4]
-        listener = socket.create_server(
+        return socket.create_server(
             place, family=family, backlog=_BACKLOG, dualstack_ipv6=host == "::"
         )
     except (socket.gaierror, ValueError):
@@ -70,6 +71,3 @@ def _bind(address: str) -> socket.socket:
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         raise UsageError(f"cannot listen on {address}: {cause}; set --listen") from None
-    # Connections inherit this. Without it an answer's body waits 40 ms behind its head.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener

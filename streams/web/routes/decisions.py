@@ -29,7 +29,8 @@ class Decision(TypedDict):
 
 
 def endpoints(daemon: Daemon) -> list[Endpoint]:
-    allocations, random = Allocations(daemon.allocation), Random()
+    allocations = Allocations(daemon.allocation, lambda: any(s.view.busy for s in daemon.shards))
+    random = Random()
 
     async def decide(request: Request, query: DecisionQuery) -> dict[str, Any]:
         name = experiment_name(request, query)

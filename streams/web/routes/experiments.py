@@ -58,7 +58,7 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
         found = _search(detail.arms.names, _by_importance(detail).tolist(), query.search)
         positions = np.array(_page(found, query), np.int64)
         return Experiment(
-            *msgspec.structs.astuple(_overview(outline)),
+            **msgspec.structs.asdict(_overview(outline)),
             name=name,
             range=(detail.scale.low, detail.scale.high),
             lower_is_better=detail.scale.lower_is_better,

@@ -31,13 +31,17 @@ class Engine:
         return Allocation({str(self.calls): 1.0})
 
 
+def cache_of(compute):
+    return Allocations(compute, would_wait=lambda: False)
+
+
 async def version(cache, experiment="x"):
     return int(*(await cache.get(experiment, None)).weights)
 
 
 def test_requests_at_one_time_share_one_allocation(clock):
     async def scenario():
-        cache = Allocations(Engine())
+        cache = cache_of(Engine())
         return await asyncio.gather(*(version(cache) for _ in range(50)))
 
     assert asyncio.run(scenario()) == [1] * 50
@@ -46,7 +50,7 @@ def test_requests_at_one_time_share_one_allocation(clock):
 def test_an_ageing_allocation_serves_while_the_engine_is_busy_and_an_expired_one_does_not(clock):
     async def scenario():
         engine = Engine()
-        cache = Allocations(engine)
+        cache = Allocations(engine, lambda: not engine.free.is_set())
         assert await version(cache) == 1
         engine.free.clear()
         clock.now = 0.04
@@ -69,7 +73,7 @@ def test_a_costly_allocation_lasts_longer(clock):
         return engine(experiment, eligible)
 
     async def scenario():
-        cache = Allocations(costly)
+        cache = cache_of(costly)
         await version(cache)
         clock.now = 0.9
         return await version(cache)
@@ -77,11 +81,30 @@ def test_a_costly_allocation_lasts_longer(clock):
     assert asyncio.run(scenario()) == engine.calls == 1
 
 
+@pytest.mark.parametrize(("cost", "on_the_loop"), [(0.0001, True), (0.002, False)])
+def test_only_what_has_proved_quick_is_worked_out_on_the_event_loop(clock, cost, on_the_loop):
+    places = []
+
+    def compute(experiment, eligible):
+        clock.cpu += cost
+        places.append(threading.current_thread() is threading.main_thread())
+        return Allocation({str(len(places)): 1.0})
+
+    async def scenario():
+        cache = cache_of(compute)
+        await version(cache)
+        clock.now = 1.0
+        return await version(cache)
+
+    assert asyncio.run(scenario()) == 2
+    assert places == [False, on_the_loop]
+
+
 def test_the_oldest_make_room(clock, monkeypatch):
     monkeypatch.setattr(allocations, "_ROOM", 500)
 
     async def scenario():
-        cache = Allocations(Engine())
+        cache = cache_of(Engine())
         for number in range(1, 101):
             await version(cache, str(number))
         return await version(cache, "100"), await version(cache, "1")
@@ -98,7 +121,7 @@ def test_a_failure_is_not_kept():
         return answer
 
     async def scenario():
-        cache = Allocations(compute)
+        cache = cache_of(compute)
         with pytest.raises(NoSuchArmError):
             await version(cache)
         assert await cache.get("x", None) is None

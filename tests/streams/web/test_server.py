@@ -104,6 +104,15 @@ def test_a_request_may_be_large_but_not_endless(serve):
     assert served.http.get("/healthz").is_success
 
 
+@pytest.mark.parametrize("name", ["a b", "größe"])
+def test_a_name_that_is_not_encoded_is_told_so(serve, name):
+    with connect(serve(shards=0)) as client:
+        client.sendall(f"GET /v1/experiments/{name} HTTP/1.1\r\n\r\n".encode())
+        answer = client.makefile().read()
+    assert answer.startswith("HTTP/1.1 400")
+    assert answer.endswith('percent-encoded?"}')
+
+
 @pytest.mark.parametrize("sent", [b"", b"GET /healthz HTTP/1.1\r\nhost: "])
 def test_a_request_that_never_ends_is_dropped(serve, monkeypatch, sent):
     monkeypatch.setattr(connection, "REQUEST_SECONDS", 0.1)

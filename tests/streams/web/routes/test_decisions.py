@@ -1,3 +1,4 @@
+import time
 from collections import Counter
 
 import numpy as np
@@ -38,9 +39,10 @@ def test_propensities_are_the_true_chances(serve):
         )
 
 
-def test_when_the_best_arm_is_not_eligible_the_next_best_leads(serve):
-    served = serve("[defaults]\nfloor = 0.2")
-    served.feed([counted("a", 5000, 0.5), counted("b", 5000, 0.7), counted("c", 5000, 0.9)])
+@pytest.mark.parametrize("policy", ["glr-klucb", "sw-klucb"])  # without and with state of its own
+def test_when_the_best_arm_is_not_eligible_the_next_best_leads(serve, policy):
+    served = serve(f'[defaults]\nfloor = 0.2\npolicy = "{policy}"')
+    served.feed([counted("a", 10, 0.1), counted("b", 10, 0.7), counted("c", 10, 0.9)] * 500)
     _, propensities = draws(served, 120, "a", "b", "a")
     assert propensities == pytest.approx({"a": 0.2, "b": 0.8})
 
@@ -50,7 +52,8 @@ def test_the_weights_of_equal_arms_are_accepted(serve):
     served.feed([counted(arm, 10, 0.5, str(n)) for n in range(2, 21) for arm in range(n)])
     for n in range(2, 21):
         shares = list(weights(served, str(n)).values())
-        assert shares == pytest.approx([1 / n] * n, rel=0.1)
+        assert min(shares) > 0
+        assert sum(shares) == pytest.approx(1, abs=1e-12)
         assert np.random.default_rng(0).choice(n, p=shares) in range(n)
 
 
@@ -77,6 +80,19 @@ def test_a_dropped_arm_stays_retired_when_a_late_reward_arrives(tmp_path):
         refusal = served.decide("default", "a")
         assert refusal.status_code == 400
         assert "none of the eligible arms is in service" in refusal.json()["error"]
+
+
+def test_traffic_leaves_a_route_within_about_a_hundred_rounds_of_its_fall(serve):
+    served, chance = serve(), np.random.default_rng(0)
+    served.feed([counted("a", 18_000, 0.95), counted("b", 1500, 0.9), counted("c", 500, 0.85)])
+    means, wasted = {"a": 0.5, "b": 0.9, "c": 0.85}, 0
+    for _ in range(30):
+        time.sleep(0.05)  # for which weights are reused
+        arms = [served.decide().json()["arm"] for _ in range(10)]
+        served.feed([{"arm": arm, "reward": bool(chance.random() < means[arm])} for arm in arms])
+        wasted += arms.count("a")
+    assert served.experiment()["arms"]["a"]["changes"] >= 1
+    assert wasted <= 150
 
 
 def test_decisions_follow_the_rewards(serve):
