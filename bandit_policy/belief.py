@@ -3,29 +3,36 @@
 The detector alarms only when it is sure, which on a rarely pulled arm takes very long. So each arm
 also carries a *suspicion*: the odds that its mean has moved unnoticed, and a Beta distribution of
 where to. The odds grow while the arm goes unseen, and each reward moves them by Bayes' rule. This
-is Shiryaev's filter, with all possible moments of change merged into one by their mean and variance.
+is Shiryaev's filter, with all possible moments of change merged into one distribution.
 
 The constants were fitted on random problems, of the kinds in `benchmarks.random_scenarios`.
 """
 
 import math
+from typing import NamedTuple
 
 from detector.compiled import Record, inline
 
 # Changes are expected at the rate seen so far, as if these had come before the first round.
 _PRIOR_CHANGES = 8.0
-_PRIOR_ROUNDS = 2000.0
-_UNNOTICED = 0.11  # for each change that is detected
+_PRIOR_ROUNDS = 1500.0
+_UNNOTICED = 1 / 6  # the part of that rate that is taken to pass the detectors by
 # An arm that fell t rounds ago returns in the next with a chance of this over (t + _BRIEFEST).
-_RECOVERY = 0.33
+_RECOVERY = 0.25
 _BRIEFEST = 20.0
-# A new mean is expected this far above the midpoint between the arm and the leader, give or take
-# the gap and this spread. Both are in log-odds, so that rare and near-certain rewards behave alike.
+# A new mean is expected to close two thirds of the gap to the leader and rise this much more, give
+# or take the gap and this spread. Both are in log-odds, to suit rare and common rewards alike.
 _LIFT = 0.3
 _SPREAD = 0.45
 _NEARLY_ONE = 1.0 - 1e-15
 _MAX_ODDS = 1e9
 _MERGE_EVERY = 16.0  # rounds; merging at every reward of a busy arm costs time and gains nothing
+
+
+class Suspicion(NamedTuple):
+    odds: float
+    mean: float
+    trials: float  # how many rewards the knowledge of the mean is worth
 
 
 @inline
@@ -40,10 +47,14 @@ def expected_mean(arm: Record) -> float:
 
 
 @inline
-def suspicion(
-    arm: Record, experiment: Record, lead: float, patience: float
-) -> tuple[float, float, float]:
-    """Return the odds, mean and trials of the suspicion by now, if the leader's mean is `lead`.
+def held(arm: Record) -> Suspicion:
+    """Return the suspicion that the arm's rewards have shaped."""
+    return Suspicion(arm["odds"], arm["new_mean"], arm["new_trials"])
+
+
+@inline
+def accrued(arm: Record, experiment: Record, lead: float, patience: float) -> Suspicion:
+    """Return the suspicion that has grown since, if the leader's mean is `lead`.
 
     Silence counts for at most `patience` times the square root of the time between changes.
     """
@@ -55,20 +66,19 @@ def suspicion(
     exposure = unseen * (1.0 + arm["odds"])
 
     gap, unit = lead - settled_mean(arm), lead * (1.0 - lead)
-    mean = min(max(lead - 0.5 * gap + _LIFT * unit, 0.5 * lead), 0.5 + 0.5 * lead)
+    mean = min(max(lead - gap / 3.0 + _LIFT * unit, 0.5 * lead), 0.5 + 0.5 * lead)
     trials = max(mean * (1.0 - mean) / ((_SPREAD * unit) ** 2 + gap**2), 1.0)
-    merged = _merge(
-        (arm["odds"], arm["new_mean"], arm["new_trials"]), moves * exposure, mean, trials
-    )
-    return _merge(merged, returns * exposure, before, 3.0 * trials) if returns else merged
+    moved = Suspicion(moves * exposure, mean, trials)
+    return _merge(moved, Suspicion(returns * exposure, before, 3.0 * trials)) if returns else moved
 
 
 @inline
 def revise(arm: Record, experiment: Record, trials: float, total: float) -> None:
     """Weigh a row that is not yet counted in `arm` or `experiment`."""
-    odds, mean, weight = arm["odds"], arm["new_mean"], arm["new_trials"]
+    odds, mean, weight = held(arm)
     if odds == 0.0 or experiment["rounds"] - arm["seen"] >= _MERGE_EVERY:
-        odds, mean, weight = suspicion(arm, experiment, experiment["lead"], math.inf)
+        new = accrued(arm, experiment, experiment["lead"], math.inf)
+        odds, mean, weight = _merge(held(arm), new)
         arm["seen"] = experiment["rounds"] + 1.0
     settled = settled_mean(arm)
     if trials == 1.0:
@@ -107,16 +117,17 @@ def _smoothed(trials: float, total: float) -> float:
 
 
 @inline
-def _merge(
-    old: tuple[float, float, float], odds: float, mean: float, trials: float
-) -> tuple[float, float, float]:
+def _merge(old: Suspicion, new: Suspicion) -> Suspicion:
     """Return the Beta distribution with the mean and variance of a mixture of two."""
-    old_odds, old_mean, old_trials = old
-    new, step = odds / (old_odds + odds), mean - old_mean
-    merged = old_mean + new * step
-    variance = (1.0 - new) * (old_mean * (1.0 - old_mean) / (old_trials + 1.0) + new * step**2)
-    variance += new * mean * (1.0 - mean) / (trials + 1.0)
-    return old_odds + odds, merged, max(merged * (1.0 - merged) / variance - 1.0, 0.5)
+    share, step = new.odds / (old.odds + new.odds), new.mean - old.mean
+    mean = old.mean + share * step
+    variance = (1.0 - share) * (_variance(old) + share * step**2) + share * _variance(new)
+    return Suspicion(old.odds + new.odds, mean, max(mean * (1.0 - mean) / variance - 1.0, 0.5))
+
+
+@inline
+def _variance(suspicion: Suspicion) -> float:
+    return suspicion.mean * (1.0 - suspicion.mean) / (suspicion.trials + 1.0)
 
 
 @inline

@@ -109,9 +109,9 @@ def main() -> None:
     parser.add_argument("--full", action="store_true", help="more runs and scenarios, and river")
     full = parser.parse_args().full
     rivals = (*BASELINES, *(f"river:{name}" for name in RIVER if full))
-    examples(2e6 if full else 1e5, rivals)
-    families(1e6 if full else 1e5, 4 if full else 1, BASELINES if full else ())
-    thesis(5e6 if full else 5e5)
+    examples(1e6 if full else 1e5, rivals)
+    families(5e5 if full else 1e5, 3 if full else 1, BASELINES if full else ())
+    thesis(2.5e6 if full else 5e5)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ its level. A poor arm thus gets a rare look, and more at once if that look goes 
 import math
 from typing import NamedTuple
 
-from bandit_policy.belief import expected_mean, settled_mean, suspicion
+from bandit_policy.belief import Suspicion, accrued, expected_mean, held, settled_mean
 from bandit_policy.regret.index import spread
 from detector.compiled import Bools, Floats, Record, Table, inline
 from detector.divergence import kl
@@ -19,38 +19,49 @@ _PATIENCE = 30.0
 
 
 class DefaultRule(NamedTuple):
-    """The two scale the exploration of unsure means and of unnoticed changes."""
-
-    caution: float = 0.37
-    curiosity: float = 0.06
+    caution: float = 0.3  # scales the exploration of means that are unsure
+    curiosity: float = 0.24  # and that of changes that may have gone unnoticed
 
     @inline
     def weigh(self, rows: Table, experiment: Record, eligible: Bools, weights: Floats) -> None:
-        leader, lead = -1, 0.0
+        leader, lead = 0, 0.0
         for arm in range(len(rows)):
-            if eligible[arm] and rows[arm]["trials"] > 0.0 and expected_mean(rows[arm]) > lead:
-                leader, lead = arm, expected_mean(rows[arm])
+            mean = expected_mean(rows[arm])
+            if eligible[arm] and rows[arm]["trials"] > 0.0 and mean > lead:
+                leader, lead = arm, mean
         # With this, the looks at a steady poor arm grow as the square root of the rounds.
-        curiosity = self.curiosity * math.sqrt(experiment["rounds"] * lead * (1.0 - lead))
+        curiosity = self.curiosity * _fourth_root(experiment["rounds"] * lead * (1.0 - lead))
         for arm in range(len(rows)):
-            weights[arm] = eligible[arm]
-            row = rows[arm]
+            row, weights[arm] = rows[arm], eligible[arm]  # as much as the leader, if it is new
             if eligible[arm] and arm != leader and row["trials"] > 0.0:
-                odds, mean, trials = suspicion(row, experiment, lead, _PATIENCE)
-                behind = (rows[leader]["trials"] + 1.0) / (row["trials"] + 1.0)
-                unsure = behind * _plausible(row["trials"] + 1.0, settled_mean(row), lead)
-                moved = odds**2 / math.sqrt(trials) * _plausible(trials, mean, lead)
-                weight = (self.caution * unsure + curiosity * moved) / (1.0 + odds) ** 2
-                weights[arm] = min(weight, 1.0)
+                # The level is that of kl-UCB+: the logarithm of how far the arm's trials lag.
+                lag = (rows[leader]["trials"] + 1.0) / (row["trials"] + 1.0)
+                unsure = lag * _plausible(row["trials"] + 1.0, settled_mean(row), lead)
+                grown = accrued(row, experiment, lead, _PATIENCE)
+                moved = _promise(held(row), lead) + _promise(grown, lead)
+                claim = (self.caution * unsure) ** 2 + (curiosity * moved) ** 2
+                weights[arm] = min(claim / (1.0 + row["odds"] + grown.odds) ** 2, 1.0)
         spread(0.0, eligible, weights)
 
 
 @inline
+def _promise(suspicion: Suspicion, lead: float) -> float:
+    """A vague suspicion is worth more, as fewer pulls will settle it."""
+    odds, mean, trials = suspicion
+    return odds * _plausible(trials, mean, lead) / _fourth_root(trials) if odds else 0.0
+
+
+@inline
 def _plausible(trials: float, mean: float, lead: float) -> float:
-    """Return 1 for a mean that matches the leader's, and ever less as the evidence against grows."""
+    """Return 1 for a mean that matches the leader's, and less as the evidence against it grows."""
     if mean >= lead:
         return 1.0
     # kl is at least twice the squared gap. Where that settles it, the logarithms are saved.
-    if trials * (lead - mean) ** 2 > 5.0:
+    if trials * (lead - mean) ** 2 > 6.0:
         return 0.0
-    return math.exp(-4.0 * trials * kl(mean, lead))
+    return math.exp(-3.0 * trials * kl(mean, lead))
+
+
+@inline
+def _fourth_root(value: float) -> float:
+    return math.sqrt(math.sqrt(value))
