@@ -84,7 +84,7 @@ def strtod(_: Any, text: Any, at: Any) -> Any:
 def next_stop(text: Text, at: int, one: int, other: int) -> int:
     """Find the next byte that is `one`, `other`, a control character or not ASCII."""
     while True:
-        distance = _distance_to_stop(text, at, one, other)
+        distance: int = _distance_to_stop(text, at, one, other)
         at += distance
         if distance < 16:
             return at
