@@ -13,6 +13,7 @@ Key: TypeAlias = tuple[str, frozenset[str] | None]  # an experiment, and the eli
 
 _FRESH_SECONDS = 0.05
 _PAUSE = 20.0  # an allocation lasts at least this many times as long as it took to work out
+_GRACE_SECONDS = 0.5  # and this much longer, where the alternative is to wait for a batch
 _QUICK_SECONDS = 0.0005  # up to this, handing the work to a thread costs more than the work
 _ROOM = 500_000  # in arms
 _ENTRY_SIZE = 20  # what an entry takes besides its arms
@@ -25,9 +26,9 @@ class _Entry(NamedTuple):
     cost: float  # CPU seconds
     size: int
 
-    def used_up(self) -> float:
-        """Return how much of its life has passed: it has expired at 1."""
-        return (time.monotonic() - self.made_at) / max(_FRESH_SECONDS, _PAUSE * self.cost)
+    @property
+    def life(self) -> float:
+        return max(_FRESH_SECONDS, _PAUSE * self.cost)
 
 
 class Allocations:
@@ -46,26 +47,29 @@ class Allocations:
 
     async def get(self, experiment: str, eligible: frozenset[str] | None) -> Allocation | None:
         key = (experiment, eligible)
-        entry = self._entries.get(key)
-        if entry is None or entry.used_up() >= 0.5:
-            renewal = self._renewals.get(key)
-            if not renewal and entry and entry.cost < _QUICK_SECONDS and not self._would_wait():
-                entry = self._keep(key, self._work_out(key))
-            else:
-                renewal = renewal or self._renew_in_thread(key)
-                if entry is None or entry.used_up() >= 1.0:
-                    entry = await asyncio.shield(renewal)
+        if entry := self._entries.get(key):
+            age = time.monotonic() - entry.made_at
+            if age < entry.life / 2:
+                return entry.allocation
+            busy = self._would_wait()
+            if not busy and entry.cost < _QUICK_SECONDS and key not in self._renewals:
+                return self._keep(key, self._work_out(key))
+            if age < entry.life + (_GRACE_SECONDS if busy else 0.0):
+                self._renewal(key)
+                return entry.allocation
+        entry = await asyncio.shield(self._renewal(key))
         return entry.allocation if entry else None
 
-    def _renew_in_thread(self, key: Key) -> asyncio.Future[_Entry | None]:
+    def _renewal(self, key: Key) -> asyncio.Future[_Entry | None]:
         def finish(renewal: asyncio.Future[_Entry | None]) -> None:
             del self._renewals[key]
             self._keep(key, None if renewal.exception() else renewal.result())
 
-        loop = asyncio.get_running_loop()
-        renewal = self._renewals[key] = loop.run_in_executor(self._threads, self._work_out, key)
-        renewal.add_done_callback(finish)
-        return renewal
+        if key not in self._renewals:
+            loop = asyncio.get_running_loop()
+            self._renewals[key] = loop.run_in_executor(self._threads, self._work_out, key)
+            self._renewals[key].add_done_callback(finish)
+        return self._renewals[key]
 
     def _work_out(self, key: Key) -> _Entry | None:
         started = time.thread_time()
@@ -75,7 +79,7 @@ class Allocations:
         size += len(allocation.ladder[0])  # which also builds it now, and not during a draw
         return _Entry(allocation, time.monotonic(), time.thread_time() - started, size)
 
-    def _keep(self, key: Key, entry: _Entry | None) -> _Entry | None:
+    def _keep(self, key: Key, entry: _Entry | None) -> Allocation | None:
         if old := self._entries.pop(key, None):
             self._size -= old.size
         if entry:
@@ -83,4 +87,4 @@ class Allocations:
             self._size += entry.size
         while self._size > _ROOM and len(self._entries) > 1:
             self._size -= self._entries.popitem(last=False)[1].size
-        return entry
+        return entry.allocation if entry else None

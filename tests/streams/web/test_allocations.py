@@ -47,15 +47,15 @@ def test_requests_at_one_time_share_one_allocation(clock):
     assert asyncio.run(scenario()) == [1] * 50
 
 
-def test_an_ageing_allocation_serves_while_the_engine_is_busy_and_an_expired_one_does_not(clock):
+def test_an_ageing_allocation_serves_while_the_engine_is_busy_and_an_old_one_does_not(clock):
     async def scenario():
         engine = Engine()
         cache = Allocations(engine, lambda: not engine.free.is_set())
         assert await version(cache) == 1
         engine.free.clear()
-        clock.now = 0.04
+        clock.now = 0.4
         assert await version(cache) == 1
-        clock.now = 0.06
+        clock.now = 0.6
         waiting = asyncio.create_task(version(cache))
         await asyncio.sleep(0.01)
         assert not waiting.done()
@@ -63,6 +63,16 @@ def test_an_ageing_allocation_serves_while_the_engine_is_busy_and_an_expired_one
         assert await waiting == 2
 
     asyncio.run(scenario())
+
+
+def test_a_free_engine_is_asked_again_within_50_ms(clock):
+    async def scenario():
+        cache = cache_of(Engine())
+        await version(cache)
+        clock.now = 0.05
+        return await version(cache)
+
+    assert asyncio.run(scenario()) == 2
 
 
 def test_a_costly_allocation_lasts_longer(clock):
