@@ -30,6 +30,7 @@ class Incident(msgspec.Struct, kw_only=True):
     ailing: int = 0  # those still in trouble, and the pool if it is
     due: float | None = None  # the age at which it resolves, once nothing is ailing
     accepted: str | None = None  # how the trouble that opened it ended, unless in a recovery
+    hindsight: str = ""
 
     @property
     def opened_at(self) -> float:
@@ -51,9 +52,9 @@ class Incident(msgspec.Struct, kw_only=True):
             if name not in self.arms:
                 self.arms.append(name)
 
-    def let_go(self, slot: int, age: float, accepted: str | None) -> None:
-        if slot == self.slot:
-            self.accepted = accepted or self.accepted
+    def let_go(self, subject: Subject, age: float, accepted: str | None) -> None:
+        if subject.slot == self.slot:
+            self.accepted, self.hindsight = accepted or self.accepted, wording.hindsight(subject)
         self.ailing -= 1
         if self.ailing == 0:
             # The wait for a relapse grows with the trouble, so that a flapping arm pages little.
@@ -70,7 +71,7 @@ class Incident(msgspec.Struct, kw_only=True):
         )
 
     def resolution(self, experiment: str, subject: Subject, now: float) -> IncidentResolved:
-        text = self.accepted or wording.recovery(subject)
+        text = self.accepted or wording.recovery(subject) + self.hindsight
         if self.slot != POOL:
             text += wording.others(self.arms[1:], self.members - 1)
         if self.opened is not None and not math.isnan(now):

@@ -9,9 +9,9 @@ import math
 from detector import glr
 from detector.compiled import Record, Table, inline, kernel
 from streams.incidents import dispersion
+from streams.incidents.bar import bar_under, moved
 from streams.incidents.level import crossed, fall, is_under, recover, settle, shortfall, turn
 from streams.incidents.tables import FALLEN
-from streams.incidents.bar import bar_under, moved
 
 # The pool's detector takes so many rows as one step, which makes it nearly free.
 BLOCK = 16

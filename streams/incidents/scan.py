@@ -5,7 +5,7 @@ from streams.incidents import pool, traffic
 from streams.incidents.bar import revise
 from streams.incidents.clock import tick
 from streams.incidents.level import crossed, fall, is_under, recover, turn
-from streams.incidents.sweep import is_watched, notice, sweep
+from streams.incidents.sweep import is_due, is_watched, notice, sweep
 from streams.incidents.tables import FALLEN, FINE, POOL, SILENT
 
 
@@ -43,12 +43,12 @@ def scan(
             change += 1
         if crossed(level) and is_watched(arm, experiment) and _judge(level, experiment):
             count = notice(notices, count, slot, level["trouble"])
-        if experiment["rows"] % pool.BLOCK == 0:
-            if experiment["rows"] >= experiment["sweep_row"]:
-                first = experiment_links[owner]["first"]
-                count = sweep(arms, arm_links, first, experiment, notices, count)
-            if pool.step(experiment, detectors[owner], hull, owner, scratch[0]):
-                count = notice(notices, count, POOL, experiment["pool"]["trouble"])
+        if is_due(experiment):
+            first = experiment_links[owner]["first"]
+            count = sweep(arms, arm_links, first, experiment, notices, count)
+        block_ends = experiment["rows"] % pool.BLOCK == 0
+        if block_ends and pool.step(experiment, detectors[owner], hull, owner, scratch[0]):
+            count = notice(notices, count, POOL, experiment["pool"]["trouble"])
         if count > 0 or timing["age"] >= experiment["wake"]:
             return row, change, count
     return len(slots), change, 0

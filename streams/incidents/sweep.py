@@ -17,14 +17,14 @@ def sweep(
     arms: Table, links: Table, slot: int, experiment: Record, notices: Table, count: int
 ) -> int:
     """Visit the arms from `slot` on. Add to the `count` notices, and return how many there are."""
-    rows = max(_ROWS_AN_ARM * experiment["size"], _LEAST_ROWS)
-    experiment["sweep_row"] = experiment["rows"] + rows
+    slow = experiment["rows"] < experiment["sweep_row"]
     pool, today = experiment["pool"], math.floor(experiment["timing"]["age"] / DAY)
     new_day, experiment["day"] = today > experiment["day"], today
     if new_day:
         dispersion.adopt(experiment["noise"])
         revise(pool, experiment)
     traffic.begin_sweep(experiment)
+    _schedule(experiment)
     top_sure = top_hope = top_recent = 0.0
     while slot >= 0:
         arm = arms[slot]
@@ -33,7 +33,7 @@ def sweep(
             if arm["fresh"] > 0.0:
                 sure, hope = traffic.bounds(arm["level"])
                 top_sure, top_hope = max(top_sure, sure), max(top_hope, hope)
-            if _visit(arm, experiment, new_day):
+            if _visit(arm, experiment, new_day, slow):
                 kind = SILENT if arm["level"]["trouble"] == SILENT else ACCEPTED
                 count = notice(notices, count, slot, kind)
             top_recent = max(top_recent, arm["recent"])
@@ -49,10 +49,25 @@ def sweep(
 
 
 @inline
-def _visit(arm: Record, experiment: Record, new_day: bool) -> bool:
+def is_due(experiment: Record) -> bool:
+    late: bool = experiment["timing"]["age"] > experiment["sweep_age"]
+    return late or experiment["rows"] >= experiment["sweep_row"]
+
+
+@inline
+def _schedule(experiment: Record) -> None:
+    """The clock calls a sweep after twice the mean wait, so it can call at most every other one."""
+    rows = max(_ROWS_AN_ARM * experiment["size"], _LEAST_ROWS)
+    wait = 2.0 * experiment["lasting_seconds"] / experiment["lasting_sweeps"]
+    experiment["sweep_row"] = experiment["rows"] + rows
+    experiment["sweep_age"] = experiment["swept"] + wait if wait > 0.0 else math.inf
+
+
+@inline
+def _visit(arm: Record, experiment: Record, new_day: bool, slow: bool) -> bool:
     """Return whether the arm has gone silent, or its trouble has been accepted."""
     arm["dirty"] = True
-    traffic.sweep_arm(arm, experiment, new_day)
+    traffic.sweep_arm(arm, experiment, new_day, slow)
     if new_day:
         revise(arm["level"], experiment)
     if arm["level"]["trouble"] != FINE:

@@ -99,6 +99,7 @@ ARM = np.dtype(
         ("usual_share", "f4"),  # of the traffic, when it was last heard and fine
         ("usual_wait", "f4"),  # seconds for each of its trials, at that time
         ("least_share", "f4"),  # the latest recent share, or the least since trouble began
+        ("slow_sweeps", "i4"),  # that the clock has called since it was heard
         ("lapse", "f4"),  # the last gap that was reported
         ("lapsed", "f4"),  # the age at which that ended
     ],
@@ -117,13 +118,15 @@ EXPERIMENT = np.dtype(
         ("expected", "f8"),  # the sum of all rows so far, going by what each arm usually earns
         ("expected_at_block", "f8"),
         ("expected_at_change", "f8"),
-        ("sweep_row", "i8"),  # when the next sweep is due
+        ("sweep_row", "i8"),  # the next sweep is due at this row, or after this age
+        ("sweep_age", "f8"),
         ("newcomer_row", "i8"),  # when an arm last appeared
         ("trials", "f8"),
         ("fresh", "f8"),  # these three are the sums over the arms
         ("recent", "f8"),
         ("lasting", "f8"),
         ("lasting_seconds", "f8"),  # that those trials took
+        ("lasting_sweeps", "f8"),
         ("swept", "f8"),  # an age
         ("top_share", "f8"),
         ("top_sure", "f8"),  # the highest `traffic.bounds` of the arms that have traffic

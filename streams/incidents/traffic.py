@@ -13,7 +13,8 @@ from streams.incidents.tables import DAY, FINE, SILENT
 _RECENT, _LASTING = 7 / 8, 127 / 128
 # A silence is this many times the arm's longest gap. That fades by a tenth a day.
 _PATIENCE, _FADING = 5.0, 0.9
-_LEAST_ROWS = 20  # to know an arm's gaps by, and to know that the others go on
+_LEAST_ROWS = 20  # to know an arm's gaps by
+_SLOW_SWEEPS = 3  # one is only a lull
 _FAVOURITE = 0.5  # the share of an arm that a policy may have been backing
 # An arm with this share is never taken as withdrawn, however long it is silent.
 _MAJOR_SHARE = 0.1
@@ -44,14 +45,16 @@ def begin_sweep(experiment: Record) -> None:
     age = experiment["timing"]["age"]
     experiment["lasting_seconds"] *= _LASTING
     experiment["lasting_seconds"] += age - experiment["swept"]
+    experiment["lasting_sweeps"] = experiment["lasting_sweeps"] * _LASTING + 1.0
     experiment["swept"] = age
     experiment["trials"] += experiment["fresh"]
     _fade(experiment)
 
 
 @inline
-def sweep_arm(arm: Record, experiment: Record, new_day: bool) -> None:
+def sweep_arm(arm: Record, experiment: Record, new_day: bool, slow: bool) -> None:
     heard = arm["fresh"] > 0.0
+    arm["slow_sweeps"] = 0 if heard else arm["slow_sweeps"] + slow
     _fade(arm)
     share = arm["recent"] / experiment["recent"]
     if arm["level"]["trouble"] != FINE:
@@ -84,7 +87,14 @@ def is_missed(arm: Record, experiment: Record) -> bool:
     """Whether an arm has been silent for longer than chance, habit or a policy can explain."""
     gap = experiment["rows"] - arm["heard_row"]
     overdue = gap > _PATIENCE * arm["longest_gap"]
-    return (overdue or arm["usual_share"] > _FAVOURITE) and _is_missed(arm, experiment, overdue)
+    return (overdue or _may_have_vanished(arm)) and _is_missed(arm, experiment, overdue)
+
+
+@inline
+def _may_have_vanished(arm: Record) -> bool:
+    """If the others have not got busier, a favourite's traffic has not moved to them."""
+    vanished: bool = arm["usual_share"] > _FAVOURITE and arm["slow_sweeps"] >= _SLOW_SWEEPS
+    return vanished
 
 
 @kernel
@@ -97,12 +107,10 @@ def _is_missed(arm: Record, experiment: Record, overdue: bool) -> bool:
         return False
     trials_a_row = share * experiment["trials"] / experiment["rows"]
     missing = gap * trials_a_row
-    # If the others have not got busier, a favourite's traffic has not moved: it has vanished.
+    habit = _PATIENCE * arm["longest_gap"] * trials_a_row
     by_the_clock = seconds / arm["usual_wait"]
-    if share > _FAVOURITE and by_the_clock > 2.0 * missing:
-        needed = max(needed, _PATIENCE * arm["longest_gap"] * trials_a_row)
-        vanished: bool = by_the_clock >= needed and gap >= _LEAST_ROWS
-        return vanished
+    if _may_have_vanished(arm) and by_the_clock >= max(needed, 2.0 * missing, habit):
+        return True
     if not overdue or missing < needed or _is_replaced(arm, experiment):
         return False
     return _deserves_traffic(arm, experiment)

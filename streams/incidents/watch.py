@@ -173,7 +173,7 @@ class IncidentWatch:
 
     def _leave(self, experiment: int, subject: Subject, accepted: str | None) -> None:
         if incident := self._caseloads[experiment].of(subject):
-            incident.let_go(subject.slot, self._age(experiment), accepted)
+            incident.let_go(subject, self._age(experiment), accepted)
 
     def _dismiss(self, experiment: int, subject: Subject) -> None:
         """Take a subject out of its incident, which must never look at that slot again."""

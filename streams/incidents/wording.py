@@ -36,9 +36,16 @@ def trouble(subject: Subject, now: float) -> str:
 
 
 def recovery(subject: Subject) -> str:
-    arm, text = subject.arm, f"{short(subject.name)} is back at {_mean(subject)}"
+    return f"{short(subject.name)} is back at {_mean(subject)}"
+
+
+def hindsight(subject: Subject) -> str:
+    """Say how bad the trouble that has just ended was. At its start, that was only a guess."""
+    level, arm, text = subject.level, subject.arm, ""
+    if level["before"] < level["bar"]:
+        text = f" from {_value(level['before'], subject.scale)}"
     if arm is not None and arm["least_share"] < arm["usual_share"] / 2:
-        return f"{text}{_share(arm['usual_share'], arm['least_share'])} meanwhile"
+        text += f"{_share(arm['usual_share'], arm['least_share'])} meanwhile"
     return text
 
 
