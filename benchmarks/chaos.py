@@ -151,16 +151,15 @@ class Group:
         self._receiver.script += self._random.choices([500, 503, 429, HANG], k=3)
 
     def wait_for(self, condition, what):
-        def while_all_run():
-            for instance in self.instances:
-                assert instance.process.poll() is None, f"an instance has ended:\n{instance.log}"
-            return condition()
-
-        return wait_for(while_all_run, what, _PATIENCE)
+        return wait_for(lambda: self._check_all_run() or condition(), what, _PATIENCE)
 
     def close(self) -> None:
         for instance in self.instances:
             instance.kill()
+
+    def _check_all_run(self) -> None:
+        for instance in self.instances:
+            assert instance.process.poll() is None, f"an instance has ended:\n{instance.log}"
 
     def _have_two(self) -> None:
         if len(self.instances) < 2:
@@ -168,13 +167,13 @@ class Group:
 
     def _remove(self) -> RunningDaemon:
         self._have_two()
-        self.wait_for(lambda: True, "nothing")
+        self._check_all_run()
         return self.instances.pop(self._random.randrange(len(self.instances)))
 
 
 def _experiments(instance: RunningDaemon) -> set[str]:
     try:
-        return set(instance.http.get("/v1/experiments").json()["experiments"])
+        return set(instance.http.get("/v1/experiments").json().get("experiments", ()))
     except httpx.TransportError:
         return set()
 

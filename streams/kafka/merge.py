@@ -83,11 +83,14 @@ class Merged(NamedTuple):
     partitions: Ints
 
 
+_NOTHING = Merged(*_EMPTY, _EMPTY.offsets)
+
+
 class Merge:
     def __init__(self, offsets: dict[int, int]) -> None:
         self.lanes = {partition: Lane(offset) for partition, offset in offsets.items()}
         # What is due stays as it was in the lanes, and is put in order piece by piece.
-        self._due = Merged(*_EMPTY, _EMPTY.offsets)
+        self._due = _NOTHING
         self._order = _EMPTY.offsets
 
     @property
@@ -109,7 +112,10 @@ class Merge:
             return None
         pieces = -(-self.due // limit)  # of equal size: a small last one would cost as much
         rows, self._order = np.split(self._order, [self.due // pieces])
-        return Merged(*(column[rows] for column in self._due))
+        taken = Merged(*(column[rows] for column in self._due))
+        if not self.due:
+            self._due = _NOTHING
+        return taken
 
     def positions(self) -> dict[int, int]:
         """The offset of each partition's first record that has not been taken."""

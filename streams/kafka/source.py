@@ -11,16 +11,15 @@ from streams.config.kafka import Kafka
 from streams.kafka.merge import Lane, Merge, Merged
 from streams.kafka.position import Position, restored
 from streams.kafka.readers import reader_class
-from streams.kafka.readers.base import OutOfRangeError, Reader, ReadError
+from streams.kafka.readers.base import LINGER_SECONDS, OutOfRangeError, Reader, ReadError
 from streams.kafka.survey import Survey, Surveyor
 from streams.sources.base import Records, SourceStatus
 
 log = logging.getLogger(__name__)
 
 POLL_RECORDS = 16_384
-HELD_BYTES = 48e6  # of partitions that are ahead of the others
+HELD_BYTES = 24e6  # of partitions that are ahead of the others
 _GATHER_BYTES = 2.5e6  # a merge has a cost for each partition, so it waits for about this much
-_LINGER_SECONDS = 0.05  # but no longer than this
 _SURVEY_SECONDS = 2.0
 _FRESH_SECONDS = 0.25  # how old the partitions' ends may be when a backlog could be starting
 _RECENT_SECONDS = 10.0  # further behind than this is a backlog
@@ -73,7 +72,9 @@ class KafkaSource:
             self._connect(timeout)
             return
         was_empty = not self._merge.held
+        self._hold_back(self._reader)
         self._gather(self._reader, timeout)
+        self._skip_gaps(self._reader)
         # After a quiet spell, the first partition to arrive may be the start of a backlog in all.
         urgent = was_empty and self._merge.held
         every, patience = (_FRESH_SECONDS, _FRESH_SECONDS) if urgent else (_SURVEY_SECONDS, 0)
@@ -85,23 +86,28 @@ class KafkaSource:
         if survey is not None:
             self._follow(survey)
 
-    def _gather(self, reader: Reader, timeout: float) -> None:
-        lanes = self._merge.lanes
+    def _hold_back(self, reader: Reader) -> None:
         ahead = self._merge.too_far_ahead(self._paused, HELD_BYTES)
         for partition in ahead ^ self._paused:
             (reader.pause if partition in ahead else reader.resume)(partition)
         self._paused = ahead
 
-        started, waited, gathered = time.monotonic(), 0.0, 0.0
-        while gathered < _GATHER_BYTES:
-            runs = reader.read(min(timeout - waited, _LINGER_SECONDS))
+    def _gather(self, reader: Reader, timeout: float) -> None:
+        lanes, started, gathered = self._merge.lanes, time.monotonic(), 0.0
+
+        def time_left() -> float:
+            limit = min(timeout, LINGER_SECONDS) if self._merge.held else timeout
+            return max(started + limit - time.monotonic(), 0.0)
+
+        while True:
+            runs = reader.read(time_left())
             gathered += sum(lanes[partition].append(run) for partition, run in runs)
-            waited = time.monotonic() - started
-            if waited >= (min(timeout, _LINGER_SECONDS) if self._merge.held else timeout):
+            if gathered >= _GATHER_BYTES or not time_left():
                 break
 
-        # What a partition still seems to owe may be only markers and aborted records.
-        for partition, lane in lanes.items():
+    def _skip_gaps(self, reader: Reader) -> None:
+        """What a partition still seems to owe may be only markers and aborted records."""
+        for partition, lane in self._merge.lanes.items():
             if lane.starving and not lane.drained:
                 lane.read_to = max(lane.read_to, reader.reached(partition))
                 if not lane.drained:

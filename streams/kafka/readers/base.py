@@ -8,9 +8,9 @@ from streams.config.kafka import Kafka
 # Small fetches stay in the processor's cache, and expand to little even when well compressed.
 FETCH_BYTES = 2**20
 PARTITION_FETCH_BYTES = 2**18
-# The broker answers when it has this much or has waited this long, so a trickle costs few fetches.
+# The broker waits a little for this much, so that a trickle costs few fetches.
 FETCH_MIN_BYTES = 2**15
-FETCH_WAIT_MS = 100
+LINGER_SECONDS = 0.05  # how long records that have arrived may wait for more
 
 
 class Run(NamedTuple):
@@ -34,7 +34,10 @@ class Reader(Protocol):
         """Read these partitions, each from its offset."""
 
     def read(self, timeout: float) -> list[tuple[int, Run]]:
-        """Return runs with their partitions: few records, so that other threads get their turn."""
+        """Return runs with their partitions, or none after at most `timeout` seconds.
+
+        They are short enough for other threads to get their turn.
+        """
 
     def reached(self, partition: int) -> int:
         """An offset below which nothing is left to return. It passes aborted records too."""

@@ -31,7 +31,8 @@ class ConfluentReader:
         self._consumer.assign([TopicPartition(self._topic, *start) for start in offsets.items()])
 
     def read(self, timeout: float) -> list[tuple[int, Run]]:
-        messages = self._consumer.consume(MESSAGES, timeout)
+        # This waits out its timeout unless it gets all that it was asked for.
+        messages = self._consumer.consume(MESSAGES, min(timeout, base.LINGER_SECONDS))
         if self._refusal:
             raise ReadError(self._refusal)
         if not messages:
@@ -105,7 +106,7 @@ def consumer_options(settings: Kafka) -> dict[str, Any]:
         "fetch.max.bytes": base.FETCH_BYTES,
         "max.partition.fetch.bytes": base.PARTITION_FETCH_BYTES,
         "fetch.min.bytes": base.FETCH_MIN_BYTES,
-        "fetch.wait.max.ms": base.FETCH_WAIT_MS,
+        "fetch.wait.max.ms": 100,
         "queued.min.messages": 4 * MESSAGES,
         "queued.max.messages.kbytes": 8192,
         "fetch.queue.backoff.ms": 2,  # the default, a second, would leave so short a queue empty

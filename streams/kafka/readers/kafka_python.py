@@ -25,7 +25,7 @@ class KafkaPythonReader:
             fetch_max_bytes=base.FETCH_BYTES,
             max_partition_fetch_bytes=base.PARTITION_FETCH_BYTES,
             fetch_min_bytes=base.FETCH_MIN_BYTES,
-            fetch_max_wait_ms=base.FETCH_WAIT_MS,
+            fetch_max_wait_ms=300,  # an empty fetch costs this client a millisecond
         )
         self._consumer.assign(list(self._partitions.values()))
         for number, offset in offsets.items():
