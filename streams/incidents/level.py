@@ -56,7 +56,8 @@ def turn(level: Record, change: Record, experiment: Record) -> None:
 def crossed(level: Record) -> bool:
     """Whether the mean is on the other side of the bar than its state says. Cheap, and rare."""
     under: bool = level["total"] < level["bar"] * level["trials"]
-    return under != (level["trouble"] == FALLEN)
+    fallen: bool = level["trouble"] == FALLEN
+    return under != fallen
 
 
 @kernel

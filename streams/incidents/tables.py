@@ -53,31 +53,31 @@ RULES = np.dtype(
     align=True,
 )
 
-# The mean reward of an arm, or of a pool, now and in the past.
+# The mean reward of an arm, or of a pool, now and in the past. What every event needs comes first.
 LEVEL = np.dtype(
     [
         ("trials", "f8"),  # of the current segment
         ("total", "f8"),
         ("bar", "f8"),  # a mean under it is materially worse; 0 before the first change
         ("trouble", "i4"),
-        ("incident", "i4"),  # the number of the incident that it is in, or was in last
-        ("started", "f8"),  # the age at which the segment began
-        ("started_at", "f8"),  # the same in event time
+        ("changes", "i4"),
         ("past_trials", "f8"),  # of all earlier segments
-        ("born", "f8"),  # the age at its first trial
+        ("typical", "f8"),  # the mean of about a week of them, outside trouble
+        ("before", "f8"),  # the mean of the previous one
         ("before_trials", "f8"),
+        ("born", "f8"),  # the age at its first trial
+        ("started", "f8"),  # the age at which the current segment began
+        ("started_at", "f8"),  # the same in event time
         ("broken", "f8"),  # the last age at which it was too bad to accept
-        ("settles", "f8"),  # the age until which `best` is forgotten
-        ("before", "f8"),  # the mean of the previous segment
-        ("typical", "f8"),  # of about the last week's segments, outside trouble
+        ("settles", "f8"),  # the age until which `best` only follows `usual`
         ("usual", "f8"),  # the usual low
         ("best", "f8"),  # the highest usual low
-        ("changes", "i4"),
+        ("day", "i8"),  # the latest of `lows`
+        ("lows", "f4", (DAYS,)),  # a ring of each day's lowest segment mean; NaN without one
+        ("unusual", "i4"),  # a bit for each of them that was under the bar
         ("dip_week", "i4"),
         ("dip_hours", "i4", (2,)),  # a bit for each hour of the day: that week, and the one before
-        ("day", "i8"),  # the latest of `lows`
-        ("unusual", "i4"),  # a bit for each of `lows` that was under the bar
-        ("lows", "f4", (DAYS,)),  # a ring of each day's lowest segment mean; NaN without one
+        ("incident", "i4"),  # the number of the incident that it is in, or was in last
     ],
     align=True,
 )
@@ -85,6 +85,15 @@ LEVEL = np.dtype(
 # A gap is counted in the experiment's rows.
 ARM = np.dtype(
     [
+        ("first_row", "i8"),
+        ("lapse", "f4"),  # the last gap that was reported
+        ("lapsed", "f4"),  # the age at which that ended
+        ("recent", "f4"),  # trials, fading with each sweep
+        ("lasting", "f4"),  # the same, fading slowly
+        ("usual_share", "f4"),  # of the traffic, when it was last heard and fine; 0 if withdrawn
+        ("usual_wait", "f4"),  # seconds for each of its trials, at that time
+        ("least_share", "f4"),  # the latest recent share, or the least since trouble began
+        ("slow_sweeps", "i4"),  # that the clock has called since it was heard
         ("rows", "i8"),
         ("heard_row", "i8"),
         ("heard", "f8"),  # an age
@@ -93,15 +102,6 @@ ARM = np.dtype(
         ("muted", "?"),
         ("dirty", "?"),
         ("level", LEVEL),
-        ("first_row", "i8"),
-        ("recent", "f4"),  # trials, fading with each sweep
-        ("lasting", "f4"),  # the same, fading slowly
-        ("usual_share", "f4"),  # of the traffic, when it was last heard and fine
-        ("usual_wait", "f4"),  # seconds for each of its trials, at that time
-        ("least_share", "f4"),  # the latest recent share, or the least since trouble began
-        ("slow_sweeps", "i4"),  # that the clock has called since it was heard
-        ("lapse", "f4"),  # the last gap that was reported
-        ("lapsed", "f4"),  # the age at which that ended
     ],
     align=True,
 )

@@ -1,6 +1,7 @@
 """The incident layer as the engine sees it: rows and changes in, incident events out."""
 
 import math
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import msgspec
@@ -97,9 +98,9 @@ class IncidentWatch:
         ledger, bank = self._ledger, self.bank
         tables = self.arms, self.experiments, ledger.arms, ledger.experiments
         buffers = bank.states, bank.hull, self._scratch, self._notices
-        batch = arm, trials, total, time, changes
+        go_on = partial(scan, *tables, *buffers, arm, trials, total, time, changes)
         found: list[tuple[int, Event]] = []
-        row, change, count = scan(*tables, *buffers, *batch, 0, 0)
+        row, change, count = go_on(0, 0)
         while row < len(arm):
             experiment = int(ledger.arms["experiment"][arm[row]])
             now = believed(self.experiments[experiment], float(time[row]))
@@ -111,7 +112,7 @@ class IncidentWatch:
                 elif opened := self._join(experiment, subject, now, names):
                     found.append((row, opened))
             found += [(row, event) for event in self._resolve(experiment, now, names)]
-            row, change, count = scan(*tables, *buffers, *batch, row + 1, change)
+            row, change, count = go_on(row + 1, change)
         return found
 
     def open_incidents(self, experiment: int) -> list[OpenIncident]:
