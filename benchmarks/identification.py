@@ -58,9 +58,9 @@ def hardest_errors():
         for rule in ("proven", "practical")
     ]
     cases += [
-        ([0.501] * 5, f"murphy:threshold=0.5,delta=0.1,stopping={rule}", 5000) for rule in RULES
+        ([0.501] * 5, f"murphy:threshold=0.5,delta=0.1,stopping={rule}", 2000) for rule in RULES
     ]
-    cases += [([0.499, 0.9], "murphy:threshold=0.5,delta=0.1", 5000)]
+    cases += [([0.499, 0.9], "murphy:threshold=0.5,delta=0.1", 2000)]
     for means, policy, horizon in cases:
         played = simulate(means, policy, 500, horizon)
         yield (

@@ -5,6 +5,7 @@ distance between the two keeps it from flapping. These kernels also serve the si
 """
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -22,7 +23,7 @@ from bandit_policy.identification.tables import (
 from detector.compiled import Floats, Ints, Record, Table, inline, kernel
 from detector.divergence import kl
 
-_NO_ARM = np.int64(-1)  # a plain literal would have numba compile a second `_refuted`
+_NO_ARM = cast(int, np.int64(-1))  # for a plain literal, numba would compile `_refuted` twice
 _LEAST_PROPENSITY = 1e-100  # keeps gains finite
 
 

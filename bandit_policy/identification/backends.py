@@ -146,7 +146,8 @@ class MurphyBackend(IdentificationBackend):
         self.attempt["tolerance"] = _share_of_range(self._tolerance, scale)
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
-        return (super() if self._steer else self._earning).weights(arms, eligible)
+        weigh = super().weights if self._steer else self._earning.weights
+        return weigh(arms, eligible)
 
     def shares(self, arms: Table) -> Floats:
         # Seeded by the progress, so that asking changes nothing and each reward brings new draws.

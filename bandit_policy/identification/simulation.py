@@ -144,7 +144,7 @@ def _is_wrong(attempt: Record, arms: Table, world: _World) -> bool:
         tolerance, end = 0.0, now + 2 - len(world.awaited)
         if not world.rotting:
             lengths = np.diff(np.clip(world.starts, end - attempt["samples"], end))
-            means = lengths @ world.means / lengths.sum()
+            means = np.average(world.means, axis=0, weights=lengths)
     return bool(means[leader(attempt, arms)] < means.max() - tolerance - 1e-12)
 
 

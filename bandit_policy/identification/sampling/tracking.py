@@ -21,4 +21,4 @@ def tracking_shares(trials: Floats, means: Floats, tolerance: float) -> Floats:
     forced = math.sqrt(samples) - arms / 2.0
     for arm in range(arms):
         shares[arm] = max(max(shares[arm] * samples, forced) - trials[arm], 0.0)
-    return shares / shares.sum()
+    return np.asarray(shares / shares.sum())
