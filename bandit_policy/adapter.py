@@ -48,7 +48,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
 
     def __init__(self, policy: str = registry.DEFAULT, seed: int | None = None, **options: Any):
         super().__init__()
-        vars(self).update(options)  # river looks for each argument under its own name
+        self.__dict__.update(options)  # river looks for each argument under its own name
         self.policy, self.seed, self.options = policy, seed, options
         self._random = random.Random(seed)
         self._backend = registry.create(policy, options, seed=self._random.getrandbits(63))

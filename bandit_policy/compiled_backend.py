@@ -7,7 +7,7 @@ picks the method by the tuple's class, so one loop serves every rule.
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from types import FunctionType
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from numba import types
@@ -22,10 +22,6 @@ class Rule(Protocol):
 
     def weigh(self, rows: Table, experiment: Record, eligible: Bools, weights: Floats) -> None:
         """Write every arm's probability into `weights`."""
-
-    def _asdict(self) -> dict[str, Any]: ...
-
-    def _replace(self, **fields: Any) -> Self: ...
 
 
 def compile_methods(*names: str) -> None:
@@ -59,11 +55,15 @@ def _nothing(*arguments: Any) -> None:
 compile_methods("weigh", "learn")
 
 
-@cache
-def compiled_for(rule: type[Rule], loop: Callable[..., Any]) -> Callable[..., Any]:
+def compiled_for(rule: Rule, loop: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a loop that calls a rule's methods, under a name that changes with their source."""
+    return _compiled_as(f"{loop.__qualname__}_{type(rule).weigh.__qualname__}", loop)
+
+
+@cache
+def _compiled_as(name: str, loop: Callable[..., Any]) -> Callable[..., Any]:
     copy = FunctionType(loop.__code__, loop.__globals__)
-    copy.__qualname__ = f"{loop.__qualname__}_{rule.weigh.__qualname__}"
+    copy.__qualname__ = name
     return inline(copy)
 
 
@@ -74,7 +74,7 @@ class CompiledBackend(Backend):
     per_arm: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, rule: Rule) -> None:
-        self.rule = rule
+        self.rule: Any = rule
         self._arms = 0
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
@@ -96,7 +96,7 @@ class CompiledBackend(Backend):
             rows[self._arms] = 0
 
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
-        compiled_for(type(self.rule), _learn_rows)(self.rule, self._arms, *rewards[:4])
+        compiled_for(self.rule, _learn_rows)(self.rule, self._arms, *rewards[:4])
         return ()
 
     def save(self) -> dict[str, Any]:

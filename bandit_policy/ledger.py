@@ -63,7 +63,8 @@ class Ledger:
         """Return a ledger of one experiment, in slot 0, tuned as the daemon's are by default."""
         ledger = cls()
         ledger.open_experiment(0)
-        ledger.tune(0, **{"delta": 0.01, "proven": False, "everywhere": False} | tuning)
+        defaults: dict[str, Any] = {"delta": 0.01, "proven": False, "everywhere": False}
+        ledger.tune(0, **defaults | tuning)
         return ledger
 
     def reserve(self, arms: int, experiments: int) -> None:

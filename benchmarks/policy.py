@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from river import bandit
 
 from bandit_policy import GLRKLUCB
@@ -25,19 +26,19 @@ def play(policy: Any, stretches: Sequence[Sequence[float]]) -> None:
             policy.update(arm, uniform() < means[arm])
 
 
-def seconds(work: Callable[[], object]) -> float:
-    """Return the least CPU time of a few tries, of which the first may compile."""
+def seconds(work: Callable[[], object]) -> np.ndarray:
+    """Return the least CPU and wall time of a few tries, of which the first may compile."""
     times = []
     for _ in range(5):
-        start = time.process_time()
+        start = time.process_time(), time.perf_counter()
         work()
-        times.append(time.process_time() - start)
-    return min(times)
+        times.append(np.subtract((time.process_time(), time.perf_counter()), start))
+    return np.min(times, axis=0)
 
 
-def row(work: str, ours: float, peer: float) -> list[str]:
-    nanoseconds = (f"{taken / ROUNDS * 1e9:,.0f} ns" for taken in (ours, peer))
-    return [work, *nanoseconds, f"{peer / ours:.1f}"]
+def row(work: str, ours: np.ndarray, peer: np.ndarray) -> list[str]:
+    nanoseconds = (f"{cpu / ROUNDS * 1e9:,.0f}" for cpu, _ in (ours, peer))
+    return [work, *nanoseconds, *(f"{ratio:.1f}x" for ratio in peer / ours)]
 
 
 def main() -> None:
@@ -54,7 +55,7 @@ def main() -> None:
         return row(f"simulate `{policy}`, 100 runs of {ROUNDS:,} rounds", ours, peer)
 
     rows += map(simulated, ("published-local", "published-global", "glr-klucb"))
-    table(["A round of", "rearm", "river's UCB", "Ratio"], rows)
+    table(["CPU ns a round", "rearm", "river's UCB", "Ratio", "Ratio of wall time"], rows)
 
 
 if __name__ == "__main__":

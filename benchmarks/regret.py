@@ -44,7 +44,7 @@ def examples(rounds: float, rivals: Sequence[str]) -> None:
     scenarios = [read_scenario(path) for path in paths]
 
     def row(policy: str, delay: int) -> list[str]:
-        effort = rounds / 10 if policy.startswith("river:") else rounds
+        effort = rounds / 25 if policy.startswith("river:") else rounds
         found = [regret(scenario, policy, effort, delay) for scenario in scenarios]
         ratio = geometric_mean(np.divide(found, bar))
         return [f"`{policy}`", *(f"{value:,.0f}" for value in found), f"{ratio:.2f}"]
@@ -108,10 +108,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--full", action="store_true", help="more runs and scenarios, and river")
     full = parser.parse_args().full
-    rivals = (*BASELINES, *(f"river:{name}" for name in RIVER if full))
+    rivals = (*BASELINES, *(f"river:{name}" for name in RIVER if full and name != "RandomPolicy"))
     examples(1e6 if full else 1e5, rivals)
-    families(5e5 if full else 1e5, 3 if full else 1, BASELINES if full else ())
-    thesis(2.5e6 if full else 5e5)
+    families(5e5 if full else 1e5, 2 if full else 1, BASELINES if full else ())
+    thesis(1e6 if full else 5e5)
 
 
 if __name__ == "__main__":

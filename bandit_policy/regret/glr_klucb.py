@@ -48,7 +48,7 @@ def standalone(
     published = horizon is not None or options.get("alpha") is not None
     if delta is None:
         # The authors' threshold, ln(n^1.5 sqrt(horizon)), lacks the factor 3 of ours.
-        delta = 3 / math.sqrt(max(horizon, 10)) if isinstance(horizon, Real) else 0.01
+        delta = 3 / math.sqrt(max(float(horizon), 10)) if isinstance(horizon, Real) else 0.01
     tuning = {
         "delta": delta,
         "proven": threshold == "proven",

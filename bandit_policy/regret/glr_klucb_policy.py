@@ -113,7 +113,7 @@ def _take(
 @lru_cache(maxsize=64, typed=True)
 def _chooser(rule: Rule) -> Callable[..., Any]:
     ledger, scratch = Ledger(), (np.zeros(1, np.bool_), np.zeros(1))
-    choose = compiled_for(type(rule), _choose)
+    choose = compiled_for(rule, _choose)
     return unchecked(choose, rule, ledger.arms, ledger.experiments, *scratch, 0.0)
 
 

@@ -42,7 +42,7 @@ def share(
     """
     if lookahead > 1:
         _level_off(trials, total, eligible, lookahead, gaussian, weights)
-    elif gaussian or not _clear_winner(trials, total, eligible, weights):
+    else:
         _highest(trials, total, eligible, gaussian, weights)
 
 
@@ -72,43 +72,55 @@ def _mean(trials: float, total: float) -> float:
 
 
 @inline
-def _clear_winner(trials: Floats, total: Floats, eligible: Bools, weights: Floats) -> bool:
-    """Settle the common case without solving for any index: one arm is plainly the highest."""
-    winner, most = 0, -1.0
-    for arm in range(len(weights)):
-        if eligible[arm] and trials[arm] > most:
-            winner, most = arm, trials[arm]
-    # kl(p, q) is (q - p)^2 / 2v for some variance v of a mean between p and q.
-    mean, room = total[winner] / most, 2.0 * weights[winner] / most
-    far = mean + 0.5 * math.sqrt(room)
-    if not (mean > 0.0 and far < 1.0):
-        return False
-    floor = mean + math.sqrt(room * min(mean * (1.0 - mean), far * (1.0 - far)))
-    for arm in range(len(weights)):
-        if eligible[arm] and arm != winner:
-            if not total[arm] < floor * trials[arm]:
-                return False
-            mean = _mean(trials[arm], total[arm])
-            widest = min(max(0.5, mean), floor)
-            squared = trials[arm] * (floor - mean) ** 2
-            near = squared <= 2.0 * widest * (1.0 - widest) * weights[arm]
-            if near and trials[arm] * kl(mean, floor) <= weights[arm]:
-                return False
-    for arm in range(len(weights)):
-        weights[arm] = arm == winner
-    return True
-
-
-@kernel
 def _highest(
     trials: Floats, total: Floats, eligible: Bools, gaussian: bool, weights: Floats
 ) -> None:
-    highest = -1.0
+    """Mark the highest indices. Most often that is the most pulled arm's, with no need to solve."""
+    favourite, most = 0, -1.0
     for arm in range(len(weights)):
-        index = _index(trials[arm], total[arm], weights[arm], gaussian) if eligible[arm] else -1.0
-        weights[arm], highest = index, max(highest, index)
+        if eligible[arm] and trials[arm] > most:
+            favourite, most = arm, trials[arm]
+    highest = 0.0 if gaussian else _floor(most, total[favourite], weights[favourite])
+    solved = False
     for arm in range(len(weights)):
-        weights[arm] = weights[arm] == highest
+        level = weights[arm]
+        if arm == favourite:
+            continue
+        weights[arm] = 0.0
+        if not eligible[arm] or _under(trials[arm], total[arm], level, highest, gaussian):
+            continue
+        if not solved:
+            highest = _index(most, total[favourite], weights[favourite], gaussian)
+            weights[favourite], solved = highest, True
+            if _under(trials[arm], total[arm], level, highest, gaussian):
+                continue
+        weights[arm] = _index(trials[arm], total[arm], level, gaussian)
+        highest = max(highest, weights[arm])
+    if not solved:
+        weights[favourite] = 1.0
+        return
+    for arm in range(len(weights)):
+        weights[arm] = eligible[arm] and weights[arm] == highest
+
+
+@inline
+def _floor(trials: float, total: float, level: float) -> float:
+    """Return a close lower bound on a kl-UCB index, or 0."""
+    # kl(p, q) is (q - p)^2 / 2v, where v is the variance at some mean between p and q.
+    mean, room = total / trials, 2.0 * level / trials
+    far = mean + 0.5 * math.sqrt(room)
+    if not (mean > 0.0 and far < 1.0):
+        return 0.0
+    return mean + math.sqrt(room * min(mean * (1.0 - mean), far * (1.0 - far)))
+
+
+@inline
+def _under(trials: float, total: float, level: float, height: float, gaussian: bool) -> bool:
+    """Say whether an index is sure to lie under `height`, without solving for it."""
+    gap = height - total / trials - 1e-9  # a tie must not be settled by rounding
+    # By Jensen's inequality, kl(p, q) >= (q - p)^2 / 2v for the variance v at (p + 2 q) / 3.
+    between = height - gap * (1.0 / 3.0)
+    return not gaussian and gap > 0.0 and trials * gap**2 > 2.0 * between * (1.0 - between) * level
 
 
 @kernel

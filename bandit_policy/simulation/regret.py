@@ -1,7 +1,11 @@
 """Play a policy on a scenario, and measure what it earns less than a player who knows the means."""
 
 import math
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
+from threading import Event
 from typing import NamedTuple
 
 import numpy as np
@@ -62,22 +66,30 @@ def measure(
     horizon, arms = scenario.horizon, scenario.arms
     delay, stride = min(delay, horizon), -(-horizon // _CURVE_POINTS)
     rounds = np.minimum(np.arange(stride, horizon + stride, stride), horizon)
-    new_player, earned = contender.players(scenario, delay), np.zeros((runs, len(rounds)))
     known = scenario.starts(), scenario.means(), scenario.rotting, stride
-    for run in range(runs):
+    new_player, abandoned = contender.players(scenario, delay), Event()
+    # One loop serves both kinds of player. Compiled, it needs no GIL, so runs share the cores.
+    play, step, workers, sample = _play, 1000, 1, new_player(0)
+    if isinstance(sample, RulePlayer):
+        play = compiled_for(sample.rule, _play)
+        step, workers = 1 + 10**6 // arms, os.cpu_count() or 1
+
+    def earn(run: int) -> Floats:
         random = np.random.default_rng([seed, run])
         player = new_player(int(random.integers(2**62)))
         pulls, segment = np.zeros((2, arms), np.int64)
-        world = World(*known, pulls, segment, np.zeros((delay + 1, 3)), earned[run])
-        # One loop serves both kinds of player. It runs in slices, so that it can be interrupted.
-        play, step = _play, 1000
-        if isinstance(player, RulePlayer):
-            play, step = compiled_for(type(player.rule), _play), 1 + 10**6 // arms
-        for start in range(0, horizon, step):
+        world = World(*known, pulls, segment, np.zeros((delay + 1, 3)), np.zeros(len(rounds)))
+        for start in takewhile(lambda _: not abandoned.is_set(), range(0, horizon, step)):
             uniforms = random.random((min(step, horizon - start), 2))
             play(player, world, start, uniforms)
             advance(len(uniforms))
-    return Regret(rounds, scenario.most_earned(rounds) - earned.cumsum(axis=1))
+        return world.earned.cumsum()
+
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            return Regret(rounds, scenario.most_earned(rounds) - list(pool.map(earn, range(runs))))
+        finally:
+            abandoned.set()
 
 
 def _play(player: Player, world: World, start: int, uniforms: Floats) -> None:

@@ -50,8 +50,8 @@ class Scenario(msgspec.Struct, frozen=True):
 
     def starts(self) -> Ints:
         """Return where each segment starts and, last, the horizon, which none of them exceeds."""
-        starts = np.array([segment.start for segment in self.segments] + [self.horizon])
-        return np.minimum(starts, self.horizon)
+        starts = [min(segment.start, self.horizon) for segment in self.segments]
+        return np.array([*starts, self.horizon])
 
     def means(self) -> Floats:
         """Return a row for each segment."""
