@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -54,17 +54,9 @@ class _World(NamedTuple):
     change: Table
 
 
-def report(
-    scenario: Scenario,
-    contender: Contender,
-    *,
-    runs: int,
-    seed: int = 0,
-    delay: int = 0,
-    advance: Callable[[int], None] = lambda rounds: None,
-) -> Figures:
-    """The figures that `rearm simulate` prints."""
-    played = play(scenario, contender, runs=runs, seed=seed, delay=delay, advance=advance)
+def report(scenario: Scenario, contender: Contender, **settings: Any) -> Figures:
+    """Return the figures that `rearm simulate` prints. The settings are those of `play`."""
+    played = play(scenario, contender, **settings)
     return {
         "error_rate": float(played.wrong.mean()),
         "undecided": float(1 - played.decided.mean()),
@@ -143,7 +135,7 @@ def _is_wrong(attempt: Record, arms: Table, world: _World) -> bool:
     if attempt["kind"] == tables.FIXED_BUDGET:
         tolerance, end = 0.0, now + 2 - len(world.awaited)
         if not world.rotting:
-            lengths = np.diff(np.clip(world.starts, end - attempt["samples"], end))
+            lengths: Any = np.diff(np.clip(world.starts, end - attempt["samples"], end))
             means = np.average(world.means, axis=0, weights=lengths)
     return bool(means[leader(attempt, arms)] < means.max() - tolerance - 1e-12)
 
