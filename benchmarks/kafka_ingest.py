@@ -11,10 +11,11 @@ import numpy as np
 from confluent_kafka import Producer
 
 from benchmarks import kafka_peers as peers
+from benchmarks.kafka_peers import PARTITIONS
 from tests.support.daemon import RunningDaemon
 from tests.support.kafka import Broker
 
-PARTITIONS, EXPERIMENTS = 16, 100
+EXPERIMENTS = 100
 _START = 1_700_000_000_000
 _FLAT = b'{"experiment":"experiment-%d","arm":"gateway-%d","reward":%d,"timestamp":%d}'
 _NESTED = b'{"experiment":"experiment-%d","payment":{"gateway":"gateway-%d","ok":%d},"at":"%bZ"}'
@@ -119,7 +120,7 @@ def compare(broker: Broker, events: int, quix: Path | None) -> None:
 
 
 @click.command()
-@click.option("--events", default=4_000_000, show_default=True)
+@click.option("--events", default=3_000_000, show_default=True)
 @click.option(
     "--quix",
     type=click.Path(exists=True, path_type=Path),

@@ -9,6 +9,8 @@ import tempfile
 import time
 from collections import defaultdict
 
+PARTITIONS = 16
+
 
 class Meter:
     """Leaves out the first tenth of the events, and with it all start-up."""
@@ -72,9 +74,9 @@ def bare_client(address: str, topic: str, events: int) -> float:
     from streams.config.kafka import Kafka
     from streams.kafka.readers.confluent import MESSAGES, consumer_options
 
-    consumer = Consumer(consumer_options(Kafka(address, topic)) | {"enable.partition.eof": False})
-    partitions = consumer.list_topics(topic).topics[topic].partitions
-    consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
+    options = consumer_options(Kafka(address, topic), PARTITIONS)
+    consumer = Consumer(options | {"enable.partition.eof": False})
+    consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
     meter = Meter(events)
     while not meter.done_after(len(consumer.consume(MESSAGES, 0.05))):
         pass

@@ -7,10 +7,14 @@ from streams.config.kafka import Kafka
 
 # Small fetches stay in the processor's cache, and expand to little even when well compressed.
 FETCH_BYTES = 2**20
-PARTITION_FETCH_BYTES = 2**18
 # The broker waits a little for this much, so that a trickle costs few fetches.
 FETCH_MIN_BYTES = 2**15
 LINGER_SECONDS = 0.05  # how long records that have arrived may wait for more
+
+
+def partition_fetch_bytes(partitions: int) -> int:
+    """A merge holds a fetch of every partition at once. Less than a usual batch would save none."""
+    return min(max(2**22 // partitions, 2**16), 2**18)
 
 
 class Run(NamedTuple):

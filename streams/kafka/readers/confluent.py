@@ -23,9 +23,9 @@ class ConfluentReader:
         self._topic = settings.topic
         self._reached = dict(offsets)
         self._refusal: str | None = None
-        options = consumer_options(settings) | _security(settings) | {"error_cb": self._on_error}
+        options = consumer_options(settings, len(offsets)) | _security(settings)
         try:
-            self._consumer: Any = Consumer(options)
+            self._consumer: Any = Consumer(options | {"error_cb": self._on_error})
         except KafkaException as error:
             raise UsageError(f"confluent-kafka cannot use [kafka]: {error.args[0].str()}") from None
         self._consumer.assign([TopicPartition(self._topic, *start) for start in offsets.items()])
@@ -92,7 +92,7 @@ def _offsets(run: list[Any]) -> Ints:
     return np.fromiter(map(Message.offset, run), np.int64, len(run))
 
 
-def consumer_options(settings: Kafka) -> dict[str, Any]:
+def consumer_options(settings: Kafka, partitions: int) -> dict[str, Any]:
     return {
         "bootstrap.servers": ",".join(settings.addresses),
         "client.id": "rearm",
@@ -104,7 +104,7 @@ def consumer_options(settings: Kafka) -> dict[str, Any]:
         "auto.offset.reset": "error",
         "isolation.level": "read_committed",
         "fetch.max.bytes": base.FETCH_BYTES,
-        "max.partition.fetch.bytes": base.PARTITION_FETCH_BYTES,
+        "max.partition.fetch.bytes": base.partition_fetch_bytes(partitions),
         "fetch.min.bytes": base.FETCH_MIN_BYTES,
         "fetch.wait.max.ms": 100,
         "queued.min.messages": 4 * MESSAGES,

@@ -23,7 +23,7 @@ class KafkaPythonReader:
             auto_offset_reset="none",
             max_poll_records=2048,
             fetch_max_bytes=base.FETCH_BYTES,
-            max_partition_fetch_bytes=base.PARTITION_FETCH_BYTES,
+            max_partition_fetch_bytes=base.partition_fetch_bytes(len(offsets)),
             fetch_min_bytes=base.FETCH_MIN_BYTES,
             fetch_max_wait_ms=300,  # an empty fetch costs this client a millisecond
         )
