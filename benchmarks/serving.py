@@ -18,9 +18,9 @@ from tests.support.daemon import RunningDaemon
 from tests.support.kafka import Broker
 from tests.support.prometheus import Scrape
 
-BACKLOG = 6_000_000
+BACKLOG = 8_000_000
 RATE = 1000  # requests a second
-SECONDS = 5
+SECONDS = 4
 CONNECTIONS = 32
 SCRAPES = 5
 
