@@ -70,3 +70,20 @@ def event_id(*identity: str | int | float | None) -> str:
 def moment(seconds: float) -> datetime | None:
     """Turn a time of the engine (epoch seconds, or NaN) into a time of an event."""
     return None if math.isnan(seconds) else _EPOCH + timedelta(seconds=float(seconds))
+
+
+def sentence(event: Event) -> str:
+    """Say in plain words what happened."""
+    match event:
+        case Change():
+            means = f"from {event.mean_before:.4g} to {event.mean_after:.4g}"
+            return f"{event.experiment}: {event.arm} changed {means}."
+        case VerdictReached():
+            grounds = f"after {event.samples:,} samples"
+            return (
+                f"{event.experiment}: the verdict of {event.policy} is {event.verdict} {grounds}."
+            )
+        case VerdictWithdrawn():
+            return f"{event.experiment}: {event.policy} withdrew its verdict of {event.verdict}."
+        case _:
+            return event.summary

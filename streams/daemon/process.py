@@ -68,7 +68,7 @@ def _serving(daemon: Daemon) -> Iterator[WebServer]:
     web.start()
     with closing(web):
         log.info("listening on %s", web.url)
-        warm_up()
+        warm_up(daemon.settings)
         _favour_latency()
         with closing(daemon):
             yield web

@@ -16,7 +16,7 @@ from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
 from streams.engine.view import EngineView
 from streams.errors import FatalError
-from streams.events import Change, Event
+from streams.events import Event, sentence
 from streams.hooks.outbox import Outbox
 from streams.sources.base import Records, Source
 from streams.state.base import Checkpoint, OwnershipLostError, Store
@@ -92,13 +92,14 @@ class Shard:
     def _restore(self) -> None:
         records = dict(self._store.load())
         if records:
-            self._snapshots.restore(records)
+            events = self._snapshots.restore(records)
             try:
                 self._saved_position = records["position"]
                 self.tally = msgspec.json.decode(records["tally"], type=Tally)
             except (KeyError, msgspec.DecodeError) as error:
                 raise FatalError(f"the saved state is damaged: {error!r}") from None
             self.outbox.restore({k: v for k, v in records.items() if k.startswith("outbox/")})
+            self._send(events, caught_up=False)
             log.info("shard %d goes on after %d events", self.number, self.tally.events)
         else:
             log.info("shard %d has no saved state, and starts afresh", self.number)
@@ -119,8 +120,7 @@ class Shard:
             arms, self._expired_at = self.view.arm_count, now
             events += self._engine.expire(time.time())
             self._unsaved |= self.view.arm_count != arms
-        _log_events(events)
-        self.outbox.add(events, caught_up=caught_up)
+        self._send(events, caught_up)
         if self._until_checkpoint() <= 0.0:
             self._checkpoint()
 
@@ -136,6 +136,11 @@ class Shard:
         self._unsaved = True
         self.timings.add_batch(time.perf_counter() - started)
         return outcome.events
+
+    def _send(self, events: Sequence[Event], caught_up: bool) -> None:
+        for event in events:
+            log.info("%s: %r", event.type, sentence(event))  # quoted, as names may hold anything
+        self.outbox.add(events, caught_up=caught_up)
 
     def _until_checkpoint(self) -> float:
         pause = max(self._settings.checkpoint_seconds, _ROUTINE_PAUSE * self._checkpoint_took)
@@ -162,12 +167,3 @@ class Shard:
         # A commit that waited out a broker says nothing of what the next one will cost.
         self._checkpoint_took = min(self._checkpointed_at - started, 1.0)
         self.timings.saved_at = time.time()
-
-
-def _log_events(events: Sequence[Event]) -> None:
-    for event in events:
-        if isinstance(event, Change):
-            what = f"{event.arm!r} went from {event.mean_before:.4g} to {event.mean_after:.4g}"
-        else:
-            what = repr(getattr(event, "summary", None) or getattr(event, "verdict", None))
-        log.info("%s in %r: %s", event.type, event.experiment, what)

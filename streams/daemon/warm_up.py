@@ -1,8 +1,11 @@
 """Loads or compiles the kernels before the first event, so that no request waits for them."""
 
+from contextlib import closing
+
 import msgspec
 import numpy as np
 
+from streams.config.experiment import ExperimentSettings
 from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.config.settings import Settings
@@ -13,16 +16,23 @@ from streams.sources.base import Records
 from streams.state.snapshot import Snapshots
 
 
-def warm_up() -> None:
-    """Take a few made-up events through a throwaway engine."""
-    engine = Engine(Settings())
+def warm_up(settings: Settings) -> None:
+    """Take a few made-up events through a throwaway engine for each policy in use."""
+    sections = [settings.defaults, *settings.experiments.values()]
+    for section in {section.policy: section for section in sections}.values():
+        _rehearse(section)
+
+
+def _rehearse(section: ExperimentSettings) -> None:
+    low, high = section.range or (0, 1)
     values: list[bytes | None] = [
-        msgspec.json.encode({"arm": arm, "reward": reward})
-        for reward in [1] * 50 + [0] * 50
-        for arm in "ab"
+        msgspec.json.encode({"arm": arm, "reward": reward, "propensity": 0.5})
+        for reward in [high] * 50 + [low] * 50
+        for arm in section.arms[:2] or "ab"
     ]
     batch, _ = Decoder(Fields(), Limits()).decode(Records(values, np.zeros(len(values)), str))
-    engine.process(batch)
-    Snapshots(engine).changed()
-    if detail := EngineView(engine).detail("default"):
-        detail.figures(np.arange(1))
+    with closing(Engine(Settings(defaults=section))) as engine:
+        engine.process(batch)
+        Snapshots(engine).changed()
+        if detail := EngineView(engine).detail("default"):
+            detail.figures(np.arange(1))

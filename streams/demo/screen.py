@@ -12,8 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from streams.demo.shop import HEALTHY, Shop
-from streams.events import Change, Event
-from streams.hooks.senders.base import sentence
+from streams.events import Change, Event, sentence
 
 _STYLES = {"change": "yellow", "incident.opened": "bold red", "incident.resolved": "bold green"}
 _LEVELS = "_▁▂▃▄▅▆▇█"

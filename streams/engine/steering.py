@@ -16,7 +16,7 @@ from streams.events import Event, VerdictReached, VerdictWithdrawn, event_id
 class Learner:
     backend: Backend
     arms: int = 0  # how many of the experiment's arms the backend has been given
-    verdict: str | None = None  # the one that stands
+    verdict: Verdict | None = None  # the one that stands
     verdicts: int = 0  # events so far, which keeps their ids apart
 
 
@@ -116,16 +116,10 @@ class Steering:
     ) -> Iterator[Event]:
         name = self._roster.experiments[experiment]
         policy = self._roster.profile(experiment).settings.policy
-        for verdict, samples, withdrawn in verdicts:
+        for verdict in verdicts:
             learner.verdicts += 1
-            learner.verdict = None if withdrawn else verdict
-            yield (VerdictWithdrawn if withdrawn else VerdictReached)(
-                id=event_id("verdict", name, policy, learner.verdicts, verdict, int(samples)),
-                experiment=name,
-                policy=policy,
-                verdict=verdict,
-                samples=int(samples),
-            )
+            learner.verdict = None if verdict.withdrawn else verdict
+            yield verdict_event(name, policy, learner.verdicts, verdict)
 
     def remove_arms(self, experiment: int, arms: Sequence[int]) -> None:
         """Tell the backend of arms that are about to be closed."""
@@ -141,3 +135,13 @@ class Steering:
     def close(self) -> None:
         for learner in self.learners.values():
             learner.backend.close()
+
+
+def verdict_event(experiment: str, policy: str, number: int, verdict: Verdict) -> Event:
+    return (VerdictWithdrawn if verdict.withdrawn else VerdictReached)(
+        id=event_id("verdict", experiment, policy, number, verdict.verdict, int(verdict.samples)),
+        experiment=experiment,
+        policy=policy,
+        verdict=verdict.verdict,
+        samples=int(verdict.samples),
+    )

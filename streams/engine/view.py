@@ -111,7 +111,7 @@ class EngineView:
             last_event_at=float(row["last_time"]),
             heard_at=float(row["heard_at"]),
             open_incidents=roster.watch.open_incidents(experiment),
-            verdict=learner.verdict if learner else None,
+            verdict=learner.verdict.verdict if learner and learner.verdict else None,
             report={key: _plain(value) for key, value in report.items()},
         )
 

@@ -1,7 +1,7 @@
 """An engine's state as records, and back."""
 
-import logging
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -13,10 +13,10 @@ from detector.compiled import Ints, Table
 from streams.engine.engine import Engine
 from streams.engine.roster import FREE
 from streams.errors import FatalError, UsageError
+from streams.events import Event
+from streams.state import learners
 from streams.state.base import Changed
 from streams.state.pages import PAGE_ROWS, Pages
-
-log = logging.getLogger(__name__)
 
 # Raise this, and migrate in `restore`, whenever a record or a table's columns change.
 FORMAT = 1
@@ -48,7 +48,7 @@ class Snapshots:
                 ("experiments", self._dump_experiments, self._load_experiments),
                 ("arms", self._dump_arms, self._load_arms),
                 ("notes", self._dump_notes, _collector(self._notes)),
-                ("backends", self._dump_learners, _collector(self._learners)),
+                ("backends", partial(learners.dump, engine), _collector(self._learners)),
             ]
         }
 
@@ -70,17 +70,17 @@ class Snapshots:
         head = _Head(FORMAT, len(roster.arms), len(roster.experiments), numbers)
         return records | {"head": msgspec.json.encode(head)}
 
-    def restore(self, records: Mapping[str, bytes]) -> None:
-        """Fill a new engine from a store's records."""
+    def restore(self, records: Mapping[str, bytes]) -> list[Event]:
+        """Fill a new engine from a store's records. Return the events that new settings raise."""
         try:
-            self._read(records)
+            return self._read(records)
         except (ValueError, TypeError, LookupError, AttributeError, msgspec.DecodeError) as error:
             raise FatalError(f"the saved state is damaged: {error}") from error
         finally:
             self._notes.clear()
             self._learners.clear()
 
-    def _read(self, records: Mapping[str, bytes]) -> None:
+    def _read(self, records: Mapping[str, bytes]) -> list[Event]:
         if "head" not in records:
             raise ValueError("its head record is missing")
         if (version := msgspec.json.decode(records["head"], type=_Version).format) != FORMAT:
@@ -96,22 +96,25 @@ class Snapshots:
         for name, pages in self._pages.items():
             pages.read(head.pages[name], records)
         roster.index()
+        events: list[Event] = []
         for experiment in roster.members:
             self._check_units(experiment)
             self._load_notes(experiment)
-            self._load_learner(experiment)
+            if saved := self._learners.get(experiment):
+                events += learners.load(self._engine, experiment, saved)
         roster.apply_settings()
         for experiment in roster.members:
             self._engine.steering.apply_settings(experiment)
+        return events
 
     def _check_units(self, experiment: int) -> None:
         low, high, flipped = self._roster.experiment_rows["units"][experiment]
         if Scale(low, high, bool(flipped)) != self._roster.profile(experiment).scale:
             raise UsageError(
                 f"the state of {self._roster.experiments[experiment]!r} was recorded with range "
-                f"[{low:g}, {high:g}] and lower_is_better = {str(bool(flipped)).lower()}, and means "
-                "nothing in other units; restore those settings, send the rewards under a new "
-                "experiment name, or start from new state"
+                f"[{low:g}, {high:g}] and lower_is_better = {str(bool(flipped)).lower()}, and "
+                "means nothing in other units; restore those settings, send the rewards under a "
+                "new experiment name, or start from new state"
             )
 
     def _arm_tables(self) -> dict[str, Table]:
@@ -150,38 +153,6 @@ class Snapshots:
             self._engine.history.entries[experiment] = history
         if incidents is not None:
             self._roster.watch.load(experiment, incidents)
-
-    def _dump_learners(self, rows: Ints) -> Any:
-        return [self._dump_learner(row) for row in rows.tolist()]
-
-    def _dump_learner(self, experiment: int) -> Any:
-        with self._engine.lock:  # a reader may be inside the backend
-            if (learner := self._engine.steering.learners.get(experiment)) is None:
-                return None
-            progress = learner.arms, learner.verdict, learner.verdicts
-            return [self._policy(experiment), *progress, learner.backend.save()]
-
-    def _load_learner(self, experiment: int) -> None:
-        if (saved := self._learners.get(experiment)) is None:
-            return
-        policy, arms, verdict, verdicts, state = saved
-        steering = self._engine.steering
-        if policy == self._policy(experiment) and (learner := steering.learner(experiment, arms)):
-            learner.verdict, learner.verdicts = verdict, verdicts
-            learner.backend.load(state)
-            return
-        log.warning(
-            "%r has another policy or other options now: its backend starts afresh, while its "
-            "counts, detectors and incidents go on",
-            self._roster.experiments[experiment],
-        )
-        if learner := steering.learner(experiment):
-            learner.verdicts = verdicts
-        steering.touched.add(experiment)
-
-    def _policy(self, experiment: int) -> bytes:
-        settings = self._roster.profile(experiment).settings
-        return msgspec.json.encode([settings.policy.lower(), settings.options], order="sorted")
 
 
 def _dump(rows: Ints, names: list[str], tables: Mapping[str, Table], bank: DetectorBank) -> Any:

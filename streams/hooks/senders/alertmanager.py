@@ -9,8 +9,15 @@ import msgspec
 from msgspec.structs import replace
 
 from streams.config.hooks import AlertmanagerHook
-from streams.events import Change, Event, IncidentOpened, IncidentResolved, event_id, moment
-from streams.hooks.senders.base import sentence
+from streams.events import (
+    Change,
+    Event,
+    IncidentOpened,
+    IncidentResolved,
+    event_id,
+    moment,
+    sentence,
+)
 from streams.hooks.senders.http import HttpSender
 from streams.hooks.shelf import Journal, Shelf
 

@@ -9,8 +9,8 @@ import apprise
 
 from streams.config.hooks import AppriseHook, revealed
 from streams.errors import UsageError
-from streams.events import Event, IncidentOpened, IncidentResolved
-from streams.hooks.senders.base import DeliveryError, Sender, sentence
+from streams.events import Event, IncidentOpened, IncidentResolved, sentence
+from streams.hooks.senders.base import DeliveryError, Sender
 from streams.hooks.status import Failure
 
 # Its messages quote parts of the URL, which are the secrets.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from streams.events import Change, Event, VerdictReached, VerdictWithdrawn
+from streams.events import Event
 from streams.hooks.status import Failure
 from streams.state.base import Message
 
@@ -53,19 +53,3 @@ class Sender(ABC):
 def message(topic: str, event: Event) -> Message:
     """Keyed by experiment, so that each experiment's events stay in order."""
     return Message(topic, event.experiment.encode(), msgspec.json.encode(event))
-
-
-def sentence(event: Event) -> str:
-    match event:
-        case Change():
-            means = f"from {event.mean_before:.4g} to {event.mean_after:.4g}"
-            return f"{event.experiment}: {event.arm} changed {means}."
-        case VerdictReached():
-            grounds = f"after {event.samples:,} samples"
-            return (
-                f"{event.experiment}: the verdict of {event.policy} is {event.verdict} {grounds}."
-            )
-        case VerdictWithdrawn():
-            return f"{event.experiment}: {event.policy} withdrew its verdict of {event.verdict}."
-        case _:
-            return event.summary

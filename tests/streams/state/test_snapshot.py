@@ -18,8 +18,7 @@ class Saved:
     def __init__(self, config="", records=None):
         self.engine, self.records = engine_for(config), dict(records or {})
         self.snapshots, self.view = Snapshots(self.engine), EngineView(self.engine)
-        if records:
-            self.snapshots.restore(records)
+        self.raised = self.snapshots.restore(records) if records else []
 
     def process(self, batch, now=0.0):
         events = self.engine.process(batch, now).events
@@ -89,6 +88,18 @@ def test_new_settings_apply_to_old_state(caplog):
     assert before.process(batch_of(["a"] + ["b"] * 6, [1] + [0] * 6)) != []
     assert figures_of(after.engine)["count"].tolist() == [301, 306, 0]
     assert set(after.view.allocation("e").weights) == {"b", "c"}
+
+
+def test_a_verdict_is_withdrawn_once_when_its_policy_goes():
+    config = "defaults.policy = 'track-and-stop'"
+    before = Saved(config)
+    [verdict] = before.process(batch_of(["a", "b"] * 300, [1, 0] * 300))
+    assert Saved(config, before.records).raised == []
+    after = Saved("", before.records)
+    [withdrawal] = after.raised
+    assert (withdrawal.type, withdrawal.verdict) == ("verdict.withdrawn", verdict.verdict)
+    after.save()
+    assert Saved("", after.records).raised == []
 
 
 @pytest.mark.parametrize("setting", ["range = [0, 5]", "lower_is_better = true"])
