@@ -14,6 +14,8 @@ _MAX_ARMS_DRAWN = 30
 
 def plot_regret(path: Path, title: str, scenario: Scenario, regrets: Mapping[str, Regret]) -> None:
     """Draw the arms' means above each policy's mean regret and its 95% confidence band."""
+    if not regrets:
+        raise ValueError("the plot shows regret, which none of these policies reports")
     with rc_context({"text.parse_math": False}):
         figure = Figure(figsize=(9, 6.5), layout="constrained")
         arms, losses = figure.subplots(2, sharex=not scenario.rotting, height_ratios=(1, 3))

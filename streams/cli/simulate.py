@@ -1,5 +1,6 @@
 """`rearm simulate`: compare policies on a scenario."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ from streams.errors import UsageError
 
 if TYPE_CHECKING:
     from bandit_policy.simulation.regret import Regret
+    from bandit_policy.simulation.scenario import Scenario
 
 _DEFAULT_POLICIES = ("glr-klucb", "published-local", "published-global")
 
@@ -51,33 +53,38 @@ def simulate(
     """Compare policies on a scenario of known arms."""
     import msgspec
 
+    from bandit_policy.simulation.scenario import read_scenario
+
     if plot and not plot.parent.is_dir():
         raise UsageError(f"cannot write {plot}: there is no folder {plot.parent}")
     try:
-        rows = _compare(path, (policies + more_policies) or _DEFAULT_POLICIES, plot, settings)
+        scenario = read_scenario(path)
+        rows, regrets = _compare(
+            scenario, (policies + more_policies) or _DEFAULT_POLICIES, settings
+        )
+        if as_json:
+            for row in rows:
+                click.echo(msgspec.json.encode(row | settings))
+        else:
+            _print_tables(rows, "{runs} runs from seed {seed}, delay {delay}".format(**settings))
+        if plot:
+            from bandit_policy.simulation.plot import plot_regret
+
+            plot_regret(plot, path.stem, scenario, regrets)
     except (ValueError, OSError) as error:
         raise UsageError(str(error)) from None
-    if as_json:
-        for row in rows:
-            click.echo(msgspec.json.encode(row | settings))
-    else:
-        _print_tables(rows, "{runs} runs from seed {seed}, delay {delay}".format(**settings))
 
 
 def _compare(
-    path: Path, labels: tuple[str, ...], plot: Path | None, settings: dict[str, int]
-) -> list[dict[str, Any]]:
-    from functools import partial
-
+    scenario: "Scenario", labels: tuple[str, ...], settings: dict[str, int]
+) -> tuple[list[dict[str, Any]], dict[str, "Regret"]]:
     from rich.console import Console
     from rich.progress import Progress
 
     from bandit_policy.simulation.contenders import Contender
     from bandit_policy.simulation.regret import measure
     from bandit_policy.simulation.reports import report_of
-    from bandit_policy.simulation.scenario import read_scenario
 
-    scenario = read_scenario(path)
     contenders = [Contender.parse(label) for label in dict.fromkeys(labels)]
     for contender in contenders:  # so that a bad option is found before the long wait
         if not report_of(contender.name):
@@ -93,13 +100,7 @@ def _compare(
                 regrets[contender.label] = regret = measure(scenario, contender, **arguments)
                 figures = _figures(regret)
             rows.append({"policy": contender.label, **figures})
-    if plot:
-        from bandit_policy.simulation.plot import plot_regret
-
-        if not regrets:
-            raise ValueError("--plot draws regret, which none of these policies reports")
-        plot_regret(plot, path.stem, scenario, regrets)
-    return rows
+    return rows, regrets
 
 
 def _figures(regret: "Regret") -> dict[str, float]:

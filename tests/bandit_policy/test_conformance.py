@@ -155,5 +155,8 @@ def test_exported_policies_follow_rivers_conventions(name):
             common.check_init_default_params_are_not_mutable,
             common.check_clone_changes_memory_addresses,
             common.check_mutable_attributes_exist,
+            common.check_get_params_matches_signature,
+            common.check_repr_roundtrips_clone,
+            common.check_pickling_supports_roundtrip,
         ):
             check(policy_class(**parameters))

@@ -89,6 +89,16 @@ def test_counts_and_continuous_rewards_show_a_riser(trials):
     assert experiment.weights()[1] > 0.5
 
 
+def test_extreme_rows_leave_the_weights_valid():
+    experiment, luck = Experiment("glr-klucb", arms="abcd"), np.random.default_rng(0)
+    for _ in range(3000):
+        trials, mean = 10.0 ** luck.choice([0, 0, 1, 6, 12]), luck.choice([0, 1e-12, 0.5, 1, 1])
+        repeats = luck.integers(1, 30)
+        experiment.feed([luck.integers(4)] * repeats, [mean * trials] * repeats, trials)
+        assert experiment.weights().min() >= 0
+        assert experiment.weights().sum() == pytest.approx(1)
+
+
 def test_the_short_way_to_the_kernels_changes_nothing():
     means = {"a": 0.5, 7: 0.6, "c": 0.2}
     quick, plain = GLRKLUCB(seed=1), BackendPolicy(seed=1)
