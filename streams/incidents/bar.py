@@ -12,7 +12,7 @@ from streams.incidents.tables import DAY, FALLEN
 LEAST_FAILURES = 1e-4
 # The part of a dip's depth that its segment's mean smooths over.
 _SMOOTHED = 0.05
-_TO_LEARN_A_CYCLE = 2 * DAY
+TO_LEARN_A_CYCLE = 2 * DAY
 # A detector finds a daily dip every time if a day's trials times kl come to this.
 _SEEN_DAILY = 100.0
 
@@ -81,12 +81,12 @@ def _weekday_low(level: Record, experiment: Record) -> float:
 @kernel
 def shared_low(level: Record, experiment: Record, typical: float) -> float:
     """Return where the pool's usual dip would take an arm too sparse or too new to show its own."""
-    if experiment["timing"]["age"] < _TO_LEARN_A_CYCLE:
+    if experiment["timing"]["age"] < TO_LEARN_A_CYCLE:
         return typical
     pool = experiment["pool"]
     pool_low = _weekday_low(pool, experiment)
     low, known = moved(typical, pool["typical"], pool_low), level["started"] - level["born"]
-    if known < _TO_LEARN_A_CYCLE:  # all that it has shown may have been a peak
+    if known < TO_LEARN_A_CYCLE:  # all that it has shown may have been a peak
         return moved(low, pool["typical"], pool_low)
     trials_a_day = level["past_trials"] * DAY / known
     return low if trials_a_day * kl(low, typical) < _SEEN_DAILY else typical

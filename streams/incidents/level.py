@@ -7,7 +7,14 @@ import numpy as np
 from detector.compiled import Record, inline, kernel
 from detector.divergence import kl
 from streams.incidents import history
-from streams.incidents.bar import LEAST_FAILURES, bar_under, lowered, revise, shared_low
+from streams.incidents.bar import (
+    LEAST_FAILURES,
+    TO_LEARN_A_CYCLE,
+    bar_under,
+    lowered,
+    revise,
+    shared_low,
+)
 from streams.incidents.dispersion import dispersion
 from streams.incidents.tables import DAY, FALLEN, FINE, WEEK
 
@@ -37,8 +44,11 @@ def turn(level: Record, change: Record, experiment: Record) -> None:
     # Until a whole day is known, the first segment is the usual one, unless another dwarfs it.
     if fine and trials > 9.0 * level["past_trials"]:
         level["usual"], level["bar"] = mean, bar_under(mean, rules)
+        if age < DAY:
+            level["best"] = mean
     history.remember(level, mean, end)
-    if 2.0 * mean < level["typical"] + bar_under(level["typical"], rules):
+    learning = end - level["born"] < TO_LEARN_A_CYCLE
+    if (fine or learning) and 2.0 * mean < level["typical"] + bar_under(level["typical"], rules):
         history.remember_dip(level, end)
     level["changes"] += 1
     level["past_trials"] += trials

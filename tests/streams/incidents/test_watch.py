@@ -130,6 +130,19 @@ def test_an_arm_that_stays_broken_does_not_hide_the_outage_of_another():
     assert [each.id for each in engine.roster.watch.open_incidents(0)] == [events[0].incident]
 
 
+def test_outages_that_keep_coming_all_page():
+    hour = hours(21)
+    down = (hour > 60) & (hour % 72 < 1)
+    found = spans(replay(draw(1, hour, np.where(down, 0.4, cycle(hour)))))
+    assert found[found[:, 0] > 48, 0] == pytest.approx(np.arange(72, 500, 72), abs=0.3)
+
+
+@pytest.mark.parametrize("days", [1, 4, 30])
+def test_a_slide_pages_at_any_pace(days):
+    hour = hours(days + 2, 500)
+    assert told(draw(1, hour, np.interp(hour, [0, 24 * days], [0.95, 0.8])))
+
+
 def test_a_flapping_arm_pages_little():
     assert (
         len(spans(replay(draw(1, HOUR, np.where((HOUR > 5) & (HOUR % 1 < 0.3), 0.3, 0.95))))) <= 3
