@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -39,20 +40,21 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print("|", " | ".join(row), "|", flush=True)
 
 
-def examples(rounds: float, rivals: Sequence[str]) -> None:
-    paths = sorted(EXAMPLES.glob("*.json"))
-    scenarios = [read_scenario(path) for path in paths]
+def examples(policies: Sequence[str], delay: int = 0, longest: float = math.inf) -> None:
+    scenarios = {path.stem: read_scenario(path) for path in sorted(EXAMPLES.glob("*.json"))}
+    scenarios = {name: each for name, each in scenarios.items() if each.horizon <= longest}
 
-    def row(policy: str, delay: int) -> list[str]:
-        effort = rounds / 25 if policy.startswith("river:") else rounds
-        found = [regret(scenario, policy, effort, delay) for scenario in scenarios]
-        ratio = geometric_mean(np.divide(found, bar))
-        return [f"`{policy}`", *(f"{value:,.0f}" for value in found), f"{ratio:.2f}"]
+    @cache
+    def regrets(policy: str) -> list[float]:
+        # Rivals get fewer runs, as they lose by a wide margin.
+        rounds = 4e4 if policy.startswith("river:") else 1e5 if policy in BASELINES else 1e6
+        return [regret(scenario, policy, rounds, delay) for scenario in scenarios.values()]
 
-    for delay, others in ((0, ("oracle", *rivals)), (200, ())):
-        bar = [published(scenario, rounds, delay) for scenario in scenarios]
-        header = [f"Delay {delay}", *(path.stem for path in paths), "Ratio"]
-        table(header, (row(policy, delay) for policy in ("glr-klucb", *PUBLISHED, *others)))
+    def row(policy: str) -> list[str]:
+        ratio = geometric_mean(regrets(policy) / np.minimum(*map(regrets, PUBLISHED)))
+        return [f"`{policy}`", *(f"{value:,.0f}" for value in regrets(policy)), f"{ratio:.2f}"]
+
+    table([f"Delay {delay}", *scenarios, "Ratio"], map(row, policies))
 
 
 def families(rounds: float, repeats: int, rivals: Sequence[str]) -> None:
@@ -106,12 +108,14 @@ def thesis(rounds: float) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--full", action="store_true", help="more runs and scenarios, and river")
-    full = parser.parse_args().full
-    rivals = (*BASELINES, *(f"river:{name}" for name in RIVER if full and name != "RandomPolicy"))
-    examples(1e6 if full else 1e5, rivals)
-    families(5e5 if full else 1e5, 2 if full else 1, BASELINES if full else ())
-    thesis(1e6 if full else 5e5)
+    parser.add_argument("--river", action="store_true", help="play river's policies instead")
+    if parser.parse_args().river:
+        examples(["glr-klucb", *(f"river:{name}" for name in RIVER)], longest=100_000)
+        return
+    examples(["glr-klucb", *PUBLISHED, "oracle", *BASELINES])
+    examples(["glr-klucb", *PUBLISHED], delay=200)
+    thesis(1e6)
+    families(2e5, 2, BASELINES)
 
 
 if __name__ == "__main__":
