@@ -20,7 +20,7 @@ _PUBLISHED = {"published-local": "local", "published-global": "global"}
 RIVER: dict[str, dict[str, float]] = {
     "BayesUCB": {},
     "EpsilonGreedy": {"epsilon": 0.1},
-    "Exp3": {"gamma": 0.1},
+    "Exp3": {"gamma": 0.01},  # with much more, its weights overflow on long scenarios
     "RandomPolicy": {},
     "ThompsonSampling": {},
     "UCB": {"delta": 1.0},
