@@ -60,7 +60,7 @@ def accrued(arm: Record, experiment: Record, lead: float, patience: float) -> Su
     """
     rounds, before = experiment["rounds"], arm["fell_from"]
     changes = _UNNOTICED * (_PRIOR_CHANGES + experiment["changes"])
-    moves = changes / ((rounds + _PRIOR_ROUNDS) * experiment["size"])
+    moves = changes / ((rounds + _PRIOR_ROUNDS) * experiment["heard"])
     returns = _RECOVERY / (rounds - arm["restarted"] + _BRIEFEST) if before > lead else 0.0
     unseen = min(rounds - arm["seen"] + 1.0, patience / math.sqrt(moves + returns))
     exposure = unseen * (1.0 + arm["odds"])

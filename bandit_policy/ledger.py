@@ -40,6 +40,7 @@ EXPERIMENT = np.dtype(
         ("leader", "i4"),  # the slot of the arm that has it, or -1
         ("first", "i4"),  # the slot of an arm, or -1
         ("size", "i4"),
+        ("heard", "i4"),  # how many of those arms have had a reward
         ("changes", "i4"),
         ("delta", "f8"),
         ("proven", "?"),
@@ -106,7 +107,6 @@ class Ledger:
         arm = self.arms[slot]
         arm["experiment"], arm["next"] = experiment, row["first"]
         arm["changed_at"] = np.nan
-        arm["restarted"] = arm["seen"] = row["rounds"]
         row["first"] = slot
         row["size"] += 1
 
@@ -143,6 +143,8 @@ def record(
     """Take one row. If it raises a change, restart and describe it in `change`."""
     arm = arms[slot]
     experiment = experiments[arm["experiment"]]
+    if arm["count"] == 0.0:
+        _welcome(arm, experiment)
     if not experiment["published"]:
         belief.revise(arm, experiment, trials, total)
     experiment["rounds"] += trials
@@ -160,6 +162,14 @@ def record(
     if not experiment["published"]:
         belief.follow_leader(arm, experiment, slot)
     return changed
+
+
+@inline
+def _welcome(arm: Record, experiment: Record) -> None:
+    """Forget when the arm's slot was opened, which depends on how the batches were cut."""
+    experiment["heard"] += 1
+    if not experiment["published"]:
+        arm["restarted"], arm["seen"] = 0.0, experiment["rounds"]
 
 
 @kernel
@@ -226,6 +236,7 @@ def _slots(arms: Table, slot: int, size: int) -> Ints:
 def _unlink(arms: Table, experiments: Table, slot: int) -> None:
     experiment = experiments[arms[slot]["experiment"]]
     experiment["size"] -= 1
+    experiment["heard"] -= arms[slot]["count"] > 0.0
     if experiment["leader"] == slot:
         experiment["leader"] = -1
     before = experiment["first"]

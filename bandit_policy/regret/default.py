@@ -32,8 +32,8 @@ class DefaultRule(NamedTuple):
         # With this, the looks at a steady poor arm grow as the square root of the rounds.
         curiosity = self.curiosity * _fourth_root(experiment["rounds"] * lead * (1.0 - lead))
         for arm in range(len(rows)):
-            row, weights[arm] = rows[arm], eligible[arm]  # as much as the leader, if it is new
-            if eligible[arm] and arm != leader and row["trials"] > 0.0:
+            row, weights[arm] = rows[arm], eligible[arm]  # as much as the leader, if new or alike
+            if eligible[arm] and row["trials"] > 0.0 and not _alike(row, rows[leader]):
                 # The level is that of kl-UCB+: the logarithm of how far the arm's trials lag.
                 lag = (rows[leader]["trials"] + 1.0) / (row["trials"] + 1.0)
                 unsure = lag * _plausible(row["trials"] + 1.0, settled_mean(row), lead)
@@ -42,6 +42,11 @@ class DefaultRule(NamedTuple):
                 claim = (self.caution * unsure) ** 2 + (curiosity * moved) ** 2
                 weights[arm] = min(claim / (1.0 + row["odds"] + grown.odds) ** 2, 1.0)
         spread(0.0, eligible, weights)
+
+
+@inline
+def _alike(arm: Record, other: Record) -> bool:
+    return bool(arm["trials"] == other["trials"] and arm["total"] == other["total"])
 
 
 @inline

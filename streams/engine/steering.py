@@ -103,13 +103,9 @@ class Steering:
         return starts
 
     def _restart(self, experiment: int, change: Record) -> Restart:
-        return Restart(
-            arm=int(self._roster.arm_rows["position"][change["arm"]]),
-            mean_before=float(change["mean_before"]),
-            trials=float(change["trials_after"]),
-            total=float(change["trials_after"] * change["mean_after"]),
-            everywhere=self._roster.profile(experiment).settings.restart == "global",
-        )
+        position = int(self._roster.arm_rows["position"][change["arm"]])
+        everywhere = self._roster.profile(experiment).settings.restart == "global"
+        return Restart.after(change, position, everywhere)
 
     def _announce(
         self, experiment: int, learner: Learner, verdicts: Sequence[Verdict]

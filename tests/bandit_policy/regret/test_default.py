@@ -41,6 +41,10 @@ def test_the_index_and_weight_of_a_neglected_arm_rise():
     assert experiment.weights()[1] > weight
 
 
+def test_arms_with_the_same_rewards_get_the_same_weight():
+    assert taught([0.9] * 5).weights() == pytest.approx([0.2] * 5)
+
+
 def test_when_the_best_is_not_eligible_the_next_best_leads():
     weights = taught([0.5, 0.7, 0.9]).weights([True, True, False])
     assert weights[1] > 0.9
