@@ -58,6 +58,7 @@ class FollowSource:
             except (OSError, EOFError, zlib.error) as error:
                 self.close()
                 self._report(f"cannot read {self._path}: {error}")
+                self.status.caught_up = False
             left = deadline - time.monotonic()
             if left <= 0:
                 return None
@@ -87,7 +88,7 @@ class FollowSource:
         if self._place.offset and (log := find_log(self._path, self._place)):
             self._place = replace(self._place, inode=log.stat().st_ino)
             self._next_search = 0.0
-        elif log := next_log(self._path, self._place):
+        elif log := next_log(self._path, self._place, unread=not self._place.offset):
             if self._place.offset:
                 logger.warning(
                     "%s was replaced and no copy lies beside it: any lines after line %d are lost",
@@ -138,7 +139,9 @@ class FollowSource:
             return None
         self._report(None)
         lag = self.status.lag_bytes = max(stat.st_size - end, 0)
-        self.status.caught_up = lag < BLOCK_BYTES and self._is_live(log)
+        # A backlog lasts until a read meets the end. After that, a burst is merely recent traffic.
+        level = len(block.passed) < BLOCK_BYTES or self.status.caught_up
+        self.status.caught_up = level and lag < BLOCK_BYTES and self._is_live(log)
         if not block.passed:
             return None
         self._place = place.after(block, stat.st_mtime_ns)

@@ -96,12 +96,12 @@ def find_log(path: Path, place: Place) -> Log | None:
     return None
 
 
-def next_log(path: Path, place: Place) -> Log | None:
-    """Open the oldest log after the one of `place`, once something is written in it."""
+def next_log(path: Path, place: Place, *, unread: bool = False) -> Log | None:
+    """Open the oldest log after the one of `place` (or that, if `unread`), once it has content."""
     rotated = [entry for entry in _neighbours(path) if entry.rotated]
     own = [e for e in rotated if e.inode == place.inode and _starts_as(e, place)]
     if own:
-        later = rotated[rotated.index(own[0]) + 1 :]
+        later = rotated[rotated.index(own[0]) + (0 if unread else 1) :]
     else:  # a copy of the file that was being read has nothing new, or `find_log` had taken it
         newer = (entry for entry in rotated if entry.modified > place.modified)
         later = [entry for entry in newer if not (place.head and _starts_as(entry, place))]

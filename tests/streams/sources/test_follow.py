@@ -212,3 +212,26 @@ def test_any_mix_of_writes_rotations_and_restarts(scene, seed):
 def test_the_position_of_another_source_is_refused(scene):
     with pytest.raises(FatalError, match="saved position"):
         scene.source.open(b'{"offsets": {}}')
+
+
+def test_a_log_seen_with_half_a_line_is_read_after_rotation(tmp_path):
+    scene = Scene(tmp_path)
+    scene.append(b'{"n": ')
+    assert scene.source.poll(0) is None
+    scene.append(b"0}\n")
+    scene.rename()
+    scene.append(b'{"n": 1}\n')
+    scene.restart()
+    assert scene.source.poll(5).values == [b'{"n": 0}']
+    assert scene.source.poll(5).values == [b'{"n": 1}']
+    scene.source.close()
+
+
+def test_the_last_block_of_a_backlog_is_backlog_too(tmp_path):
+    scene = Scene(tmp_path)
+    scene.write(30_000)  # a block and a half
+    assert len(scene.source.poll(5).values) < scene.written
+    assert not scene.source.status.caught_up
+    assert scene.source.poll(5)
+    assert scene.source.status.caught_up
+    scene.source.close()
