@@ -144,17 +144,18 @@ class Roster:
 
     def idle_arms(self, now: float) -> Iterator[tuple[int, list[int]]]:
         """Yield experiments with those of their unlisted arms that have been silent too long."""
-        expiries = [p.settings.expire_after_seconds for p in self.profiles.all]
-        soonest = min(filter(None, expiries), default=np.inf)
-        silence = now - self.arm_rows["heard_at"][: len(self.arms)]
-        for experiment in np.unique(self.arm_rows["experiment"][np.flatnonzero(silence > soonest)]):
-            profile = self.profile(experiment)
-            expiry = profile.settings.expire_after_seconds or np.inf
-            members = self.members[experiment].items()
-            if idle := [
-                a for name, a in members if silence[a] > expiry and name not in profile.listed
-            ]:
-                yield int(experiment), idle
+        expiries = np.array([p.settings.expire_after_seconds or np.inf for p in self.profiles.all])
+        if np.isinf(expiries).all():
+            return
+        rows = self.arm_rows[: len(self.arms)]
+        expiry = expiries[self.experiment_rows["profile"][rows["experiment"]]]
+        overdue = now - rows["heard_at"] > expiry
+        for experiment in np.unique(rows["experiment"][overdue]).tolist():
+            listed = self.profile(experiment).listed
+            # The newest first, as the ledger walks its list from there to unlink an arm.
+            members = reversed(self.members[experiment].items())
+            if idle := [arm for name, arm in members if overdue[arm] and name not in listed]:
+                yield experiment, idle
 
     def close_arms(self, experiment: int, arms: Collection[int]) -> list[Event]:
         """Free the arms' slots, and the experiment's if it has no other arms."""

@@ -1,7 +1,8 @@
 """Feeds the backends that learn, one experiment at a time, and turns their verdicts into events."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from streams.events import Event, VerdictReached, VerdictWithdrawn, event_id
 class Learner:
     backend: Backend
     arms: int = 0  # how many of the experiment's arms the backend has been given
+    newcomers: list[str] = field(default_factory=list)  # arms to be given next, the newest first
     verdict: Verdict | None = None  # the one that stands
     verdicts: int = 0  # events so far, which keeps their ids apart
 
@@ -37,12 +39,14 @@ class Steering:
             self.learners[experiment] = Learner(backend)
         learner, members = self.learners[experiment], self._roster.members[experiment]
         wanted = len(members) if arms is None else arms
-        if learner.arms < wanted:
-            for position, name in enumerate(list(members)[learner.arms : wanted], learner.arms):
-                learner.backend.add_arm(name)
-                if self._roster.arm_rows["retired"][members[name]]:
-                    learner.backend.set_retired(position, True)
-            learner.arms = wanted
+        while learner.arms < wanted:
+            if not learner.newcomers:
+                learner.newcomers = list(islice(reversed(members), len(members) - learner.arms))
+            name = learner.newcomers.pop()
+            learner.backend.add_arm(name)
+            if self._roster.arm_rows["retired"][members[name]]:
+                learner.backend.set_retired(learner.arms, True)
+            learner.arms += 1
         return learner
 
     def apply_settings(self, experiment: int) -> None:
@@ -72,12 +76,20 @@ class Steering:
         for start, stop, top in zip(starts, [*starts[1:], len(order)], highest, strict=True):
             row = int(order[stop - 1])
             experiment = int(owners[row])
-            known = max(top + 1, len(self._roster.profile(experiment).listed))
-            learner = self.learner(experiment, known)
-            assert learner is not None
-            verdicts = [*learner.backend.update(Rewards._make(c[start:stop] for c in rewards))]
-            if row in change_at:
-                verdicts += learner.backend.restart(self._restart(experiment, change_at[row]))
+            profile = self._roster.profile(experiment)
+            try:
+                learner = self.learner(experiment, max(top + 1, len(profile.listed)))
+                assert learner is not None
+                verdicts = [*learner.backend.update(Rewards._make(c[start:stop] for c in rewards))]
+                if row in change_at:
+                    verdicts += learner.backend.restart(self._restart(experiment, change_at[row]))
+            except Exception as error:
+                name = self._roster.experiments[experiment]
+                error.add_note(
+                    f"Raised by the policy {profile.settings.policy!r} of {name!r}. To get past "
+                    "the event, mend the policy or give that experiment another."
+                )
+                raise
             self.touched.add(experiment)
             for event in self._announce(experiment, learner, verdicts):
                 yield row, event

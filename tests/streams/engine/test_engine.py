@@ -151,3 +151,25 @@ def test_idle_arms_expire_unless_they_are_listed(policy):
     engine.process(busy, now=80)
     assert figures_of(engine)["count"].tolist() == [3, 1]
     assert figures_of(engine)["weight"].sum() == pytest.approx(1)
+
+
+def test_a_learning_backend_meets_each_arm_once_and_in_order(monkeypatch):
+    engine, met = engine_for("defaults = { policy = 'exp3s', expire_after_seconds = 60 }"), []
+    backend = type(engine.roster.profiles.of("e").prototype)
+    add_arm = backend.add_arm
+    monkeypatch.setattr(
+        backend, "add_arm", lambda self, name: (met.append(name), add_arm(self, name))
+    )
+    engine.process(batch_of(list("abacd"), [1] * 5, propensity=0.5), now=0)
+    engine.process(batch_of(list("ec"), [1] * 2, propensity=0.5), now=50)
+    engine.expire(now=70)
+    engine.process(batch_of(list("fca"), [1] * 3, propensity=0.5), now=80)
+    assert met == list("abcdefa")
+    assert arms_of(engine) == list("cefa")
+
+
+def test_a_backend_that_raises_is_named(monkeypatch):
+    engine = engine_for("defaults.policy = 'exp3s'")
+    monkeypatch.setattr(type(engine.roster.profiles.of("e").prototype), "update", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError, match="the policy 'exp3s' of 'e'"):
+        engine.process(batch_of("a", [1], propensity=0.5))
