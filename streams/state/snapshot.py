@@ -108,8 +108,12 @@ class Snapshots:
         return events
 
     def _check_units(self, experiment: int) -> None:
-        low, high, flipped = self._roster.experiment_rows["units"][experiment]
-        if Scale(low, high, bool(flipped)) != self._roster.profile(experiment).scale:
+        row = self._roster.experiment_rows[experiment]
+        scale = self._roster.profile(experiment).scale
+        if not row["events"]:  # nothing was recorded, perhaps for want of the right units
+            row["units"] = scale
+        low, high, flipped = row["units"]
+        if Scale(low, high, bool(flipped)) != scale:
             raise UsageError(
                 f"the state of {self._roster.experiments[experiment]!r} was recorded with range "
                 f"[{low:g}, {high:g}] and lower_is_better = {str(bool(flipped)).lower()}, and "

@@ -132,3 +132,13 @@ def test_damage_is_refused_or_harmless():
             assert "damaged" in str(error)
         else:
             assert restored.describe() == saved.describe()
+
+
+def test_an_experiment_without_rewards_takes_new_units():
+    before = Saved("experiments.e.arms = ['a']")
+    before.engine.open_listed_experiments()
+    before.process(batch_of("a", [250]))  # rejected, for want of a range
+    config = "experiments.e = { arms = ['a'], range = [0, 500] }"
+    after = Saved(config, before.records)
+    after.process(batch_of("a", [250]))
+    assert figures_of(Saved(config, after.records).engine)["mean"].tolist() == [250]
