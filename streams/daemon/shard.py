@@ -88,6 +88,9 @@ class Shard:
             self.failure = error
         except Exception as error:
             self.failure = error
+        except BaseException as error:  # a backend's `sys.exit`, or a panic in an extension
+            self.failure = RuntimeError(f"shard {self.number} was ended by {error!r}")
+            self.failure.__cause__ = error
 
     def _restore(self) -> None:
         records = dict(self._store.load())
