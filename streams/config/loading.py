@@ -15,6 +15,7 @@ from streams.config.settings import Settings
 from streams.errors import UsageError
 
 _DEFAULT_POLICY = ExperimentSettings().policy
+_SECRET_KEYS = ("token", "secret", "password", "key_password")
 
 
 def load_settings(path: Path | None = None, overrides: Mapping[str, Any] = {}) -> Settings:
@@ -55,7 +56,8 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _inherit(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """Options belong to their policy, so they do not carry over to another."""
-    if "policy" in own and own["policy"] != base.get("policy", _DEFAULT_POLICY):
+    inherited = base.get("policy", _DEFAULT_POLICY)
+    if str(own.get("policy", inherited)).lower() != str(inherited).lower():
         base = {key: value for key, value in base.items() if key != "options"}
     return _merge(base, own)
 
@@ -81,6 +83,10 @@ def _convert(table: Any, kind: Any, place: str) -> Any:
             problem += (
                 "; it belongs in another table" if elsewhere else f"; did you mean `{guess}`?"
             )
+    if problem.endswith("got `str`") and place.rpartition(".")[2] in _SECRET_KEYS:
+        problem = (
+            'a secret does not belong in this file: give { env = "NAME" } or { file = "PATH" }'
+        )
     problem = problem.replace("Object missing required field", "missing key")
     raise UsageError(f"setting `{place}`: {problem}" if place else f"settings: {problem}")
 

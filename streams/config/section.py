@@ -18,7 +18,7 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 
 class Secret(Section, frozen=True):
-    """Where a secret is kept: `{ env = "NAME" }` or `{ file = "PATH" }`. Never the secret itself."""
+    """Where a secret is kept: `{ env = "NAME" }` or `{ file = "PATH" }`. Never its value."""
 
     env: Text | None = None
     file: Text | None = None
@@ -32,6 +32,8 @@ class Secret(Section, frozen=True):
             text = Path(self.file).read_text() if self.file else os.environ.get(str(self.env), "")
         except OSError as error:
             raise UsageError(f"cannot read the secret in {self.file}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise UsageError(f"the secret in {self.file} is not text") from None
         if not text.strip():
             raise UsageError(f"the secret in {self.file or f'${self.env}'} is empty or not set")
         return text.strip()

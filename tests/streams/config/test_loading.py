@@ -5,6 +5,8 @@ from streams.cli.main import main
 from streams.cli.options import settings_from
 from streams.cli.run import run
 from streams.config.loading import load_settings
+from streams.config.section import Secret
+from streams.errors import UsageError
 
 FILE = """
 follow = "rewards.jsonl"
@@ -89,7 +91,7 @@ def test_a_file_as_editors_save_it_means_the_same(path, rewrite):
         ("[kafka]\nbrokers = '127.0.0.1:9092'", "missing key `topic`"),
         ("[hooks.pager]\ntype = 'webhok'", "`hooks.pager.type`"),
         ("experiments = 3", "`experiments`"),
-        ("token = 'hunter2'", "`token`"),
+        ("token = 'hunter2'", "`token`: a secret does not belong in this file"),
         ("a = " + "[" * 5000, "not valid TOML"),
         ("delta = 1".encode("utf-16"), "save it as UTF-8"),
     ],
@@ -104,3 +106,14 @@ def test_check_names_what_is_wrong(path, content, message):
 
 def test_check_accepts_a_good_file(path):
     assert CliRunner().invoke(main, ["check", str(path)]).exit_code == 0
+
+
+def test_a_policy_in_other_case_keeps_its_options(path):
+    settings = settings_of("--config", path, "--policy", "GLR-klUCB")
+    assert settings.defaults.options == {"alpha": 0.1}
+
+
+def test_a_secret_file_that_is_not_text_is_explained(path):
+    path.write_bytes(b"\xff\xfe\x80")
+    with pytest.raises(UsageError, match="is not text"):
+        Secret(file=str(path)).reveal()
