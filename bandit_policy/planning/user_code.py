@@ -14,7 +14,12 @@ from bandit_policy.planning.errors import PlanningError, require
 
 
 def is_reference(text: str) -> bool:
-    """Tell `module:function` from the path of a file."""
+    """Tell `module:function` from the path of a model file."""
+    require(
+        re.search(r"\.py(:\w+)?$", text) is None,
+        f"{text}: name Python code as module:function, such as shop:step for shop.py in the "
+        "working directory",
+    )
     return re.fullmatch(r"\w[\w.]*:\w+", text) is not None
 
 

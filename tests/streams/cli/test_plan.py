@@ -64,3 +64,10 @@ def test_bad_input_exits_with_2(model, flags, message):
     result = plan(model, flags)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("model", ["shop.py", "shop.py:step", "./models/shop.py:step"])
+def test_the_path_of_python_code_is_answered_with_the_right_form(model):
+    result = plan(model)
+    assert result.exit_code == 2
+    assert "as module:function" in result.stderr
