@@ -53,7 +53,8 @@ def replay(
     from streams.replay.rejects import Rejects
     from streams.sources.files.logs import Logs
 
-    spelling = {"--dates": dates, "--decimal": decimal}
+    up_to_100 = settings.defaults.range is not None and settings.defaults.range[1] == 100
+    spelling = {"--dates": dates, "--decimal": decimal, "%": "points" if up_to_100 else None}
     with ExitStack() as stack:
         logs = stack.enter_context(Logs(files, settings.fields, settings.limits, spelling))
         with _writing(reject_path), _progress("Replaying") as progress:

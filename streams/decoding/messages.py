@@ -62,11 +62,16 @@ def _find_messages(packed: bytes, spans: Ints) -> None:
 
 def describe_mismatch(fields: Fields, sample_values: Iterable[bytes | None]) -> str:
     """Say which fields were expected and which were seen, for when nearly all is rejected."""
+    return expected_and_seen(fields, fields_seen(sample_values), "JSON fields")
+
+
+def fields_seen(sample_values: Iterable[bytes | None]) -> list[str]:
+    """List the dotted names in the first events."""
     seen: list[str] = []
     for value in islice(filter(None, sample_values), _SAMPLE):
         with suppress(ValueError, RecursionError):
             seen += _leaves(json.loads(value[5:] if value[0] == 0 else value))
-    return expected_and_seen(fields, seen, "JSON fields")
+    return seen
 
 
 def _leaves(value: object, prefix: str = "") -> Iterator[str]:

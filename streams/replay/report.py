@@ -102,7 +102,7 @@ def _when(time: datetime | None) -> str:
 
 
 def _totals(replay: Replay, rejected: int) -> str:
-    period = "without times"
+    period = "without times (if they have some, name the field with --time)"
     if not math.isnan(replay.first_time):
         period = f"from {_when(moment(replay.first_time))} to {_when(moment(replay.last_time))} UTC"
     flaws = {"rejected": rejected, "clipped to the range": replay.clipped}

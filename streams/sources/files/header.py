@@ -24,14 +24,15 @@ class Header(NamedTuple):
 
 
 def find_header(file_name: str, head: bytes, fields: Fields) -> tuple[Header, dict[int, int]]:
-    """Take the first line that names the required fields, or else complain about the likeliest."""
+    """Take the first line that names the most fields, and complain if it lacks a required one."""
     candidates = list(_candidates(head))
     if not candidates:
         raise UsageError(f"{file_name} is empty")
 
-    def likelihood(header: Header) -> tuple[int, int]:
-        found = _required(fields) & match_columns(header.names, fields).keys()
-        return len(found), -header.line if found else len(header.names)
+    def likelihood(header: Header) -> tuple[int, ...]:
+        roles = match_columns(header.names, fields).keys()
+        found = _required(fields) & roles
+        return (len(found), len(roles), -header.line) if found else (0, len(header.names))
 
     header = max(candidates, key=likelihood)
     columns = match_columns(header.names, fields)
@@ -68,13 +69,24 @@ def require_columns(
     """Insist on the required columns, and on each that the user has named."""
     if not _required(fields) <= columns.keys():
         raise UsageError(f"{file_name}: {expected_and_seen(fields, names, 'columns')}")
-    for role, wanted in field_names(fields).items():
-        if role in columns and names.count(names[columns[role]]) > 1:
-            raise UsageError(f"{file_name} has two columns named {names[columns[role]]!r}")
-        if role not in columns and wanted != getattr(Fields(), ROLES[role]):
+    for column in columns.values():
+        if names.count(names[column]) > 1:
+            raise UsageError(f"{file_name} has two columns named {names[column]!r}")
+    for role, wanted in renamed_options(fields).items():
+        if role not in columns:
             raise UsageError(
                 f"{file_name} has no column {wanted!r} for the {ROLES[role]}; saw {listed(names)}"
             )
+
+
+def renamed_options(fields: Fields) -> dict[int, str]:
+    """The optional fields that the user has named, and so expects to find."""
+    usual = field_names(Fields())
+    return {
+        role: name
+        for role, name in field_names(fields).items()
+        if role not in _required(fields) and name != usual[role]
+    }
 
 
 def _required(fields: Fields) -> set[int]:

@@ -1,5 +1,6 @@
 """JSON Lines, cut and decoded as `run --follow` does it."""
 
+import logging
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,16 +9,25 @@ from detector.compiled import Ints, kernel
 from streams.batch import Batch, Reject
 from streams.config.fields import Fields
 from streams.config.limits import Limits
-from streams.decoding.cells import WHOLE, Cells
-from streams.decoding.messages import Decoder, describe_mismatch
+from streams.decoding.cells import ROLES, WHOLE, Cells
+from streams.decoding.messages import Decoder, describe_mismatch, fields_seen
+from streams.decoding.rejects import listed
 from streams.decoding.text import NEWLINE, PADDING, RETURN, SPACE, TAB, next_stop, text_of
 from streams.sources.files.base import Chunk, File, renumbered
+from streams.sources.files.header import renamed_options
 from streams.sources.lines import read_block
+
+log = logging.getLogger(__name__)
 
 
 class JsonLines:
     def __init__(self, file: File, fields: Fields, limits: Limits) -> None:
         self._file, self._fields, self._limits = file, fields, limits
+        seen = fields_seen(file.head().splitlines())
+        for role, name in renamed_options(fields).items():
+            if seen and name not in seen:  # only a warning, since later events may have it
+                problem = f"have no field {name!r} for the {ROLES[role]}; saw {listed(seen)}"
+                log.warning("the first events of %s %s", file.name, problem)
 
     def chunks(self) -> Iterator[Chunk]:
         decoder, line = Decoder(self._fields, self._limits), 1

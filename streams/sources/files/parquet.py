@@ -8,13 +8,14 @@ import polars as pl
 
 from streams.config.fields import Fields
 from streams.config.limits import Limits
-from streams.decoding.cells import field_names
+from streams.decoding.cells import TIME, field_names
 from streams.decoding.messages import Decoder
 from streams.decoding.rejects import expected_and_seen
 from streams.errors import UsageError
 from streams.sources.files.base import Chunk, File, renumbered
 from streams.sources.files.header import match_columns, require_columns
 from streams.sources.files.json_lines import decode_lines
+from streams.sources.files.spelling import COMPACT_TIME
 
 _ROWS = 16_384
 
@@ -43,11 +44,13 @@ class Parquet:
         require_columns(self._file.name, self._names, columns, self._fields)
         names = field_names(self._fields)
         wanted = {names[role]: leaves[self._names[column]] for role, column in columns.items()}
+        if TIME in columns:
+            wanted[names[TIME]] = _without_date_keys(table, wanted[names[TIME]])
         total, done = table.select(pl.len()).collect().item(), 0
         decoder = Decoder(self._fields, self._limits)
         for frame in table.select(**wanted).collect_batches(chunk_size=_ROWS):
             text = io.BytesIO()
-            pl.DataFrame([_plain(column) for column in frame]).write_ndjson(text)
+            pl.DataFrame([_plain(column, names[TIME]) for column in frame]).write_ndjson(text)
             batch, rejects, rows, count = decode_lines(decoder, text.getvalue())
             yield renumbered(batch, rejects, done + 1 + rows, (done + count) / max(total, 1))
             done += count
@@ -64,8 +67,16 @@ def _leaves(
             yield prefix + name, column
 
 
-def _plain(column: pl.Series) -> pl.Series:
-    if column.dtype in (pl.Date, pl.Datetime):
+def _without_date_keys(table: pl.LazyFrame, time: pl.Expr) -> pl.Expr:
+    """Write times such as 20240131 as ISO 8601, or they would pass for epoch seconds."""
+    first = table.select(time).drop_nulls().head(1).collect().to_series()
+    if first.is_empty() or not COMPACT_TIME.fullmatch(str(first[0])):
+        return time
+    return time.cast(pl.String).str.replace(r"^(\d{8})$", "${1}00").str.replace(r"^\d{8}", "${0}T")
+
+
+def _plain(column: pl.Series, time: str) -> pl.Series:
+    if column.name == time and column.dtype in (pl.Date, pl.Datetime):
         seconds = np.divide(column.dt.epoch("us").to_numpy(), 1e6)
         return pl.Series(column.name, seconds, nan_to_null=True)
     return column.cast(pl.String) if column.dtype == pl.Binary else column

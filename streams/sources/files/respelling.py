@@ -24,7 +24,10 @@ class Rows(NamedTuple):
 
 
 class Respelling:
-    """`all_rows` reads the file from its start. `chosen` maps flags to what the user has said."""
+    """`all_rows` reads the file from its start.
+
+    `chosen` maps flags to what the user has said, and "%" to "points" if 93% stands for 93.
+    """
 
     def __init__(
         self,
@@ -38,6 +41,7 @@ class Respelling:
             c.flag: [name for name in c.readings if chosen.get(c.flag) in (name, None)]
             for c in (NUMBERS, DATES)
         }
+        self._percent_points = chosen.get("%") == "points"
         # These two look like plain numbers, so that no reject would point to them.
         self._dots_may_group = delimiter != "," or self._possible[NUMBERS.flag] == ["comma"]
         self._compact_times = self._starts_with_compact_time()
@@ -101,6 +105,8 @@ class Respelling:
             raise self._error(
                 line, f"the reward {text!r} is a rate, but with trials it must be their sum"
             )
+        if role == REWARD and self._percent_points:
+            text = text.removesuffix("%").rstrip()
         if len(self._meanings(convention, role, text)) > 1:
             self._survey(convention)
         meanings = self._meanings(convention, role, text)

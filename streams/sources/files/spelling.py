@@ -37,6 +37,9 @@ def plain_text(cell: bytes) -> str:
     return unicodedata.normalize("NFKC", unquoted(cell, "replace"))
 
 
+_LETTERS = {"t": "1", "y": "1", "f": "0", "n": "0"}  # booleans as databases export them
+
+
 def _number_reading(decimal: str, group: str) -> Reading:
     pattern = re.compile(
         rf"([-+]?)([1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+|\d*)(?:[{decimal}](\d+))?"
@@ -45,6 +48,8 @@ def _number_reading(decimal: str, group: str) -> Reading:
     )
 
     def read(role: int, text: str) -> str | None:
+        if role == REWARD and text.lower() in _LETTERS:
+            return _LETTERS[text.lower()]
         match = pattern.fullmatch(text.replace("\u2212", "-"))
         if not match:
             return None
@@ -58,9 +63,10 @@ def _number_reading(decimal: str, group: str) -> Reading:
 
 
 _DATE_AND_CLOCK = re.compile(
-    r"(.+?)(?:[ T,]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)?(.*))?", re.IGNORECASE
+    r"(.+?)(?:[ T,@:]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)?(.*))?", re.IGNORECASE
 )
-COMPACT_TIME = re.compile(r"((?:18|19|20)\d\d[01]\d[0-3]\d)(\d{6})?")
+COMPACT_TIME = re.compile(r"((?:18|19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
+_NAME_AFTER_OFFSET = re.compile(r"(?<=\d)(?: [A-Z]{3,5}|\[[\w/+-]+\])$")  # as Go and Java add it
 _CERTAIN_DATES = (
     *("%Y %m %d", "%Y %m"),
     *("%d %b %Y", "%b %d %Y", "%a %d %b %Y", "%a %b %d %Y", "%b %Y", "%d %b %y"),
@@ -89,7 +95,8 @@ def _read_date(order: str, role: int, text: str) -> str | None:
     hour = int(match[2])
     if match[4]:
         hour = hour % 12 + 12 * (match[4].upper() == "PM")
-    return f"{date}T{hour:02}{match[3]}{match[5].replace('GMT', 'UTC')}"
+    zone = _NAME_AFTER_OFFSET.sub("", match[5]).replace("GMT", "UTC")
+    return f"{date}T{hour:02}{match[3]}{zone}"
 
 
 NUMBERS = Convention(

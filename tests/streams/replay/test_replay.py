@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from click.testing import CliRunner
 
@@ -161,3 +162,36 @@ def test_a_trace_has_the_levels_and_the_incident(tmp_path, timed):
 def test_plots(tmp_path, text):
     assert replay("-", "--plot", tmp_path / "plot.png", input=text).exit_code == 0
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("flags", "means"), [("", [0.9, 0.1]), ("--range 0 100", [90, 10])])
+def test_percentages_are_in_the_units_of_the_range(flags, means):
+    table = "arm,reward\n" + "a,90%\n" * 200 + "a,10 %\n" * 200
+    change = events("-", *flags.split(), input=table)[0]
+    assert [change["mean_before"], change["mean_after"]] == pytest.approx(means)
+
+
+@pytest.mark.parametrize("keys", [[20240131, 20240201], ["202401310000", "202402010000"]])
+def test_parquet_takes_date_keys_as_dates_and_typed_dates_as_names(tmp_path, keys):
+    table = pl.DataFrame({"timestamp": keys, "trials": 100, "reward": [90, 10]})
+    table.with_columns(arm=pl.date(2023, 5, 6)).write_parquet(tmp_path / "days.parquet")
+    change = events(tmp_path / "days.parquet")[0]
+    assert (change["arm"], change["detected_at"]) == ("2023-05-06", "2024-02-01T00:00:00Z")
+
+
+def test_a_named_field_that_json_events_lack_gets_a_warning(caplog):
+    event = '{"arm": "a", "reward": 1, "meta": {"at": 1700000000}}'
+    events("-", "--time", "meta.at", input=event)
+    assert "no field" not in caplog.text
+    events("-", "--time", "at", input=event)
+    assert "no field 'at' for the time; saw 'arm', 'reward', 'meta.at'" in caplog.text
+
+
+def test_the_table_points_to_the_flag_when_no_time_was_read():
+    assert "--time" in replay("-", input="date,arm,reward\n2024-01-31,a,1\n").stdout
+
+
+def test_a_title_that_repeats_a_column_name_is_not_the_header():
+    table = "Deaths\n\nDate,Deaths\n2024-01-31,1\n"
+    [summary] = events("-", "--single-arm", "--time", "date", "--reward", "deaths", input=table)
+    assert (summary["events"], summary["rejected"]) == (1, 0)

@@ -90,6 +90,8 @@ FORMS = {
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "booleans": CLEAN.replace(",1,", ",TRUE,").replace(",0,", ",False,"),
     "yes and no": CLEAN.replace(",1,", ",yes,").replace(",0,", ",NO,"),
+    "t and f": CLEAN.replace(",1,", ",t,").replace(",0,", ",f,"),
+    "Y and N": CLEAN.replace(",1,", ",Y,").replace(",0,", ",N,"),
     "percentages": CLEAN.replace("0.5", "50%").replace(",1,", ",100.0 %,"),
     "decomposed accent": CLEAN.replace("â", "a\u0302"),
     "day first": dated("%d/%m/%Y %H:%M"),
@@ -98,6 +100,11 @@ FORMS = {
     "year first": dated("%Y/%m/%d %H:%M"),
     "month names": dated("%a, %d %b %Y %H:%M:%S GMT"),
     "digits only": dated("%Y%m%d%H%M%S"),
+    "digits to the minute": dated("%Y%m%d%H%M"),
+    "access log": dated("%d/%b/%Y:%H:%M:%S +0000"),
+    "Go": dated("%Y-%m-%d %H:%M:%S +0000 UTC"),
+    "Java": dated("%Y-%m-%dT%H:%M:%S+00:00[Europe/London]"),
+    "Kibana": dated("%b %d %Y @ %H:%M:%S.000"),
     "newest first": newest_first(CLEAN),
 }
 
