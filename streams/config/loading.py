@@ -35,8 +35,8 @@ def load_settings(path: Path | None = None, overrides: Mapping[str, Any] = {}) -
     }
     for name, own in document.get("experiments", {}).items():
         place = f"experiments.{name}"
-        table = _inherit(_inherit(defaults, _convert(own, dict[str, Any], place)), forced)
-        parts["experiments"][name] = _convert(table, ExperimentSettings, place)
+        merged = _inherit(_inherit(defaults, _convert(own, dict[str, Any], place)), forced)
+        parts["experiments"][name] = _convert(merged, ExperimentSettings, place)
     for name, hook in document.get("hooks", {}).items():
         parts["hooks"][name] = _convert(hook, Hook, f"hooks.{name}")
     settings: Settings = _convert(_merge(document, overrides) | parts, Settings, "")

@@ -108,7 +108,7 @@ class Steering:
         """A run starts with another experiment, after a change, and at an arm's first event."""
         arms = rows.arm[order]
         table = self._roster.arm_rows
-        starts = np.diff(table["experiment"][arms], prepend=-1) != 0
+        starts: Table = np.diff(table["experiment"][arms], prepend=-1) != 0
         starts[1:] |= np.isin(order[:-1], changes["row"])
         unheard = np.flatnonzero(np.isnan(table["heard_at"][arms]))
         starts[unheard[np.unique(arms[unheard], return_index=True)[1]]] = True
@@ -133,12 +133,13 @@ class Steering:
         """Tell the backend of arms that are about to be closed."""
         if not (learner := self.learner(experiment)):
             return
-        for position in sorted(self._roster.arm_rows["position"][arms].tolist(), reverse=True):
-            learner.backend.remove_arm(position)
-        learner.arms -= len(arms)
         self.touched.add(experiment)
+        learner.arms -= len(arms)
         if not learner.arms:
             self.learners.pop(experiment).backend.close()
+            return
+        for position in sorted(self._roster.arm_rows["position"][arms].tolist(), reverse=True):
+            learner.backend.remove_arm(position)
 
     def close(self) -> None:
         for learner in self.learners.values():

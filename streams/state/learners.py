@@ -32,7 +32,8 @@ def _dump(engine: Engine, experiment: int) -> _Saved | None:
         if (learner := engine.steering.learners.get(experiment)) is None:
             return None
         progress = learner.arms, learner.verdict, learner.verdicts
-        return _Saved(*_policy(engine, experiment), *progress, learner.backend.save())
+        policy, options = _policy(engine, experiment)
+        return _Saved(policy, options, *progress, learner.backend.save())
 
 
 def load(engine: Engine, experiment: int, entry: Any) -> list[Event]:

@@ -42,15 +42,13 @@ class Snapshots:
         # While restoring, the latest entry for each experiment; later pages replace earlier ones.
         self._notes: dict[int, Any] = {}
         self._learners: dict[int, Any] = {}
-        self._pages = {
-            name: Pages(name, dump, load)
-            for name, dump, load in [
-                ("experiments", self._dump_experiments, self._load_experiments),
-                ("arms", self._dump_arms, self._load_arms),
-                ("notes", self._dump_notes, _collector(self._notes)),
-                ("backends", partial(learners.dump, engine), _collector(self._learners)),
-            ]
-        }
+        kinds: list[tuple[str, Any, Any]] = [
+            ("experiments", self._dump_experiments, self._load_experiments),
+            ("arms", self._dump_arms, self._load_arms),
+            ("notes", self._dump_notes, _collector(self._notes)),
+            ("backends", partial(learners.dump, engine), _collector(self._learners)),
+        ]
+        self._pages = {name: Pages(name, dump, load) for name, dump, load in kinds}
 
     def changed(self) -> Changed:
         """Return the records that differ from those of the last call or restore."""
