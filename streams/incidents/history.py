@@ -99,17 +99,14 @@ def lately(level: Record) -> float:
 
 @kernel
 def this_time_of_week(level: Record, age: float) -> float:
-    """Return what two days sank to about a week ago, or one day in each of the last two weeks."""
-    today = math.floor(age / DAY)
-    lowest = second_lowest = fortnight_ago = 1.0
-    for day in range(today - 9, today - 5):
+    """Return what a day about a week ago sank to, along with its eve or the day a week before."""
+    today, lowest = math.floor(age / DAY), 1.0
+    for day in range(today - 8, today - 5):
         low = _low(level, day)
-        if low < second_lowest:
-            lowest, second_lowest = min(low, lowest), max(low, lowest)
-        low = _low(level, day - 7)
-        if low < fortnight_ago:
-            fortnight_ago = low
-    return min(second_lowest, max(lowest, fortnight_ago))
+        for twin in (_low(level, day - 1), _low(level, day - 7)):
+            if low < lowest and twin < lowest:
+                lowest = max(low, twin)
+    return lowest
 
 
 @kernel

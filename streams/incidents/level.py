@@ -27,6 +27,8 @@ _MOST_DISPERSION = 2.0  # that evidence is divided by; the bar takes care of the
 _SURE_CHANGE = 14.0
 # Most false alarms are bursts that end before the segment's sum has this variance.
 _BURST_VARIANCE = 25.0
+# A first segment whose sum has this variance is no lucky start, and a slide is measured from it.
+_WELL_KNOWN = 100.0
 # How long history needs to take in a new level.
 _SETTLING = 5 * DAY
 
@@ -44,7 +46,7 @@ def turn(level: Record, change: Record, experiment: Record) -> None:
     # Until a whole day is known, the first segment is the usual one, unless another dwarfs it.
     if fine and trials > 9.0 * level["past_trials"]:
         level["usual"], level["bar"] = mean, bar_under(mean, rules)
-        if age < DAY:
+        if age < DAY and trials * mean * (1.0 - mean) >= _WELL_KNOWN:
             level["best"] = mean
     history.remember(level, mean, end)
     learning = end - level["born"] < TO_LEARN_A_CYCLE
