@@ -99,8 +99,8 @@ class Backend(ABC):
     def add_arm(self, name: str) -> None:  # noqa: B027
         """Take a new arm at the next position."""
 
-    def remove_arm(self, arm: int) -> None:  # noqa: B027
-        """Forget an arm that has expired. Later arms move down one position."""
+    def keep_arms(self, kept: Bools) -> None:  # noqa: B027
+        """Forget the other arms, which have expired. Those that are kept close ranks."""
 
     def set_retired(self, arm: int, retired: bool) -> None:  # noqa: B027
         """Learn whether an arm is out of service. It keeps its position, and late rewards come."""

@@ -88,12 +88,12 @@ class CompiledBackend(Backend):
         if larger:
             self.rule = self.rule._replace(**larger)
 
-    def remove_arm(self, arm: int) -> None:
-        self._arms -= 1
+    def keep_arms(self, kept: Bools) -> None:
+        self._arms = int(kept.sum())
         for field in self.per_arm:
             rows = getattr(self.rule, field)
-            rows[arm : self._arms] = rows[arm + 1 : self._arms + 1]
-            rows[self._arms] = 0
+            rows[: self._arms] = rows[: len(kept)][kept]
+            rows[self._arms :] = 0
 
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
         compiled_for(self.rule, _learn_rows)(self.rule, self._arms, *rewards[:4])

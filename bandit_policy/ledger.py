@@ -27,6 +27,7 @@ ARM = np.dtype(
         ("fell_from", "f8"),  # the mean before the last change, if that was a fall; else 0
         ("experiment", "i4"),
         ("next", "i4"),  # the slot of the experiment's next arm, or -1
+        ("previous", "i4"),
         ("changes", "i4"),
         ("dirty", "?"),  # written to on another arm's account; the owner clears it
     ],
@@ -105,7 +106,10 @@ class Ledger:
         self.bank.open(slot, row["delta"], row["proven"])
         self.arms[slot] = 0
         arm = self.arms[slot]
-        arm["experiment"], arm["next"] = experiment, row["first"]
+        arm["experiment"], arm["next"], arm["previous"] = experiment, row["first"], -1
+        if row["first"] >= 0:
+            neighbour = self.arms[row["first"]]
+            neighbour["previous"], neighbour["dirty"] = slot, True
         arm["changed_at"] = np.nan
         row["first"] = slot
         row["size"] += 1
@@ -239,11 +243,10 @@ def _unlink(arms: Table, experiments: Table, slot: int) -> None:
     experiment["heard"] -= arms[slot]["count"] > 0.0
     if experiment["leader"] == slot:
         experiment["leader"] = -1
-    before = experiment["first"]
-    if before == slot:
-        experiment["first"] = arms[slot]["next"]
-        return
-    while arms[before]["next"] != slot:
-        before = arms[before]["next"]
-    arms[before]["next"] = arms[slot]["next"]
-    arms[before]["dirty"] = True
+    before, after = arms[slot]["previous"], arms[slot]["next"]
+    if before >= 0:
+        arms[before]["next"], arms[before]["dirty"] = after, True
+    else:
+        experiment["first"] = after
+    if after >= 0:
+        arms[after]["previous"], arms[after]["dirty"] = before, True

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -61,9 +62,9 @@ class IdentificationBackend(Backend):
         self._table = grown(self._table, len(self._names))
         self._unsettled = True
 
-    def remove_arm(self, arm: int) -> None:
-        self._table = np.delete(self._table, arm)
-        del self._names[arm]
+    def keep_arms(self, kept: Bools) -> None:
+        self._table = self._table[: len(kept)][kept]
+        self._names = list(compress(self._names, kept))
         self._unsettled = True
 
     def set_retired(self, arm: int, retired: bool) -> None:

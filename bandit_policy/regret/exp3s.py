@@ -60,6 +60,6 @@ class Exp3SBackend(CompiledBackend):
         sums = np.array([1.0, 0.0])
         super().__init__(Exp3SRule(float(horizon), float(changes), np.zeros(1), sums))
 
-    def remove_arm(self, arm: int) -> None:
-        super().remove_arm(arm)
+    def keep_arms(self, kept: Bools) -> None:
+        super().keep_arms(kept)
         self.rule.sums[1] = math.fsum(self.rule.won)

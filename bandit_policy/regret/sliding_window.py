@@ -66,8 +66,8 @@ class SlidingWindowBackend(CompiledBackend):
         ring = np.zeros(size, np.int64), np.zeros(size), np.zeros(size), np.zeros(3, np.int64)
         super().__init__(WindowRule(lookahead, np.zeros(1), np.zeros(1), *ring))
 
-    def remove_arm(self, arm: int) -> None:
-        super().remove_arm(arm)
+    def keep_arms(self, kept: Bools) -> None:
+        super().keep_arms(kept)
         owners = self.rule.row_arm
-        owners[owners == arm] = -1
-        owners[owners > arm] -= 1
+        positions = np.where(kept, np.cumsum(kept) - 1, -1)
+        owners[owners >= 0] = positions[owners[owners >= 0]]

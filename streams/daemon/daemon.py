@@ -1,5 +1,6 @@
 """The shards that this process owns, and the questions that the web side asks of them."""
 
+import logging
 import time
 from collections.abc import Collection
 from typing import Protocol
@@ -11,6 +12,8 @@ from streams.engine.allocation import Allocation
 from streams.engine.view import EngineView
 from streams.sources.base import Source
 from streams.state.base import OwnershipLostError, Store
+
+log = logging.getLogger(__name__)
 
 _STALLED_SECONDS = 120.0
 _STOP_SECONDS = 20.0  # within the 30 that supervisors allow before they kill
@@ -67,7 +70,10 @@ class Daemon:
             shard.stop()
         deadline = time.monotonic() + _STOP_SECONDS
         for shard in shards:
-            shard.join(max(deadline - time.monotonic(), 0.0))
+            if not shard.join(max(deadline - time.monotonic(), 0.0)):
+                log.warning(
+                    "shard %d is slow to stop, and is left at its last checkpoint", shard.number
+                )
 
     def check(self) -> None:
         """Raise what has stopped a shard, unless that was merely a new owner."""

@@ -85,7 +85,8 @@ class Roster:
         if len(members) >= self._limits.arms_per_experiment or self.arm_count >= room:
             return Reason.TOO_MANY_ARMS
         if experiment is None:
-            if len(self.slot_of) >= self._limits.experiments:
+            configured = self.profiles.of(experiment_name).number > 0  # no flood locks these out
+            if len(self.slot_of) >= self._limits.experiments and not configured:
                 return Reason.TOO_MANY_EXPERIMENTS
             experiment = self.open_experiment(experiment_name)
             if arm_name in self.members[experiment]:  # the settings list it
@@ -152,8 +153,7 @@ class Roster:
         overdue = now - rows["heard_at"] > expiry
         for experiment in np.unique(rows["experiment"][overdue]).tolist():
             listed = self.profile(experiment).listed
-            # The newest first, as the ledger walks its list from there to unlink an arm.
-            members = reversed(self.members[experiment].items())
+            members = self.members[experiment].items()
             if idle := [arm for name, arm in members if overdue[arm] and name not in listed]:
                 yield experiment, idle
 

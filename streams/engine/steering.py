@@ -138,8 +138,7 @@ class Steering:
         if not learner.arms:
             self.learners.pop(experiment).backend.close()
             return
-        for position in sorted(self._roster.arm_rows["position"][arms].tolist(), reverse=True):
-            learner.backend.remove_arm(position)
+        learner.backend.keep_arms(~np.isin(self._roster.slots(experiment), arms))
 
     def close(self) -> None:
         for learner in self.learners.values():

@@ -56,11 +56,12 @@ def is_due(experiment: Record) -> bool:
 
 @inline
 def _schedule(experiment: Record) -> None:
-    """The clock calls a sweep after twice the mean wait, so it can call at most every other one."""
+    """Where a favourite may vanish and leave few rows, twice the mean wait calls a sweep too."""
     rows = max(_ROWS_AN_ARM * experiment["size"], _LEAST_ROWS)
     wait = 2.0 * experiment["lasting_seconds"] / experiment["lasting_sweeps"]
     experiment["sweep_row"] = experiment["rows"] + rows
-    experiment["sweep_age"] = experiment["swept"] + wait if wait > 0.0 else math.inf
+    timed = wait > 0.0 and experiment["top_share"] > traffic.FAVOURITE
+    experiment["sweep_age"] = experiment["swept"] + wait if timed else math.inf
 
 
 @inline

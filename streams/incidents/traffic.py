@@ -15,7 +15,7 @@ _RECENT, _LASTING = 7 / 8, 127 / 128
 _PATIENCE, _FADING = 5.0, 0.9
 _LEAST_ROWS = 20  # to know an arm's gaps by
 _SLOW_SWEEPS = 3  # one is only a lull
-_FAVOURITE = 0.5  # the share of an arm that a policy may have been backing
+FAVOURITE = 0.5  # the share of an arm that a policy may have been backing
 # An arm with this share is never taken as withdrawn, however long it is silent.
 _MAJOR_SHARE = 0.1
 
@@ -93,7 +93,7 @@ def is_missed(arm: Record, experiment: Record) -> bool:
 @inline
 def _may_have_vanished(arm: Record) -> bool:
     """If the others have not got busier, a favourite's traffic has not moved to them."""
-    vanished: bool = arm["usual_share"] > _FAVOURITE and arm["slow_sweeps"] >= _SLOW_SWEEPS
+    vanished: bool = arm["usual_share"] > FAVOURITE and arm["slow_sweeps"] >= _SLOW_SWEEPS
     return vanished
 
 
@@ -130,7 +130,7 @@ def _deserves_traffic(arm: Record, experiment: Record) -> bool:
     mean = arm["level"]["total"] / arm["level"]["trials"]
     if mean >= experiment["top_hope"]:
         return True
-    if arm["usual_share"] > _FAVOURITE and mean < experiment["top_sure"]:
+    if arm["usual_share"] > FAVOURITE and mean < experiment["top_sure"]:
         return False
     # Random draws at a fixed share leave no gap much longer than this. A policy does.
     share = arm["rows"] / (arm["heard_row"] - arm["first_row"] + 2)

@@ -118,9 +118,11 @@ def _value(mean: float, scale: Scale) -> str:
     return f"{abs(value):.{decimals}%}"
 
 
-def _share(*shares: float) -> str:
-    before, after = (f"{x:.2%}" if 0.00005 <= x < 0.01 else f"{x:.0%}" for x in shares)
-    return f"; its observed share of traffic went from {before} to {after}"
+def _share(usual: float, now: float) -> str:
+    before, after = (f"{x:.2%}" if 0.00005 <= x < 0.01 else f"{x:.0%}" for x in (usual, now))
+    # An incident often opens before traffic has had the time to move.
+    move = f"went from {before} to {after}" if now < 0.75 * usual else f"is {after}"
+    return f"; its observed share of traffic {move}"
 
 
 def _time(seconds: float, now: float) -> str:

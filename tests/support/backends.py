@@ -26,7 +26,7 @@ class Experiment:
     def remove(self, position):
         del self.names[position]
         self.ledger.close_arm(self.slots.pop(position))
-        self.backend.remove_arm(position)
+        self.backend.keep_arms(np.arange(len(self.names) + 1) != position)
 
     def view(self):
         return self.ledger.view(0, np.array(self.slots), self.names)

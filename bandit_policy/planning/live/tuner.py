@@ -1,6 +1,7 @@
 """StroquOOL as a backend: it tunes a continuous setting from rewards that echo their points."""
 
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -62,8 +63,8 @@ class StroquOOLBackend(Backend):
     def add_arm(self, name: str) -> None:
         self._names.append(name)
 
-    def remove_arm(self, arm: int) -> None:
-        del self._names[arm]
+    def keep_arms(self, kept: Bools) -> None:
+        self._names = list(compress(self._names, kept))
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
         kept = 1.0 if self._search is None else _KEPT if self._searches > 1 else 0.0

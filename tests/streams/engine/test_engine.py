@@ -118,7 +118,9 @@ def test_a_constant_arm_has_finite_figures(reward):
 
 
 def test_a_flood_of_names_hits_the_limit_and_harms_nobody_else():
-    engine = engine_for("[limits]\narms = 1000\narms_per_experiment = 500\nexperiments = 4")
+    engine = engine_for(
+        "[limits]\narms = 1000\narms_per_experiment = 500\nexperiments = 4\n[experiments.named]"
+    )
     for flooded, admitted in [("f", 500), ("g", 300), ("h", 100)]:
         rejects = engine.process(batch_of(np.arange(2000), [1] * 2000, experiments=flooded)).rejects
         assert len(rejects) == 2000 - admitted
@@ -126,6 +128,7 @@ def test_a_flood_of_names_hits_the_limit_and_harms_nobody_else():
     assert changes(engine.process(batch_of("a", FALL, experiments="healthy")).events)
     [reject] = engine.process(batch_of("a", [1], experiments="fifth")).rejects
     assert reject.reason == Reason.TOO_MANY_EXPERIMENTS
+    assert engine.process(batch_of("a", [1], experiments="named")).rejects == []
 
 
 @pytest.mark.parametrize("policy", ["glr-klucb", "exp3s"])

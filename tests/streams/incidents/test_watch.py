@@ -45,7 +45,7 @@ def test_an_outage_reads_as_one_sentence_and_so_does_its_end():
     )
     assert re.fullmatch(
         r"checkout: arm-0 fell from 9\d\.\d% to \d+\.\d% at about 1[34]:\d\d UTC \(usually above "
-        r"8\d\.\d%\); its observed share of traffic went from 8\d% to \d\d%\.",
+        r"8\d\.\d%\); its observed share of traffic is \d\d%\.",
         opened.summary,
     )
     assert re.fullmatch(

@@ -1,0 +1,19 @@
+"""Runs the speed benchmarks in turn, each in a process of its own. Use a quiet machine."""
+
+import subprocess
+import sys
+
+SPEED = (
+    "detector",
+    "policy",
+    "decoding",
+    "replay",
+    "daemon",
+    "kafka_ingest",
+    "serving",
+    "alert_latency",
+)
+
+for name in SPEED:
+    print(f"\n## {name}\n", flush=True)
+    subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
