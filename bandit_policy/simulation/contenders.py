@@ -53,6 +53,11 @@ class Contender(NamedTuple):
         tuning: dict[str, Any] = {}
         if name.startswith("river:"):
             return lambda seed: PolicyPlayer(_river_policy(name, options, seed), arms)
+        if name == "stroquool":
+            raise ValueError(
+                "stroquool tunes a continuous setting, so it has no regret on a scenario's arms; "
+                "try it with `rearm plan --planner stroquool`"
+            )
         if name == "oracle":
             if options:
                 raise ValueError("the oracle has no options")

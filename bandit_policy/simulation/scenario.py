@@ -1,5 +1,7 @@
 """A problem to simulate: Bernoulli arms whose means change at known moments."""
 
+from collections.abc import Set
+from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
 from typing import Annotated
@@ -69,6 +71,14 @@ class Scenario(msgspec.Struct, frozen=True):
         return np.asarray(np.interp(rounds, ends, earned))
 
 
+def _refuse_misspellings(keys: Set[str]) -> None:
+    """Other keys are the author's notes."""
+    absent = set(Scenario.__struct_fields__) - keys
+    for key in sorted(keys - set(Scenario.__struct_fields__)):
+        if close := get_close_matches(key.lower(), absent, 1, 0.8):
+            raise ValueError(f"unknown key {key!r}; did you mean {close[0]!r}?")
+
+
 def read_scenario(path: Path) -> Scenario:
     """Read a JSON file, or raise a `ValueError` that says what is wrong with it and where."""
     try:
@@ -76,7 +86,8 @@ def read_scenario(path: Path) -> Scenario:
             text = file.read(MAX_BYTES + 1)
         if len(text) > MAX_BYTES:
             raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
-        return msgspec.json.decode(text, type=Scenario)
+        _refuse_misspellings(msgspec.json.decode(text, type=dict[str, msgspec.Raw]).keys())
+        return msgspec.json.decode(text, type=Scenario, strict=False)  # so that 1e3 is an integer
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except (ValueError, RecursionError) as error:

@@ -113,6 +113,8 @@ def _note_ignored(planner: str, names: set[str]) -> None:
 
 
 def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dict[str, Any]:
+    import numpy as np
+
     from bandit_policy import planning
 
     simulator = planning.load_simulator(model).with_means(dict(options["means"]))
@@ -121,7 +123,8 @@ def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dic
     if planner == "smoothcruiser" and options["epsilon"] is not None:
         function, names = planning.smoothcruiser_theory, names | {"epsilon", "delta"}
     found = function(simulator, budget=budget, **{name: options[name] for name in names})
-    action = found.action if isinstance(found.action, str | int | float) else str(found.action)
+    action = found.action.item() if isinstance(found.action, np.generic) else found.action
+    action = action if isinstance(action, str | int | float) else str(action)
     values = {str(action): value for action, value in found.values.items()}
     return {**found._asdict(), "action": action, "values": values}
 

@@ -1,18 +1,20 @@
 """`rearm replay`: run the engine over finished logs."""
 
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import click
 
 from streams.cli.options import engine_options, settings_from
+from streams.cli.outputs import check_outputs
 from streams.errors import UsageError
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
-_PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", "")
 
 
 @click.command()
@@ -20,8 +22,8 @@ _PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg", "")
 @engine_options
 @click.option(
     "--dates",
-    type=click.Choice(["day-first", "month-first"]),
-    help="How to read 01/02/2024, if the file does not tell.",
+    type=click.Choice(["day-first", "month-first", "year-first"]),
+    help="How to read 01/02/2024 or 24-03-09, if the file does not tell.",
 )
 @click.option(
     "--decimal",
@@ -47,7 +49,7 @@ def replay(
     Reads CSV, TSV, JSON Lines and Parquet, with or without gzip. A FILE of - is standard input.
     """
     settings = settings_from(flags)
-    _check_outputs(files, plot, reject_path)
+    check_outputs(files, plot, reject_path)
 
     from streams.replay import report, run
     from streams.replay.rejects import Rejects
@@ -57,8 +59,11 @@ def replay(
     spelling = {"--dates": dates, "--decimal": decimal, "%": "points" if up_to_100 else None}
     with ExitStack() as stack:
         logs = stack.enter_context(Logs(files, settings.fields, settings.limits, spelling))
-        with _writing(reject_path), _progress("Replaying") as progress:
-            listing = stack.enter_context(reject_path.open("wb")) if reject_path else None
+        with (
+            _writing(reject_path),
+            _listing(reject_path) as listing,
+            _progress("Replaying") as progress,
+        ):
             rejects = Rejects(logs, listing)
             result = run.replay(logs, settings, rejects, progress)
         for problem in rejects.report(result.accepted):
@@ -77,15 +82,16 @@ def replay(
         click.echo(line)
 
 
-def _check_outputs(files: tuple[str, ...], plot: Path | None, reject_path: Path | None) -> None:
-    """Complain before the long wait."""
-    if plot and plot.suffix.lower() not in _PICTURES:
-        raise UsageError(f"--plot writes .png, .svg, .pdf or .jpg, not {plot.suffix}")
-    for path in filter(None, (plot, reject_path)):
-        if not path.parent.is_dir():
-            raise UsageError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.resolve() in {Path(name).resolve() for name in files}:
-            raise UsageError(f"{path} is one of the files to read, and would be overwritten")
+@contextmanager
+def _listing(path: Path | None) -> Iterator[IO[bytes] | None]:
+    """Rows out of order start the list again, which a pipe or a device cannot do."""
+    if path is None:
+        yield None
+        return
+    with path.open("wb") as target, tempfile.TemporaryFile() as draft:
+        yield draft
+        draft.seek(0)
+        shutil.copyfileobj(draft, target)
 
 
 @contextmanager

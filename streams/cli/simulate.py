@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from streams.cli.outputs import check_outputs
 from streams.errors import UsageError
 
 if TYPE_CHECKING:
@@ -16,8 +17,7 @@ _DEFAULT_POLICIES = ("glr-klucb", "published-local", "published-global")
 
 
 @click.command()
-@click.argument("path", metavar="SCENARIO.json", type=click.Path(path_type=Path))
-@click.argument("more_policies", metavar="", nargs=-1)
+@click.argument("words", metavar="SCENARIO.json", nargs=-1, required=True)
 @click.option(
     "--policy",
     "policies",
@@ -43,8 +43,7 @@ _DEFAULT_POLICIES = ("glr-klucb", "published-local", "published-global")
     help="Draw the regret over time.",
 )
 def simulate(
-    path: Path,
-    more_policies: tuple[str, ...],
+    words: tuple[str, ...],
     policies: tuple[str, ...],
     as_json: bool,
     plot: Path | None,
@@ -55,8 +54,10 @@ def simulate(
 
     from bandit_policy.simulation.scenario import read_scenario
 
-    if plot and not plot.parent.is_dir():
-        raise UsageError(f"cannot write {plot}: there is no folder {plot.parent}")
+    # All but the first name after --policy arrive here, before or after the scenario.
+    named = max(words, key=lambda word: word.lower().endswith(".json") or "/" in word.split("=")[0])
+    path, more_policies = Path(named), tuple(word for word in words if word != named)
+    check_outputs([path], plot)
     try:
         scenario = read_scenario(path)
         rows, regrets = _compare(

@@ -12,6 +12,7 @@ import msgspec
 from streams.batch import Reject
 from streams.config.settings import Settings
 from streams.decoding.messages import describe_mismatch
+from streams.decoding.rejects import MISMATCHES
 from streams.errors import FatalError
 from streams.sources.base import Records
 
@@ -78,7 +79,7 @@ class RejectLog:
             records.locate(latest.origin),
             latest.detail,
         )
-        if rejected >= _NEARLY_ALL * self._seen:
+        if rejected >= _NEARLY_ALL * self._seen and self._reasons.most_common()[0][0] in MISMATCHES:
             sample = [records.values[reject.origin] for reject in rejects[:100]]
             log.warning("%s", describe_mismatch(self._settings.fields, sample))
         self._logged_at, self._seen = time.monotonic(), 0

@@ -20,7 +20,7 @@ from streams.sources.base import Records
 
 _NIL, _BIN_8, _ARRAY_16, _ARRAY_32 = 0xC0, 0xC4, 0xDC, 0xDD  # MessagePack's tags
 _SAMPLE = 100
-_decode_name = msgspec.json.Decoder(str | int).decode
+_decode_name = msgspec.json.Decoder(str | int | float).decode
 
 
 class Decoder:
@@ -29,7 +29,7 @@ class Decoder:
     def __init__(self, fields: Fields, limits: Limits) -> None:
         self._paths = field_paths(fields)
         self._max_bytes = limits.event_bytes
-        self._reader = CellReader(fields, limits, lambda cell: str(_decode_name(cell)))
+        self._reader = CellReader(fields, limits, _name)
 
     def decode(self, records: Records) -> tuple[Batch, list[Reject]]:
         """Origins are indices into `records.values`."""
@@ -43,6 +43,16 @@ class Decoder:
         """Decode the messages that the WHOLE spans of `cells` mark."""
         scan(cells.data, cells.spans, cells.faults, self._paths, self._max_bytes)
         return self._reader.read(cells, record_times)
+
+
+def _name(cell: bytes) -> str:
+    """Take 7.0 for 7: pandas makes floats of a column of integers that has a gap."""
+    name = _decode_name(cell)
+    if not isinstance(name, float):
+        return str(name)
+    if not (name.is_integer() and abs(name) < 2**53):
+        raise ValueError("not exactly an integer")
+    return str(int(name))
 
 
 @kernel

@@ -10,12 +10,14 @@ from streams.batch import Batch, Reject
 from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.decoding.cells import ARM, EXPERIMENT, Cells, Fault
+from streams.decoding.date_keys import NO_KEYS, date_key_range
 from streams.decoding.names import UNKNOWN, Names
 from streams.decoding.rejects import Wording
 from streams.decoding.rules import MAX_DIMENSIONS, complete, judge, read_points
 
 DEFAULT_EXPERIMENT = "default"
 SINGLE_ARM = "all"
+_NEAR_ZERO = 1e8  # seconds; among such times, 0 is no placeholder
 _SPARE_NAMES = 100_000  # beyond the limit on arms, before the list of names starts again
 
 
@@ -24,11 +26,16 @@ class CellReader:
 
     def __init__(self, fields: Fields, limits: Limits, unquote: Callable[[bytes], str]) -> None:
         self._needs_arm = not fields.single_arm
+        usual = Fields()  # under its usual name, a field may be the user's own and unrelated
+        self._strict = fields.propensity != usual.propensity, fields.point != usual.point
         self._limits = limits
         self._unquote = unquote
         self._wording = Wording(fields, limits)
         self._names = Names()
         self._was_ahead = False
+        # The first rows with times settle these two.
+        self._date_keys: tuple[float, float] | None = None
+        self._zero_is_a_time = False
 
     def read(self, cells: Cells, record_times: Floats) -> tuple[Batch, list[Reject]]:
         """Origins are rows of `cells`."""
@@ -40,11 +47,25 @@ class CellReader:
             raise ValueError(f"{len(spans)} events came with {rows} times")
         numbers, indices = np.empty((4, rows)), np.empty((3, rows), np.int64)
         max_trials = float(self._limits.trials)
+        unsettled = self._date_keys is None
+        if unsettled:
+            self._date_keys = date_key_range(cells)
+        rules = self._needs_arm, self._strict, self._date_keys or NO_KEYS, max_trials
         kept, any_propensity, any_point = judge(
-            data, spans, faults, names.seed, self._needs_arm, max_trials, now, numbers, indices
+            data, spans, faults, names.seed, *rules, now, numbers, indices
         )
+        if unsettled and self._date_keys:
+            sizes = np.abs(numbers[2, :kept])
+            self._zero_is_a_time = bool(((sizes > 0) & (sizes < _NEAR_ZERO)).any())
         any_unknown, self._was_ahead = complete(
-            numbers, indices, kept, names.slots, record_times, now, self._was_ahead
+            numbers,
+            indices,
+            kept,
+            names.slots,
+            record_times,
+            now,
+            self._was_ahead,
+            self._zero_is_a_time,
         )
         if kept < rows:
             numbers, indices = numbers[:, :kept], indices[:, :kept]

@@ -12,6 +12,9 @@ from streams.decoding.cells import ROLES, WHOLE, Cells, Fault
 from streams.decoding.json_scan import MAX_DEPTH
 from streams.decoding.rules import MAX_DIMENSIONS
 
+# The reasons that fields with other names, or another format, would explain.
+MISMATCHES = {Reason.MISSING_ARM, Reason.MISSING_REWARD, Reason.MALFORMED}
+
 _SHOWN_BYTES = 60
 _SHOWN_NAMES = 30
 _NAME = "must be UTF-8 text of up to {limits.name_length} characters or an integer, not"

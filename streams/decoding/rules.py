@@ -6,7 +6,15 @@ from detector.compiled import Floats, Ints, inline, kernel
 from streams.decoding.cells import ARM, EXPERIMENT, POINT, PROPENSITY, REWARD, TIME, TRIALS, Fault
 from streams.decoding.names import UNKNOWN, slot_of
 from streams.decoding.text import CLOSE_LIST, COMMA, OPEN_LIST, Text, digest, text_of
-from streams.decoding.values import DAY, read_number, read_reward, read_time, stripped, trimmed
+from streams.decoding.values import (
+    DAY,
+    date_of_key,
+    read_number,
+    read_reward,
+    read_time,
+    stripped,
+    trimmed,
+)
 
 MAX_DIMENSIONS = 64
 EARLIEST = -8_520_336_000.0  # the year 1700
@@ -20,6 +28,8 @@ def judge(
     faults: Ints,
     seed: int,
     needs_arm: bool,
+    strict: tuple[bool, bool],
+    date_keys: tuple[float, float],
     max_trials: float,
     now: float,
     numbers: Floats,
@@ -29,6 +39,8 @@ def judge(
 
     `numbers` gets (trials, reward, time, propensity), and `indices` the hash of the names and the
     row. Returns how many rows were kept, and whether any has a propensity, or a point.
+
+    `strict` says whether an unusable propensity, and point, is a fault. Otherwise it is absent.
     """
     text = text_of(data)
     kept, any_propensity, any_point = 0, False, False
@@ -40,17 +52,26 @@ def judge(
         # Later checks overrule earlier ones: the most basic fault is the one to report.
         start, end = trimmed(text, spans[row, POINT, 0], spans[row, POINT, 1])
         if start < end:
-            any_point = True
-            if _dimensions(text, start, end) == 0:
+            if _dimensions(text, start, end):
+                any_point = True
+            elif strict[1]:
                 fault = Fault.BAD_POINT
+            else:
+                spans[row, POINT, 1] = spans[row, POINT, 0]
         start, end = trimmed(text, spans[row, PROPENSITY, 0], spans[row, PROPENSITY, 1])
         if start < end:
-            any_propensity, propensity = True, read_number(text, start, end)
-            if not 0 < propensity <= 1:
+            number = read_number(text, start, end)
+            if 0 < number <= 1:
+                any_propensity, propensity = True, number
+            elif strict[0]:
                 fault = Fault.BAD_PROPENSITY
         start, end = trimmed(text, spans[row, TIME, 0], spans[row, TIME, 1])
         if start < end:
             time = read_time(text, start, end)
+            if date_keys[1]:
+                number = read_number(text, start, end)
+                if date_keys[0] <= number < date_keys[1]:
+                    time = date_of_key(number)
             if not EARLIEST <= time <= now + FURTHEST_AHEAD:
                 fault = Fault.BAD_TIME if math.isnan(time) else Fault.WILD_TIME
         start, end = trimmed(text, spans[row, TRIALS, 0], spans[row, TRIALS, 1])
@@ -87,6 +108,7 @@ def complete(
     record_times: Floats,
     now: float,
     was_ahead: bool,
+    zero_is_a_time: bool,
 ) -> tuple[bool, bool]:
     """Give each kept row its key and its final time.
 
@@ -97,6 +119,8 @@ def complete(
     for row in range(kept):
         indices[0, row] = slots[slot_of(slots, indices[2, row]), 1]
         any_unknown |= indices[0, row] == UNKNOWN
+        if numbers[2, row] == 0 and not zero_is_a_time:
+            numbers[2, row] = math.nan
         recorded = record_times[indices[1, row]]
         numbers[2, row], was_ahead = _trusted_time(numbers[2, row], recorded, now, was_ahead)
     return any_unknown, was_ahead

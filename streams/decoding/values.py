@@ -108,6 +108,19 @@ def read_time(text: Text, start: int, end: int) -> float:
 
 
 @kernel
+def date_of_key(key: float) -> float:
+    """Read the digits of a year, and of as many further parts as follow, as epoch seconds."""
+    digits = int(key)
+    while digits < 10**13:
+        digits = 100 * digits + (digits < 10**7)  # months and days count from 1
+    date, hours, minutes = digits // 10**6, digits // 10**4 % 100, digits // 100 % 100
+    if key % 1 or hours > 23 or minutes > 59 or digits % 100 > 60:
+        return math.nan
+    days = _days_since_1970(date // 10**4, date // 100 % 100, date % 100)
+    return days * DAY + 3600 * hours + 60 * minutes + digits % 100
+
+
+@kernel
 def _read_iso_time(text: Text, at: int, end: int) -> float:
     """A time without a zone is in UTC."""
     dashes = text[at + 4] == MINUS

@@ -7,6 +7,7 @@ from typing import IO
 import msgspec
 
 from streams.batch import Reason, Reject
+from streams.decoding.rejects import MISMATCHES
 from streams.sources.files.logs import Logs
 
 _EXAMPLES = 20  # for each reason
@@ -55,5 +56,8 @@ class Rejects:
         if total > len(self._examples) and not self._file:
             yield "To list them all, give --rejects FILE."
         if total >= _NEARLY_ALL * (total + accepted):
-            mismatch = self._logs.describe_mismatch(self._examples[0].origin)
-            yield f"{'Nearly all' if accepted else 'All'} rows were rejected: {mismatch}."
+            [(commonest, _)] = self.counts.most_common(1)
+            origin, _, cause = next(each for each in self._examples if each.reason == commonest)
+            if commonest in MISMATCHES:
+                cause = self._logs.describe_mismatch(origin)
+            yield f"{'Nearly all' if accepted else 'All'} rows were rejected: {cause}."

@@ -55,6 +55,8 @@ def _event(event, fields, limits):
     def read(name, reader, is_good, reason, default):
         value = default if get(name) is None else reader(get(name))
         if get(name) is not None and not is_good(value):
+            if name in ("propensity", "point"):
+                return None
             raise Refused(reason)
         return value
 
@@ -78,10 +80,12 @@ def _event(event, fields, limits):
     )
     arm = _name(get(fields.arm), limits)
     experiment = "default" if get(fields.experiment) is None else get(fields.experiment)
-    return _name(experiment, limits), arm, trials, reward, when, propensity, point
+    return _name(experiment, limits), arm, trials, reward, when or None, propensity, point
 
 
 def _name(value, limits):
+    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+        value = int(value)
     if type(value) not in (str, int) or len(str(value)) > limits.name_length:
         raise Refused(Reason.BAD_NAME)
     if re.search("[\ud800-\udfff]", str(value)):

@@ -9,20 +9,20 @@ import numpy as np
 from streams.batch import Reason
 from streams.config.fields import Fields
 from streams.config.limits import Limits
-from streams.decoding.cells import Cells
+from streams.decoding.cells import TIME, Cells
 from streams.decoding.reader import CellReader
 from streams.decoding.rejects import expected_and_seen
 from streams.decoding.text import PADDING
 from streams.sources.files.base import Chunk, File, renumbered
 from streams.sources.files.csv_scan import split
-from streams.sources.files.header import find_header
+from streams.sources.files.header import find_header, warn_of_unread_time
 from streams.sources.files.respelling import Respelling, Rows
 from streams.sources.files.spelling import unquoted
 
 _READ_BYTES = 1 << 22
 _ROWS = 16_384
 _LINE_END = re.compile(rb"\r\n?|\n")
-_PERHAPS_SPELLING = {Reason.BAD_REWARD, Reason.BAD_TRIALS, Reason.BAD_PROPENSITY, Reason.BAD_TIME}
+_PERHAPS_SPELLING = {Reason.BAD_REWARD, Reason.BAD_TRIALS, Reason.BAD_POINT, Reason.BAD_TIME}
 
 
 class Delimited:
@@ -31,6 +31,8 @@ class Delimited:
     ) -> None:
         self._file, self._fields, self._limits = file, fields, limits
         self._header, columns = find_header(file.name, file.head(), fields)
+        if TIME not in columns:
+            warn_of_unread_time(file.name, self._header.names, fields)
         self._roles = np.zeros(len(self._header.names), np.int64)
         for role, column in columns.items():
             self._roles[column] |= 1 << role

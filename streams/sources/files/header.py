@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import logging
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -12,8 +13,16 @@ from streams.decoding.cells import ARM, REWARD, ROLES, field_names
 from streams.decoding.rejects import expected_and_seen, listed
 from streams.errors import UsageError
 
+log = logging.getLogger(__name__)
+
 MAX_TITLE_LINES = 100
 _DELIMITERS = ";,\t|"  # a lone column takes the first, which leaves it its decimal commas
+_TIME_NAME = re.compile(
+    r"(^|[\W_])(date|datetime|timestamp|ts|dt)($|[\W_])|ed[ _]?(at|on)$"
+    r"|(^|\.)_?((event|log|start|created?)?[ _]?(time|date)([\W_]*(utc|ms)\)?)?"
+    r"|created|day|month|year)$",
+    re.IGNORECASE,
+)
 
 
 class Header(NamedTuple):
@@ -77,6 +86,19 @@ def require_columns(
             raise UsageError(
                 f"{file_name} has no column {wanted!r} for the {ROLES[role]}; saw {listed(names)}"
             )
+
+
+def warn_of_unread_time(file_name: str, names: Sequence[str], fields: Fields) -> None:
+    """For a file that lacks the time field. To guess one could put good rows out of order."""
+    taken = {_folded(name) for name in (fields.experiment, fields.arm, fields.reward)}
+    if likely := [name for name in names if _TIME_NAME.search(name) and _folded(name) not in taken]:
+        log.warning(
+            "%s has no %r, so rows count in file order; if %s holds their times, give --time %s",
+            file_name,
+            fields.time,
+            listed(likely[:1]),
+            listed(likely[:1]),
+        )
 
 
 def renamed_options(fields: Fields) -> dict[int, str]:

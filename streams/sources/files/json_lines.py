@@ -14,7 +14,7 @@ from streams.decoding.messages import Decoder, describe_mismatch, fields_seen
 from streams.decoding.rejects import listed
 from streams.decoding.text import NEWLINE, PADDING, RETURN, SPACE, TAB, next_stop, text_of
 from streams.sources.files.base import Chunk, File, renumbered
-from streams.sources.files.header import renamed_options
+from streams.sources.files.header import renamed_options, warn_of_unread_time
 from streams.sources.lines import read_block
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,8 @@ class JsonLines:
             if seen and name not in seen:  # only a warning, since later events may have it
                 problem = f"have no field {name!r} for the {ROLES[role]}; saw {listed(seen)}"
                 log.warning("the first events of %s %s", file.name, problem)
+        if fields.time not in seen:
+            warn_of_unread_time(file.name, seen, fields)
 
     def chunks(self) -> Iterator[Chunk]:
         decoder, line = Decoder(self._fields, self._limits), 1

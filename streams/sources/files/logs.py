@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -35,6 +36,7 @@ class Logs:
         spelling: Mapping[str, str | None] = {},
     ) -> None:
         self._files: list[tuple[str, Format]] = []
+        _refuse_repeats(names)
         with ExitStack() as stack:
             for name in names:
                 with _reading(name):
@@ -99,6 +101,17 @@ def _reading(name: str) -> Iterator[None]:
         raise UsageError(
             f"cannot read {name}: {getattr(error, 'strerror', None) or error}"
         ) from None
+
+
+def _refuse_repeats(names: Sequence[str]) -> None:
+    seen: dict[object, str] = {}
+    for name in names:
+        with _reading(name):
+            status = None if name == "-" else Path(name).stat()
+        identity = status and (status.st_dev, status.st_ino)
+        if identity in seen:
+            raise UsageError(f"{seen[identity]} and {name} are one file, which would count twice")
+        seen[identity] = name
 
 
 def _beginning(file: tuple[str, Format]) -> tuple[float, str]:

@@ -13,9 +13,8 @@ from streams.decoding.messages import Decoder
 from streams.decoding.rejects import expected_and_seen
 from streams.errors import UsageError
 from streams.sources.files.base import Chunk, File, renumbered
-from streams.sources.files.header import match_columns, require_columns
+from streams.sources.files.header import match_columns, require_columns, warn_of_unread_time
 from streams.sources.files.json_lines import decode_lines
-from streams.sources.files.spelling import COMPACT_TIME
 
 _ROWS = 16_384
 
@@ -39,13 +38,13 @@ class Parquet:
 
     def _read(self, table: pl.LazyFrame) -> Iterator[Chunk]:
         leaves = dict(_leaves(table.collect_schema()))
-        self._names = list(leaves)
+        first_reading, self._names = not self._names, list(leaves)
         columns = match_columns(self._names, self._fields)
         require_columns(self._file.name, self._names, columns, self._fields)
+        if first_reading and TIME not in columns:
+            warn_of_unread_time(self._file.name, self._names, self._fields)
         names = field_names(self._fields)
         wanted = {names[role]: leaves[self._names[column]] for role, column in columns.items()}
-        if TIME in columns:
-            wanted[names[TIME]] = _without_date_keys(table, wanted[names[TIME]])
         total, done = table.select(pl.len()).collect().item(), 0
         decoder = Decoder(self._fields, self._limits)
         for frame in table.select(**wanted).collect_batches(chunk_size=_ROWS):
@@ -65,14 +64,6 @@ def _leaves(
             yield from _leaves(pl.Schema(kind.to_schema()), column, f"{prefix}{name}.")
         else:
             yield prefix + name, column
-
-
-def _without_date_keys(table: pl.LazyFrame, time: pl.Expr) -> pl.Expr:
-    """Write times such as 20240131 as ISO 8601, or they would pass for epoch seconds."""
-    first = table.select(time).drop_nulls().head(1).collect().to_series()
-    if first.is_empty() or not COMPACT_TIME.fullmatch(str(first[0])):
-        return time
-    return time.cast(pl.String).str.replace(r"^(\d{8})$", "${1}00").str.replace(r"^\d{8}", "${0}T")
 
 
 def _plain(column: pl.Series, time: str) -> pl.Series:

@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from detector.compiled import Bools, Ints, kernel
-from streams.decoding.cells import REWARD, TIME, TRIALS, Cells
+from streams.decoding.cells import POINT, PROPENSITY, REWARD, TIME, TRIALS, Cells
 from streams.decoding.text import DOT, PADDING, ZERO, text_of
 from streams.decoding.values import read_reward, read_time, trimmed
 from streams.errors import UsageError
-from streams.sources.files.spelling import COMPACT_TIME, DATES, NUMBERS, Convention, plain_text
+from streams.sources.files.spelling import DATES, NUMBERS, Convention, plain_text
 
 _LONGEST = 64  # no number or date has more bytes
 _SERIAL_DATE = re.compile(r"[34]\d{4}([.,]\d+)?")  # days since 1900, for the years 1982 to 2036
+_SHORT_ISO_DATE = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
+_ABSENT = {"na", "n/a", "#n/a", "null", "none", "nan", "nat", "\\n"}  # in lower case
 
 
 class Rows(NamedTuple):
@@ -42,65 +45,68 @@ class Respelling:
             for c in (NUMBERS, DATES)
         }
         self._percent_points = chosen.get("%") == "points"
-        # These two look like plain numbers, so that no reject would point to them.
+        # 1.200 looks like a plain number, so that no reject would point to it.
         self._dots_may_group = delimiter != "," or self._possible[NUMBERS.flag] == ["comma"]
-        self._compact_times = self._starts_with_compact_time()
+        first, line = self._first_time()
+        if _SERIAL_DATE.fullmatch(first):
+            raise self._error(
+                line,
+                f"the time {first} looks like a spreadsheet's day number; format the column "
+                "as dates and export it again",
+            )
+        if not (chosen.get(DATES.flag) or _SHORT_ISO_DATE.match(first)):
+            self._possible[DATES.flag].remove("year-first")  # or no 31/01/24 would be certain
 
-    def _starts_with_compact_time(self) -> bool:
-        for cells, lines, _ in self._all_rows():
-            for row in np.flatnonzero(cells.spans[:, TIME, 1])[:1]:
+    def _first_time(self) -> tuple[str, int]:
+        for cells, lines, _ in islice(self._all_rows(), 1):
+            for row in np.flatnonzero(cells.spans[:, TIME, 1]):
                 text = plain_text(cells.texts(np.array([row]), TIME)[0])
-                if _SERIAL_DATE.fullmatch(text):
-                    raise self._error(
-                        lines[row],
-                        f"the time {text} looks like a spreadsheet's day number; format the column "
-                        "as dates and export it again",
-                    )
-                return bool(COMPACT_TIME.fullmatch(text))
-            break
-        return False
+                if text and text != "0" and text.lower() not in _ABSENT:
+                    return text, lines[row]
+        return "", 0
 
     def is_needed(self, cells: Cells) -> bool:
-        """Whether there are cells that the rules would accept, but might misread."""
-        return self._compact_times or (
-            self._dots_may_group
-            and any(_may_be_grouped(cells.data, cells.spans, role).any() for role in NUMBERS.roles)
+        """Whether there are cells that the rules would misread, or pass over, without a reject."""
+        if cells.spans[:, PROPENSITY, 1].any() and self._odd(cells, PROPENSITY).any():
+            return True
+        return self._dots_may_group and any(
+            _may_be_grouped(cells.data, cells.spans, role).any() for role in NUMBERS.roles
         )
 
     def rewrite(self, rows: Rows) -> Cells:
         """Return new cells, in which the odd ones point to their plain form."""
         data, spans = rows.cells.data, rows.cells.spans.copy()
-        for convention in (NUMBERS, DATES):
-            for role in convention.roles:
-                odd = np.flatnonzero(self._odd(rows.cells, role))
-                texts = rows.cells.texts(odd, role)
-                plain: dict[bytes, tuple[int, int]] = {}
-                extra = bytearray()
-                for row, cell in zip(odd.tolist(), texts, strict=True):
-                    if cell not in plain:
-                        start = len(data) + len(extra)
-                        text = self._read(convention, role, cell, rows, row)
-                        extra += (text.encode() if text else cell) + b"\n"
-                        plain[cell] = start, len(data) + len(extra) - 1
-                if texts:
-                    spans[odd, role] = list(map(plain.__getitem__, texts))
-                    data = b"".join((data, extra, PADDING))
+        for role in (*NUMBERS.roles, *DATES.roles, POINT):
+            odd = np.flatnonzero(self._odd(rows.cells, role))
+            texts = rows.cells.texts(odd, role)
+            plain: dict[bytes, tuple[int, int]] = {}
+            extra = bytearray()
+            for row, cell in zip(odd.tolist(), texts, strict=True):
+                if cell not in plain:
+                    start = len(data) + len(extra)
+                    text = self._read(role, cell, rows, row)
+                    extra += (cell if text is None else text.encode()) + b"\n"
+                    plain[cell] = start, len(data) + len(extra) - 1
+            if texts:
+                spans[odd, role] = list(map(plain.__getitem__, texts))
+                data = b"".join((data, extra, PADDING))
         return Cells(data, spans, rows.cells.faults.copy())
 
     def _odd(self, cells: Cells, role: int) -> Bools:
         odd = _unreadable(cells.data, cells.spans, role)
-        if role == TIME:
-            odd |= self._compact_times
-        elif self._dots_may_group:
+        if self._dots_may_group and role in NUMBERS.roles:
             odd |= _may_be_grouped(cells.data, cells.spans, role)
         lengths = cells.spans[:, role, 1] - cells.spans[:, role, 0]
         odd &= (cells.faults == 0) & (lengths > 0) & (lengths <= _LONGEST)
         return odd
 
-    def _read(
-        self, convention: Convention, role: int, cell: bytes, rows: Rows, row: int
-    ) -> str | None:
+    def _read(self, role: int, cell: bytes, rows: Rows, row: int) -> str | None:
         text, line = plain_text(cell), rows.lines[row]
+        if role != REWARD and text.lower() in _ABSENT:
+            return ""
+        if role == POINT:
+            return None
+        convention = DATES if role == TIME else NUMBERS
         if role == REWARD and text.endswith("%") and rows.cells.spans[row, TRIALS, 1]:
             raise self._error(
                 line, f"the reward {text!r} is a rate, but with trials it must be their sum"
@@ -111,9 +117,11 @@ class Respelling:
             self._survey(convention)
         meanings = self._meanings(convention, role, text)
         if len(meanings) > 1:
-            choices = " or ".join(f"{convention.flag} {name}" for name in convention.readings)
+            names = self._possible[convention.flag]
+            choices = " or ".join(f"{convention.flag} {name}" for name in names)
             raise self._error(
-                line, f"{text!r} can be read in two ways, and no other row tells; give {choices}"
+                line,
+                f"{text!r} can be read in several ways, and no other row tells; give {choices}",
             )
         return meanings.pop()
 
@@ -123,17 +131,18 @@ class Respelling:
         return {convention.readings[name](role, text) for name in names} - {None} or {None}
 
     def _survey(self, convention: Convention) -> None:
-        """Read on until one reading fits more of the file's values than the other."""
-        fits = dict.fromkeys(convention.readings, 0)
+        """Read on until one reading fits more of the file's values than any other."""
+        fits = dict.fromkeys(self._possible[convention.flag], 0)
         for cells, _, _ in self._all_rows():
             for role in convention.roles:
                 for cell in set(cells.texts(np.flatnonzero(cells.faults == 0), role)):
                     text = plain_text(cell[:_LONGEST])
-                    for name, reading in convention.readings.items():
-                        fits[name] += reading(role, text) is not None
-            if len(set(fits.values())) > 1:
-                self._possible[convention.flag] = [max(fits, key=fits.__getitem__)]
-                return
+                    for name in fits:
+                        fits[name] += convention.readings[name](role, text) is not None
+            fits = {name: count for name, count in fits.items() if count == max(fits.values())}
+            if len(fits) == 1:
+                break
+        self._possible[convention.flag] = list(fits)
 
     def _error(self, line: int, problem: str) -> UsageError:
         return UsageError(f"{self._file_name}, line {line}: {problem}")

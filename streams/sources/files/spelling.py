@@ -57,7 +57,8 @@ def _number_reading(decimal: str, group: str) -> Reading:
         if not (whole or fraction) or (role == TRIALS and fraction.strip("0") and not ending):
             return None
         digits = "".join(filter(str.isdigit, whole))
-        return f"{sign}{digits}.{fraction}{'e-2' if ending.endswith('%') else ending}"
+        number = f"{sign}{digits}.{fraction}{'e-2' if ending.endswith('%') else ending}"
+        return None if role == PROPENSITY and float(number) > 1 else number
 
     return read
 
@@ -65,8 +66,8 @@ def _number_reading(decimal: str, group: str) -> Reading:
 _DATE_AND_CLOCK = re.compile(
     r"(.+?)(?:[ T,@:]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)?(.*))?", re.IGNORECASE
 )
-COMPACT_TIME = re.compile(r"((?:18|19|20)\d\d[01]\d[0-3]\d)(\d{4}|\d{6})?")
 _NAME_AFTER_OFFSET = re.compile(r"(?<=\d)(?: [A-Z]{3,5}|\[[\w/+-]+\])$")  # as Go and Java add it
+_DAY_FIRST, _MONTH_FIRST = ("%d %m %Y", "%d %m %y"), ("%m %d %Y", "%m %d %y")
 _CERTAIN_DATES = (
     *("%Y %m %d", "%Y %m"),
     *("%d %b %Y", "%b %d %Y", "%a %d %b %Y", "%a %b %d %Y", "%b %Y", "%d %b %y"),
@@ -75,21 +76,19 @@ _CERTAIN_DATES = (
 
 
 @lru_cache(maxsize=1 << 16)
-def _iso_date(text: str, order: str) -> str | None:
-    if text.count(".") == 2:
-        order = "%d %m"  # nobody writes the month first with dots
+def _iso_date(text: str, layouts: tuple[str, ...]) -> str | None:
+    if text.count(".") == 2 and layouts == _MONTH_FIRST:
+        layouts = _DAY_FIRST  # nobody writes the month first with dots
     words = " ".join(re.split(r"[\s,./-]+", text))
-    for layout in (f"{order} %Y", f"{order} %y", *_CERTAIN_DATES):
+    for layout in (*layouts, *_CERTAIN_DATES):
         with suppress(ValueError):
             return datetime.strptime(words, layout).date().isoformat()
     return None
 
 
-def _read_date(order: str, role: int, text: str) -> str | None:
-    if compact := COMPACT_TIME.fullmatch(text):
-        return f"{compact[1]}T{compact[2] or '00'}"
+def _read_date(layouts: tuple[str, ...], role: int, text: str) -> str | None:
     match = _DATE_AND_CLOCK.fullmatch(text)
-    date = match and _iso_date(match[1], order)
+    date = match and _iso_date(match[1], layouts)
     if not match or not date or not match[2]:
         return date or None
     hour = int(match[2])
@@ -107,5 +106,9 @@ NUMBERS = Convention(
 DATES = Convention(
     (TIME,),
     "--dates",
-    {"day-first": partial(_read_date, "%d %m"), "month-first": partial(_read_date, "%m %d")},
+    {
+        "day-first": partial(_read_date, _DAY_FIRST),
+        "month-first": partial(_read_date, _MONTH_FIRST),
+        "year-first": partial(_read_date, ("%y %m %d",)),
+    },
 )

@@ -71,3 +71,14 @@ def test_the_path_of_python_code_is_answered_with_the_right_form(model):
     result = plan(model)
     assert result.exit_code == 2
     assert "as module:function" in result.stderr
+
+
+def test_a_numpy_action_is_a_number_in_json(tmp_path, monkeypatch):
+    (tmp_path / "numpy_shop.py").write_text(
+        "import numpy as np\n"
+        "from bandit_policy.planning import simulator\n"
+        "@simulator(start=0, discount=0.5, actions=list(np.arange(2)))\n"
+        "def step(state, action, rng): return float(action), state\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    assert json.loads(plan("numpy_shop:step", "--budget 1e3 --json").stdout)["action"] == 1

@@ -36,6 +36,13 @@ def test_the_table_and_the_plot(simulate, tmp_path):
     assert (tmp_path / "regret.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_scenario_may_come_last_and_have_exponents_and_notes(tmp_path):
+    (tmp_path / "s.json").write_text(json.dumps(GOOD | {"horizon": 1e3, "source": "ours"}))
+    arguments = ["simulate", "--json", "--policy", "oracle", "glr-klucb", str(tmp_path / "s.json")]
+    lines = CliRunner().invoke(main, arguments).stdout.splitlines()
+    assert [json.loads(line)["policy"] for line in lines] == ["oracle", "glr-klucb"]
+
+
 def segments(*pairs, **more):
     return {"horizon": 9, "segments": [{"start": s, "means": means} for s, means in pairs], **more}
 
@@ -48,6 +55,7 @@ def segments(*pairs, **more):
         (b'{"a":' * 100_000, "is not a scenario"),
         ({"segments": GOOD["segments"]}, "missing required field `horizon`"),
         (GOOD | {"horizon": 0}, "$.horizon"),
+        (GOOD | {"roting": True}, "did you mean 'rotting'?"),
         (segments(), "$.segments"),
         (segments((0, [0.5, 1.5])), "$.segments[0].means[1]"),
         (segments((1, [0.5])), "must start at 0"),
@@ -71,6 +79,8 @@ def test_a_bad_scenario_is_explained(simulate, scenario, message):
         ("--policy glr-klucb:restart=never", "restart must be"),
         ("--policy published-local:horizon=long", "'horizon'"),
         ("--policy river:UCB:gamma=1", "bad options for river:ucb"),
+        ("--policy stroquool", "tunes a continuous setting"),
+        ("--plot regret.txt", "--plot writes .png"),
         ("--plot no/such/folder.png", "there is no folder"),
     ],
 )

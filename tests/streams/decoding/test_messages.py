@@ -60,9 +60,15 @@ def test_rewards_may_be_numbers_numeric_text_or_booleans():
 
 
 def test_spellings_of_one_name_share_a_key():
-    values = [event(arm=7), event(arm="7"), rb'{"arm": "\u0037", "reward": 0}', event(arm="007")]
+    values = [
+        event(arm=7),
+        event(arm="7"),
+        rb'{"arm": "\u0037", "reward": 0}',
+        event(arm="007"),
+        event(arm=7.0),
+    ]
     batch, _ = Decoder(Fields(), Limits()).decode(records(values))
-    assert batch.key.tolist() == [0, 0, 0, 1]
+    assert batch.key.tolist() == [0, 0, 0, 1, 0]
     assert batch.names == [("default", "7"), ("default", "007")]
 
 
@@ -121,9 +127,6 @@ BAD = [
     (event(timestamp="0001-01-01T00:00:00Z"), Reason.BAD_TIME),
     (event(timestamp="9999-12-31T23:59:59Z"), Reason.BAD_TIME),
     (event(timestamp=253_402_300_799_000), Reason.BAD_TIME),
-    (event(propensity=0), Reason.BAD_PROPENSITY),
-    (event(point=[1, "x"]), Reason.BAD_POINT),
-    (event(point=[0] * 65), Reason.BAD_POINT),
 ]
 
 
@@ -131,6 +134,48 @@ BAD = [
 def test_a_bad_message_costs_only_itself(value, reason):
     [good] = outcomes([GOOD])
     assert outcomes([GOOD, value, GOOD, value]) == [good, reason, good, reason]
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("propensity", 0),
+        ("propensity", "high"),
+        ("point", "Lyon"),
+        ("point", [1, "x"]),
+        ("point", [0] * 65),
+    ],
+)
+def test_an_unusable_point_or_propensity_is_a_fault_only_if_mapped(field, value):
+    assert outcomes([event(**{field: value}), event(point=1)])[:1] == outcomes([GOOD])
+    mapped = Decoder(Fields(**{field: "mine"}), Limits())
+    assert outcomes([event(mine=value)], mapped) == [f"bad_{field}"]
+
+
+@pytest.mark.parametrize(
+    ("key", "iso"),
+    [
+        ("20240301", "2024-03-01"),
+        (2024030108, "2024-03-01T08"),
+        (1984, "1984-01-01"),
+        (202403, "2024-03-01"),
+        (20240301083015, "2024-03-01T08:30:15"),
+    ],
+)
+def test_date_keys_are_dates(key, iso):
+    assert (
+        outcomes([event(timestamp=key)])[0][4]
+        == datetime.fromisoformat(iso).replace(tzinfo=UTC).timestamp()
+    )
+
+
+@pytest.mark.parametrize(
+    "times",
+    [[0, 1, 2, 1000.5], range(2000, 0, -1), range(20_240_301, 20_250_000, 7), [1_801_010_100] * 2],
+)
+def test_counts_of_seconds_are_not_date_keys(times):
+    assert outcomes([event(timestamp=t) for t in times])[-1][4] == times[-1]
+    assert outcomes([event(timestamp=t) for t in [times[0], *times]])[1][4] == times[0]
 
 
 def test_halves_in_neighbouring_messages_do_not_join():
@@ -239,4 +284,4 @@ def test_agrees_with_the_obvious_twin_on_damaged_events(seed):
         elif theirs[4] and theirs[4] > now:  # may be a lone leap
             ours, theirs = ours[:4], theirs[:4]
         assert ours == theirs, repr(value)
-    assert len(reasons) >= 9
+    assert len(reasons) >= 7

@@ -91,6 +91,8 @@ def test_rejects_are_reported_once_with_line_and_reason(tmp_path):
     [
         (["-"], '{"route": "a", "ok": 1}\n', "'arm' and 'reward'; saw 'route', 'ok'"),
         (["-"], "arm,reward\n", "no usable row"),
+        (["-"], "timestamp,arm,reward\nsoon,a,1\n", "All rows were rejected: `timestamp` must be"),
+        ([FLIGHTS, FLIGHTS.parent / ".." / "examples" / FLIGHTS.name], "", "would count twice"),
         (["-"], "", "no usable row"),
         (["missing.csv"], "", "cannot read missing.csv: No such file"),
         (["."], "", "cannot read .: Is a directory"),
@@ -102,6 +104,11 @@ def test_unusable_input_is_exit_2(arguments, text, message):
     result = replay(*arguments, input=text)
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+def test_rejects_of_unsorted_rows_may_go_to_a_device():
+    text = "timestamp,arm,reward\n2,a,1\n1,a,1\n3,a,x\n"
+    assert events("-", "--rejects", os.devnull, input=text)[-1]["rejected"] == 1
 
 
 def test_a_closed_pipe_ends_it_quietly():

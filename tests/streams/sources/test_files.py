@@ -122,6 +122,7 @@ UNSURE_NUMBER = "arm;reward\na;1\na;1.200\n"
     ("content", "message"),
     [
         (UNSURE_DATE, "line 3: '01/02/2024' .* --dates day-first or --dates month-first"),
+        ("timestamp,arm,reward\n24-03-09,a,1\n", "--dates day-first or --dates year-first"),
         (UNSURE_NUMBER, "line 3: '1.200' .* --decimal point or --decimal comma"),
         ("timestamp,arm,reward\n45293,a,1\n", "line 2: the time 45293 .* format the column"),
         ("arm,reward,trials\na,100%,20\n", "line 2: the reward '100%' is a rate"),
@@ -133,7 +134,7 @@ UNSURE_NUMBER = "arm;reward\na;1\na;1.200\n"
         (FORMS["gzip"][:-20], "cannot read"),
         (FORMS["parquet"][:-20], "not readable as Parquet"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_what_cannot_be_read_for_certain_names_the_cause(read, content, message):
     with pytest.raises(UsageError, match=message):
@@ -213,6 +214,41 @@ def test_rows_out_of_order_are_sorted_with_ties_and_untimed_rows_in_place(read):
     with pytest.raises(OutOfOrderError):
         read(*files, order="as_written")
     assert arms_of(read(*files)) == "abcdefg"
+
+
+def test_a_short_year_may_come_first(read):
+    assert read(dated("%y-%m-%d %H:%M"), spelling={"--dates": "year-first"}) == (ROWS, [])
+
+
+def test_a_zero_among_real_times_stays_in_place(read):
+    assert arms_of(read(log((1.7e9, "a"), (0, "b"), (1.7e9, "c")), order="as_written")) == "abc"
+
+
+@pytest.mark.parametrize("word", ["NA", "N/A", "NULL", "null", "None", "NaN", "\\N"])
+def test_words_for_nothing_are_absent_in_optional_columns(read, word):
+    text = f"arm,reward,timestamp,trials,p,x\n{word},1" + f",{word}" * 4
+    assert read(text, fields=Fields(propensity="p", point="x")) == ([(None, word, 1, 1)], [])
+
+
+def test_a_propensity_with_a_decimal_comma_is_not_passed_over(tmp_path):
+    (tmp_path / "a.csv").write_text("arm;reward;propensity\na;1;0,5\na;1;1,200\n")
+    with Logs([str(tmp_path / "a.csv")], Fields(), Limits()) as logs:
+        [(batch, _, _)] = logs.as_written()
+    assert str(batch.propensity.tolist()) == "[0.5, nan]"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Date,arm,reward\n1,a,1",
+        '{"createdAt": 1, "arm": 7.0, "reward": 1}',
+        parquet(TABLE.rename({"timestamp": "ts"})),
+    ],
+    ids=["csv", "json", "parquet"],
+)
+def test_a_time_under_another_name_gets_one_warning(read, caplog, content):
+    read(content, CLEAN, "arm,reward,response_time,candidate\na,1,2,3")
+    assert caplog.text.count("give --time") == 1
 
 
 def test_files_without_times_keep_the_order_given(read):
