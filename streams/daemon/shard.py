@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
 _EXPIRY_SECONDS = 1.0
-# A checkpoint waits this many times as long as the last one took, so that a large state cannot
+# A checkpoint waits this many times as long as the last ones took, so that a large state cannot
 # crowd out ingest. Events that are to be sent wait less.
 _ROUTINE_PAUSE, _URGENT_PAUSE = 20.0, 3.0
 
@@ -55,7 +55,8 @@ class Shard:
         self._thread = threading.Thread(target=self._run, name=f"shard-{number}", daemon=True)
         self._saved_position: bytes | None = None
         self._unsaved = True
-        self._checkpointed_at = self._checkpoint_took = self._expired_at = 0.0
+        self._checkpointed_at = self._expired_at = 0.0
+        self._checkpoints_took = deque([0.0], maxlen=2)
 
     def start(self) -> None:
         self._thread.start()
@@ -146,9 +147,11 @@ class Shard:
         self.outbox.add(events, caught_up=caught_up)
 
     def _until_checkpoint(self) -> float:
-        pause = max(self._settings.checkpoint_seconds, _ROUTINE_PAUSE * self._checkpoint_took)
+        # One commit that waited for a disk or a broker says nothing of what the next will cost.
+        cost = min(*self._checkpoints_took, 1.0)
+        pause = max(self._settings.checkpoint_seconds, _ROUTINE_PAUSE * cost)
         if self.outbox.urgent:
-            pause = _URGENT_PAUSE * self._checkpoint_took
+            pause = _URGENT_PAUSE * cost
         return self._checkpointed_at + pause - time.monotonic()
 
     def _checkpoint(self) -> None:
@@ -167,6 +170,5 @@ class Shard:
             self.timings.checkpoints += 1
             self.timings.checkpoint_seconds += time.monotonic() - started
         self._checkpointed_at = time.monotonic()
-        # A commit that waited out a broker says nothing of what the next one will cost.
-        self._checkpoint_took = min(self._checkpointed_at - started, 1.0)
+        self._checkpoints_took.append(self._checkpointed_at - started)
         self.timings.saved_at = time.time()

@@ -57,6 +57,7 @@ def test_the_state_does_not_depend_on_cuts():
 @pytest.mark.parametrize("everywhere", [False, True])
 def test_a_restart_keeps_what_followed_the_change(everywhere):
     ledger = opened(2, everywhere=everywhere)
+    ledger.arms["dirty"] = False
     observe(ledger, np.tile(np.arange(6), 500), np.ones(3000))
     observe(ledger, 0, np.zeros(20))
     others = 0 if everywhere else 500

@@ -15,7 +15,7 @@ from streams.kafka import clients, topics
 from streams.kafka.readers import base
 from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
 
-MESSAGES = 2048
+MESSAGES = 512  # a call holds the GIL throughout, and decisions wait for it
 
 
 class ConfluentReader:
@@ -107,7 +107,7 @@ def consumer_options(settings: Kafka, partitions: int) -> dict[str, Any]:
         "max.partition.fetch.bytes": base.partition_fetch_bytes(partitions),
         "fetch.min.bytes": base.FETCH_MIN_BYTES,
         "fetch.wait.max.ms": 100,
-        "queued.min.messages": 4 * MESSAGES,
+        "queued.min.messages": 4096,
         "queued.max.messages.kbytes": 8192,
         "fetch.queue.backoff.ms": 2,  # the default, a second, would leave so short a queue empty
         "reconnect.backoff.max.ms": 1000,
