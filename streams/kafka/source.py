@@ -94,14 +94,15 @@ class KafkaSource:
 
     def _gather(self, reader: Reader, timeout: float) -> None:
         lanes, started, gathered = self._merge.lanes, time.monotonic(), 0.0
+        holding = self._merge.held > 0
 
         def time_left() -> float:
-            limit = min(timeout, LINGER_SECONDS) if self._merge.held else timeout
+            limit = min(timeout, LINGER_SECONDS) if holding or gathered else timeout
             return max(started + limit - time.monotonic(), 0.0)
 
         while True:
-            runs = reader.read(time_left())
-            gathered += sum(lanes[partition].append(run) for partition, run in runs)
+            for partition, run in reader.read(time_left()):
+                gathered += lanes[partition].append(run)
             if gathered >= _GATHER_BYTES or not time_left():
                 break
 

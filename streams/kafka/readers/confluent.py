@@ -107,9 +107,10 @@ def consumer_options(settings: Kafka, partitions: int) -> dict[str, Any]:
         "max.partition.fetch.bytes": base.partition_fetch_bytes(partitions),
         "fetch.min.bytes": base.FETCH_MIN_BYTES,
         "fetch.wait.max.ms": 100,
-        "queued.min.messages": 4096,
+        # Fetching while messages are still being taken makes two threads fight over the allocator.
+        "queued.min.messages": MESSAGES,
         "queued.max.messages.kbytes": 8192,
-        "fetch.queue.backoff.ms": 2,  # the default, a second, would leave so short a queue empty
+        "fetch.queue.backoff.ms": 5,  # the default, a second, would leave so short a queue empty
         "reconnect.backoff.max.ms": 1000,
         "logger": logging.getLogger("kafka.confluent"),
     }
