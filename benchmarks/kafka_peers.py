@@ -68,17 +68,18 @@ def kafka_python_and_decoding(address: str, topic: str, events: int) -> float:
 
 
 def bare_client(address: str, topic: str, events: int) -> float:
-    """confluent-kafka with rearm's fetch settings, without a look at any message."""
+    """confluent-kafka without a look at any message, in the long reads that suit it best."""
     from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
     from streams.config.kafka import Kafka
-    from streams.kafka.readers.confluent import MESSAGES, consumer_options
+    from streams.kafka.readers.confluent import consumer_options
 
     options = consumer_options(Kafka(address, topic), PARTITIONS)
+    options |= {"queued.min.messages": 8192, "fetch.queue.backoff.ms": 2}
     consumer = Consumer(options | {"enable.partition.eof": False})
     consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
     meter = Meter(events)
-    while not meter.done_after(len(consumer.consume(MESSAGES, 0.05))):
+    while not meter.done_after(len(consumer.consume(2048, 0.05))):
         pass
     consumer.close()
     return meter.rate
