@@ -96,7 +96,10 @@ class CompiledBackend(Backend):
             rows[self._arms :] = 0
 
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
-        compiled_for(self.rule, _learn_rows)(self.rule, self._arms, *rewards[:4])
+        return self._teach(self.rule, rewards)
+
+    def _teach(self, rule: Rule, rewards: Rewards) -> Sequence[Verdict]:
+        compiled_for(rule, _learn_rows)(rule, self._arms, *rewards[:4])
         return ()
 
     def save(self) -> dict[str, Any]:

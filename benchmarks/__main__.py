@@ -6,6 +6,7 @@ import sys
 SPEED = (
     "detector",
     "policy",
+    "backends",
     "decoding",
     "replay",
     "daemon",

@@ -1,12 +1,13 @@
 """Thompson sampling on rewards that fade with every round. Raj and Kalyani, 2017."""
 
+from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta
 
-from bandit_policy.backend import Arms
-from bandit_policy.compiled_backend import CompiledBackend
+from bandit_policy.backend import Arms, Rewards, Verdict
+from bandit_policy.compiled_backend import CompiledBackend, Rule
 from bandit_policy.regret.index import spread
 from bandit_policy.regret.options import LOOKAHEAD, Lookahead
 from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel
@@ -66,6 +67,11 @@ class DiscountedThompsonBackend(CompiledBackend):
         super().__init__(
             ThompsonRule(discount, draws, random, *learned, random.integers(2**62, size=1))
         )
+
+    def update(self, rewards: Rewards) -> Sequence[Verdict]:
+        # Handing a generator to a kernel costs more than a short run does, and learning needs none.
+        learning: Rule = self.rule
+        return self._teach(learning._replace(random=None), rewards)
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
         rounds = int(self.rule.rounds[0])
