@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Meta
 
 from bandit_policy.backend import Arms, Rewards, Verdict
-from bandit_policy.compiled_backend import CompiledBackend, Rule
+from bandit_policy.compiled_backend import CompiledBackend
 from bandit_policy.regret.index import spread
 from bandit_policy.regret.options import LOOKAHEAD, Lookahead
 from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel
@@ -70,8 +70,7 @@ class DiscountedThompsonBackend(CompiledBackend):
 
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
         # Handing a generator to a kernel costs more than a short run does, and learning needs none.
-        learning: Rule = self.rule
-        return self._teach(learning._replace(random=None), rewards)
+        return self._teach(self.rule._replace(random=None), rewards)  # type: ignore[arg-type]
 
     def weights(self, arms: Arms, eligible: Bools) -> Floats:
         rounds = int(self.rule.rounds[0])
