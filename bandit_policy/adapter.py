@@ -10,7 +10,7 @@ import numpy as np
 from river import bandit
 
 from bandit_policy import registry
-from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict, draw
+from bandit_policy.backend import Arms, Backend, Restart, Rewards, draw
 from bandit_policy.ledger import Ledger
 from detector.compiled import Bools, Floats
 
@@ -60,7 +60,6 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         # For each arm, the propensity and point of the pulls that await their rewards.
         self._awaited: list[deque[tuple[float, Floats | None]]] = []
         self._point: Floats | None = None
-        self._verdict: Verdict | None = None
         for name in self._backend.own_arms():
             self._position(name)
 
@@ -72,11 +71,6 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
     def point(self) -> Floats | None:
         """The setting that the last pull chose, if the backend tunes one."""
         return self._point
-
-    @property
-    def last_verdict(self) -> Verdict | None:
-        """The verdict that stands, if the backend gives any."""
-        return self._verdict
 
     @property
     def arm_ids(self) -> list[ArmID]:
@@ -140,12 +134,10 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         changes = self._ledger.observe(event.arm, event.trials, event.total, np.array([math.nan]))
         if not self._backend.learns:
             return
-        verdicts = list(self._backend.update(event))
+        self._backend.update(event)
         for change in changes:
             everywhere = bool(self._ledger.experiments[0]["everywhere"])
-            verdicts += self._backend.restart(Restart.after(change, int(change["arm"]), everywhere))
-        if verdicts:
-            self._verdict = None if verdicts[-1].withdrawn else verdicts[-1]
+            self._backend.restart(Restart.after(change, int(change["arm"]), everywhere))
 
     def _weigh(self, arm_ids: Sequence[ArmID]) -> Floats:
         eligible = self._eligible(arm_ids)
