@@ -14,10 +14,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from streams.batch import Records
 from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.decoding.messages import Decoder
-from streams.sources.base import Records
 
 EVENTS = 200_000
 # A label, then arms, messages a poll, whether times are ISO and fields nested, and the bad share.

@@ -1,10 +1,20 @@
-"""Decoded events as columns, and the reasons for which an event is turned away."""
+"""Events on their way in: undecoded records, decoded columns, and rejects with their reasons."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
 from detector.compiled import Floats, Ints
+
+
+@dataclass(frozen=True, slots=True)
+class Records:
+    """The undecoded messages of one poll, in the order in which they are to count."""
+
+    values: list[bytes | None]  # None is a tombstone
+    times: Floats  # the source's own time for each, in epoch seconds; NaN if it has none
+    locate: Callable[[int], str]  # a message's position for people, such as "rewards[3]@1042"
 
 
 class Reason(StrEnum):

@@ -34,6 +34,6 @@ def run(**flags: Any) -> None:
     stopping = stop_on_signals()
     settings = settings_from(flags)
 
-    from streams.daemon import process
+    from streams import process
 
     process.run(settings, stopping)

@@ -9,12 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from streams.batch import Reject
+from streams.batch import Records, Reject
 from streams.config.settings import Settings
 from streams.decoding.messages import describe_mismatch
 from streams.decoding.rejects import MISMATCHES
 from streams.errors import FatalError
-from streams.sources.base import Records
 
 log = logging.getLogger(__name__)
 

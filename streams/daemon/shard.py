@@ -9,6 +9,7 @@ from contextlib import ExitStack
 
 import msgspec
 
+from streams.batch import Records
 from streams.config.settings import Settings
 from streams.daemon.rejects import RejectLog
 from streams.daemon.tally import Tally, Timings
@@ -18,7 +19,7 @@ from streams.engine.view import EngineView
 from streams.errors import FatalError
 from streams.events import Event, sentence
 from streams.hooks.outbox import Outbox
-from streams.sources.base import Records, Source
+from streams.sources.base import Source
 from streams.state.base import Checkpoint, OwnershipLostError, Store
 from streams.state.snapshot import Snapshots
 

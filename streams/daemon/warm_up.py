@@ -5,6 +5,7 @@ from contextlib import closing
 import msgspec
 import numpy as np
 
+from streams.batch import Records
 from streams.config.experiment import ExperimentSettings
 from streams.config.fields import Fields
 from streams.config.limits import Limits
@@ -12,7 +13,6 @@ from streams.config.settings import Settings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
 from streams.engine.view import EngineView
-from streams.sources.base import Records
 from streams.state.snapshot import Snapshots
 
 

@@ -8,7 +8,7 @@ from itertools import islice
 import msgspec
 
 from detector.compiled import Floats, Ints, kernel
-from streams.batch import Batch, Reject
+from streams.batch import Batch, Records, Reject
 from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.decoding.cells import WHOLE, Cells
@@ -16,7 +16,6 @@ from streams.decoding.json_scan import field_paths, scan
 from streams.decoding.reader import CellReader
 from streams.decoding.rejects import expected_and_seen
 from streams.decoding.text import PADDING, text_of
-from streams.sources.base import Records
 
 _NIL, _BIN_8, _ARRAY_16, _ARRAY_32 = 0xC0, 0xC4, 0xDC, 0xDD  # MessagePack's tags
 _SAMPLE = 100

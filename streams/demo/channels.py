@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
+from streams.batch import Records
 from streams.config.kafka import Kafka
 from streams.errors import UsageError
-from streams.sources.base import Records, SourceStatus
+from streams.sources.base import SourceStatus
 
 Send: TypeAlias = Callable[[list[bytes]], None]
 

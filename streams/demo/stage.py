@@ -64,7 +64,7 @@ class Stage:
     def _daemon(
         self, listen: str, source: Source
     ) -> Iterator[tuple[str, Callable[[], list[Event]]]]:
-        from streams.daemon.process import running
+        from streams.process import running
 
         with tempfile.TemporaryDirectory(prefix="rearm-demo-") as folder:
             # The events on the screen have come through a real hook.

@@ -7,13 +7,14 @@ import msgspec
 import numpy as np
 from kafka.errors import KafkaError
 
+from streams.batch import Records
 from streams.config.kafka import Kafka
 from streams.kafka.merge import Lane, Merge, Merged
 from streams.kafka.position import Position, restored
 from streams.kafka.readers import reader_class
 from streams.kafka.readers.base import LINGER_SECONDS, OutOfRangeError, Reader, ReadError
 from streams.kafka.survey import Survey, Surveyor
-from streams.sources.base import Records, SourceStatus
+from streams.sources.base import SourceStatus
 
 log = logging.getLogger(__name__)
 

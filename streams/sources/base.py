@@ -1,19 +1,9 @@
 """What the daemon asks of a live source of events."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from detector.compiled import Floats
-
-
-@dataclass(frozen=True, slots=True)
-class Records:
-    """The undecoded messages of one poll, in the order in which they are to count."""
-
-    values: list[bytes | None]  # None is a tombstone
-    times: Floats  # the source's own time for each, in epoch seconds; NaN if it has none
-    locate: Callable[[int], str]  # a message's position for people, such as "rewards[3]@1042"
+from streams.batch import Records
 
 
 @dataclass(slots=True)

@@ -9,9 +9,10 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from streams.batch import Records
 from streams.config.limits import Limits
 from streams.errors import FatalError
-from streams.sources.base import Records, SourceStatus
+from streams.sources.base import SourceStatus
 from streams.sources.lines import BLOCK_BYTES, read_block
 from streams.sources.rotation import Log, Place, find_log, next_log
 

@@ -7,9 +7,10 @@ import httpx
 import msgspec
 import numpy as np
 
+from streams.batch import Records
 from streams.config.loading import load_settings
 from streams.daemon.daemon import Daemon
-from streams.sources.base import Records, SourceStatus
+from streams.sources.base import SourceStatus
 from streams.state.sqlite import SqliteStore
 from streams.web.server import WebServer
 from tests.support.servers import wait_for

@@ -7,12 +7,11 @@ from datetime import UTC, datetime, timedelta, timezone
 import numpy as np
 import pytest
 
-from streams.batch import Reason
+from streams.batch import Reason, Records
 from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.decoding import reader
 from streams.decoding.messages import Decoder, describe_mismatch
-from streams.sources.base import Records
 from tests.support.naive_decoder import naive_decode
 
 GOOD = b'{"arm": "a", "reward": 1}'
