@@ -11,6 +11,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 from streams.config.kafka import Kafka, Tls
 from streams.errors import UsageError
 from streams.kafka.background import in_background
+from streams.kafka.network import Network
 
 CONNECT_SECONDS = 5.0
 REQUEST_SECONDS = 10.0
@@ -55,7 +56,7 @@ def _connect(kind: Any, settings: Kafka, overrides: dict[str, Any]) -> Any:
     networks = []
 
     def network(**config: Any) -> Any:
-        networks.append(kind.DEFAULT_CONFIG["kafka_client"](**config))
+        networks.append(Network(**config))
         return networks[-1]
 
     options = _options(settings) | overrides

@@ -1,4 +1,5 @@
 import random
+import signal
 import uuid
 from contextlib import ExitStack, closing
 
@@ -8,6 +9,8 @@ from click.testing import CliRunner
 from streams.cli.main import main
 from streams.config.kafka import Kafka
 from streams.errors import FatalError, UsageError
+from streams.kafka import clients
+from streams.kafka.background import in_background
 from streams.kafka.group import Membership
 from streams.kafka.store import PART_BYTES, KafkaStore
 from streams.state.base import Checkpoint, Message, OwnershipLostError
@@ -68,6 +71,25 @@ def test_a_checkpoint_that_was_cut_short_leaves_nothing(broker, group, load):
         dying.begin_transaction()
         dying.send(f"{group}-state", b"half", b"count#0").get()
         assert load()[1] == {"count": b"1"}
+
+
+def test_a_checkpoint_outlasts_a_restart_of_the_broker(broker, load, monkeypatch):
+    monkeypatch.setattr("streams.kafka.store._PATIENCE_SECONDS", 90.0)  # for a busy machine
+    store, _ = load()
+    store.commit(Checkpoint({"count": b"1"}))
+    broker.stop(signal.SIGKILL)
+    committing = in_background(lambda: store.commit(Checkpoint({"count": b"2"})))
+    broker.start()
+    committing.result()
+    assert load()[1] == {"count": b"2"}
+
+
+def test_a_client_that_may_not_create_topics_does_not(broker, group):
+    with closing(clients.consumer(Kafka(broker.address, "rewards"))) as consumer:
+        consumer.subscribe([group])
+        consumer.poll(1000)
+    with broker.admin() as admin:
+        assert group not in admin.list_topics()
 
 
 @pytest.mark.parametrize("key", [b"page#1", b"stranger"])

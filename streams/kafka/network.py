@@ -1,0 +1,26 @@
+"""kafka-python's network client, with two faults of release 3.0.13 corrected."""
+
+from typing import Any
+
+from kafka import errors
+from kafka.net.compat import KafkaNetClient
+
+
+class Network(KafkaNetClient):  # type: ignore[misc]
+    def __init__(self, **config: Any) -> None:
+        super().__init__(**config)
+        # The client does not pass this option on to the part that asks for metadata. A deleted
+        # topic would then come back with the broker's defaults, and so without compaction.
+        option = "allow_auto_create_topics"
+        self.cluster.config[option] = config.get(option, False)
+
+    def await_ready(self, node_id: int | str, timeout_ms: float = 30_000) -> bool:
+        """Return False for a broker that cannot be reached, where the original raises.
+
+        On False, the producer queues its transactional request again. On an exception it drops
+        the request, and the transaction then waits for ever, even once the broker is back.
+        """
+        try:
+            return bool(super().await_ready(node_id, timeout_ms))
+        except errors.KafkaConnectionError:
+            return False
