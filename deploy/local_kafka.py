@@ -10,13 +10,14 @@ import time
 import uuid
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import click
 
 VERSION = "4.1.1"
 HOST = "127.0.0.1"
-USER, PASSWORD = "rearm", "local-trial"  # of the SASL listener; may do all that ACLs do not forbid
+USER, PASSWORD = "rearm", "local-trial"  # of the SASL listener; has every right
+RESTRICTED_USER = "restricted"  # PLAIN with the same password; has only the rights that ACLs give
 
 _POM = f"""<project>
   <modelVersion>4.0.0</modelVersion>
@@ -70,17 +71,38 @@ class LaunchError(click.ClickException):
     """The broker could not be fetched or started."""
 
 
+class PemFiles(NamedTuple):
+    """A private authority, and a certificate for `HOST` that it has signed."""
+
+    ca: Path
+    certificate: Path
+    key: Path
+
+    @classmethod
+    def within(cls, folder: Path) -> Self:
+        return cls(folder / "ca.pem", folder / "certificate.pem", folder / "key.pem")
+
+    def create(self) -> None:
+        """Make them with openssl's defaults, as most guides to Kafka's security do."""
+        new = ["req", "-new", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "365"]
+        ca_key = self.ca.with_suffix(".key")
+        _run("openssl", *new, "-subj", "/CN=local-ca", "-keyout", ca_key, "-out", self.ca)
+        subject = ["-subj", "/CN=local-kafka", "-addext", f"subjectAltName=IP:{HOST}"]
+        files = ("-CA", self.ca, "-CAkey", ca_key, "-keyout", self.key, "-out", self.certificate)
+        _run("openssl", *new, *subject, *files)
+
+
 class LocalKafka:
     """A broker that keeps its data in `folder`.
 
-    With `secure` it also listens at `tls_address` (for clients that show `certificate` and `key`)
-    and at `sasl_address` (PLAIN and SCRAM over TLS), where it obeys ACLs.
+    With `secure` it also listens at `tls_address` (for clients that show the certificate and key
+    of `pem`) and at `sasl_address` (PLAIN and SCRAM over TLS). It denies `RESTRICTED_USER` all that
+    no ACL allows, as a production broker does.
     """
 
     def __init__(self, folder: Path, port: int | None = None, secure: bool = False) -> None:
         self.folder = folder.resolve()
-        self.certificate = self.folder / "certificate.pem"  # its own authority
-        self.key = self.folder / "key.pem"
+        self.pem = PemFiles.within(self.folder)
         spare, controller, tls, sasl = _free_ports(4)
         self._port = port or spare
         self.address = f"{HOST}:{self._port}"
@@ -153,29 +175,24 @@ class LocalKafka:
 
     def _security(self) -> dict[str, object]:
         keystore = self.folder / "keystore.pem"
-        if not keystore.exists():
-            request = "req -x509 -newkey rsa:2048 -nodes -days 365 -subj /CN=local-kafka"
-            names = f"subjectAltName=IP:{HOST}"
-            files = ("-keyout", self.key, "-out", self.certificate)
-            _run("openssl", *request.split(), "-addext", names, *files)
-            keystore.write_text(self.key.read_text() + self.certificate.read_text())
+        if not self.pem.ca.exists():
+            self.pem.create()
+            keystore.write_text(self.pem.key.read_text() + self.pem.certificate.read_text())
+        users = " ".join(f'user_{name}="{PASSWORD}"' for name in (USER, RESTRICTED_USER))
         login = "listener.name.sasl_ssl.{}.sasl.jaas.config"
         modules = "org.apache.kafka.common.security"
         return {
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": keystore,
             "ssl.truststore.type": "PEM",
-            "ssl.truststore.location": self.certificate,
+            "ssl.truststore.location": self.pem.ca,
             "listener.name.ssl.ssl.client.auth": "required",
             "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
-            login.format("plain"): (
-                f'{modules}.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
-            ),
+            login.format("plain"): f"{modules}.plain.PlainLoginModule required {users};",
             login.format("scram-sha-256"): f"{modules}.scram.ScramLoginModule required;",
             login.format("scram-sha-512"): f"{modules}.scram.ScramLoginModule required;",
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-            "allow.everyone.if.no.acl.found": "true",
-            "super.users": "User:ANONYMOUS",
+            "super.users": f"User:ANONYMOUS;User:{USER};User:CN=local-kafka",
         }
 
 
@@ -228,8 +245,11 @@ def main(port: int, data: Path | None, secure: bool) -> None:
     ):
         click.echo(f"Kafka {VERSION} is listening on {kafka.address}. Ctrl-C stops it.")
         if secure:
-            click.echo(f"TLS on {kafka.tls_address}, with {kafka.certificate} and {kafka.key}")
+            ca, certificate, key = kafka.pem
+            click.echo(f"The authority to trust is {ca}")
+            click.echo(f"Mutual TLS on {kafka.tls_address}, with {certificate} and {key}")
             click.echo(f"SASL over TLS on {kafka.sasl_address}, as {USER} with {PASSWORD}")
+            click.echo(f"The user {RESTRICTED_USER} (PLAIN) has only the rights that you give it")
         kafka.wait()
 
 

@@ -12,6 +12,7 @@ from streams.config.kafka import Kafka, Tls
 from streams.errors import UsageError
 from streams.kafka.background import in_background
 from streams.kafka.network import Network
+from streams.tls import without_strict_profile
 
 CONNECT_SECONDS = 5.0
 REQUEST_SECONDS = 10.0
@@ -89,7 +90,7 @@ def _options(settings: Kafka) -> dict[str, Any]:
 
 def _tls_context(tls: Tls) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=tls.ca)
+        context = without_strict_profile(ssl.create_default_context(cafile=tls.ca))
         if tls.certificate is not None:
             # With no password at all, OpenSSL would prompt for one.
             password = tls.key_password.reveal() if tls.key_password else ""

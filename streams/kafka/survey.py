@@ -7,6 +7,7 @@ from typing import NamedTuple
 from kafka import KafkaAdminClient, OffsetSpec
 
 from streams.config.kafka import Kafka
+from streams.errors import UsageError
 from streams.kafka import clients, topics
 from streams.kafka.background import in_background
 
@@ -50,7 +51,7 @@ class Surveyor:
         name = self._settings.topic
         try:
             admin = self._admin = self._admin or clients.admin(self._settings)
-            topic = topics.describe(admin, name)
+            topic = _describe(admin, name)
             if topic is None:
                 return Survey(False, None, {}, {})
             mine = range(self._shard, topic.partitions, self._settings.shards)
@@ -65,3 +66,10 @@ class Surveyor:
         if self._admin is not None:
             self._admin.close()
             self._admin = None
+
+
+def _describe(admin: KafkaAdminClient, name: str) -> topics.Topic | None:
+    try:
+        return topics.describe(admin, name)
+    except UsageError:  # Read implies Describe, so it is the one right to ask for.
+        raise topics.missing_right("Read", f"topic {name}") from None

@@ -9,7 +9,7 @@ import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
-from deploy.local_kafka import PASSWORD, USER, LocalKafka
+from deploy.local_kafka import PASSWORD, RESTRICTED_USER, LocalKafka
 from streams.config.kafka import Sasl, Tls
 from streams.config.section import Secret
 from tests.support.servers import require, wait_for
@@ -73,16 +73,17 @@ class Broker(LocalKafka):
         return records
 
     def login(self):
-        """The `[kafka]` settings of a user who is subject to ACLs."""
+        """The `[kafka]` settings of a user who has no right until `allow_only` gives it."""
         password = self.folder / "password"
         password.write_text(PASSWORD)
-        sasl = Sasl(username=USER, password=Secret(file=str(password)))
-        return {"brokers": self.sasl_address, "tls": Tls(ca=str(self.certificate)), "sasl": sasl}
+        sasl = Sasl(username=RESTRICTED_USER, password=Secret(file=str(password)))
+        return {"brokers": self.sasl_address, "tls": Tls(ca=str(self.pem.ca)), "sasl": sasl}
 
     def allow_only(self, operation, kind, name):
-        """Give that user one right on a resource, which takes away all that are not given."""
+        """Give that user one right on a resource."""
         resource = ResourcePattern(ResourceType[kind], name)
-        acl = ACL(f"User:{USER}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)
+        user = f"User:{RESTRICTED_USER}"
+        acl = ACL(user, "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)
         with self.admin() as admin:
             admin.create_acls([acl])
             wait_for(lambda: admin.describe_acls(acl)[0])

@@ -25,17 +25,20 @@ class Request(NamedTuple):
 class Receiver:
     """Answers with each of `script` in turn, then with `answer`.
 
-    An answer is a status, a status and headers, or HANG.
+    An answer is a status, a status and headers, or HANG. With an SSL context in `tls` it
+    speaks HTTPS.
     """
 
-    def __init__(self, *script, answer=200, port=0):
+    def __init__(self, *script, answer=200, port=0, tls=None):
         self.script = list(script)
         self.answer = answer
         self.requests = []
         self.closed = threading.Event()
         self._server = ThreadingHTTPServer(("127.0.0.1", port), _Handler)
         self._server.receiver = self
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        if tls:
+            self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self._server.server_port}"
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def accepted(self):

@@ -12,6 +12,7 @@ from streams.config.hooks import HttpHook, is_http_url, revealed
 from streams.errors import UsageError
 from streams.hooks.senders.base import DeliveryError, Sender
 from streams.hooks.status import Failure
+from streams.tls import without_strict_profile
 
 
 class HttpSender(Sender):
@@ -30,7 +31,8 @@ class HttpSender(Sender):
         except httpx.InvalidURL:
             raise UsageError("`url` has an invalid host") from None
         self._timeout = hook.timeout_seconds
-        self._client = httpx.Client(headers=headers, timeout=self._timeout)
+        tls = without_strict_profile(httpx.create_ssl_context())
+        self._client = httpx.Client(headers=headers, timeout=self._timeout, verify=tls)
 
     def _post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         try:

@@ -67,6 +67,8 @@ class ConfluentReader:
                 raise OutOfRangeError(error.str())
             case "TOPIC_AUTHORIZATION_FAILED":
                 raise topics.missing_right("Read", f"topic {self._topic}")
+            case "GROUP_AUTHORIZATION_FAILED":
+                pass  # The client always looks up its group, but reads assigned partitions without.
             case _:
                 raise ReadError(error.str())
 

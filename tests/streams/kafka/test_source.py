@@ -212,11 +212,11 @@ def test_a_broker_that_is_down_is_waited_out(broker, caplog):
         wait_for(lambda: all(status.connected for status in polled(running + late)))
 
 
-def test_tls_and_sasl(broker, opened, monkeypatch):
+def test_tls_and_sasl(broker, opened, monkeypatch, strict_python):
     monkeypatch.setenv("PASSWORD", PASSWORD)
-    topic, ca = broker.topic(), str(broker.certificate)
+    topic, ca = broker.topic(), str(broker.pem.ca)
     broker.produce(topic, [7])
-    mutual = Tls(ca=ca, certificate=ca, key=str(broker.key))
+    mutual = Tls(ca=ca, certificate=str(broker.pem.certificate), key=str(broker.pem.key))
     assert read_all(opened(topic, brokers=broker.tls_address, tls=mutual)) == [7]
     for mechanism in ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"):
         sasl = Sasl(USER, Secret(env="PASSWORD"), mechanism)
@@ -225,22 +225,34 @@ def test_tls_and_sasl(broker, opened, monkeypatch):
 
 def test_wrong_credentials_name_the_cause(broker, opened, monkeypatch):
     monkeypatch.setenv("PASSWORD", "not-this-one")
-    sasl, trusting = Sasl(USER, Secret(env="PASSWORD")), Tls(str(broker.certificate))
+    sasl, trusting = Sasl(USER, Secret(env="PASSWORD")), Tls(str(broker.pem.ca))
     with pytest.raises(UsageError, match="Invalid username or password") as refusal:
         read(opened("any", brokers=broker.sasl_address, tls=trusting, sasl=sasl), 1)
     assert "not-this-one" not in str(refusal.value)
     with pytest.raises(UsageError, match="certificate verify failed"):
         read(opened("any", brokers=broker.tls_address, tls=Tls()), 1)
+    by_name = broker.sasl_address.replace("127.0.0.1", "localhost")
+    with pytest.raises(UsageError, match="mismatch"):
+        read(opened("any", brokers=by_name, tls=trusting, sasl=sasl), 1)
     with pytest.raises(UsageError, match=r"missing\.pem"):
         read(opened("any", tls=Tls("missing.pem")), 1)
 
 
-def test_a_missing_right_is_named(broker, opened):
+def test_read_on_the_topic_is_needed_and_is_enough(broker, opened):
     topic = broker.topic()
     broker.produce(topic, [1])
-    broker.allow_only("DESCRIBE", "TOPIC", topic)
-    with pytest.raises(UsageError, match=f"Read on topic {topic}"):
-        read(opened(topic, **broker.login()), 1)
+    for _ in ("with no right", "with Describe"):
+        with pytest.raises(UsageError, match=f"Read on topic {topic}"):
+            read(opened(topic, **broker.login()), 1)
+        broker.allow_only("DESCRIBE", "TOPIC", topic)
+
+    topic = broker.topic(2)
+    broker.allow_only("READ", "TOPIC", topic)
+    reading = opened(topic, **broker.login())
+    for value in range(4):
+        broker.produce(topic, [value], partitions=[value % 2])
+        assert read(reading, 1) == [value]
+        assert reading.status.connected
 
 
 @pytest.mark.parametrize(

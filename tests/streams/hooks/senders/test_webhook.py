@@ -1,13 +1,19 @@
 import base64
 import logging
+import ssl
 import time
+from contextlib import closing
 from email.utils import formatdate
 
 import msgspec
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 
+from deploy.local_kafka import PemFiles
+from streams.config.hooks import WebhookHook
 from streams.errors import UsageError
+from streams.hooks.senders.base import DeliveryError
+from streams.hooks.senders.webhook import WebhookSender
 from tests.support.outbox import AWKWARD, Shard, opened
 from tests.support.receiver import Receiver
 
@@ -30,6 +36,21 @@ def test_the_body_is_the_event_signed_with_every_key(tmp_path, monkeypatch):
         Webhook(OTHER).verify(request.body, request.headers)
     assert request.body == msgspec.json.encode(event)
     assert request.headers["authorization"] == "Bearer abc"
+
+
+def test_https_trusts_an_authority_made_with_openssl(tmp_path, monkeypatch, strict_python):
+    pem = PemFiles.within(tmp_path)
+    pem.create()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem.certificate, pem.key)
+    with Receiver(tls=tls) as receiver:
+        hook = WebhookHook(url=receiver.url)
+        with closing(WebhookSender(hook)) as sender, pytest.raises(DeliveryError, match="verify"):
+            sender.send([opened()])
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem.ca))
+        with closing(WebhookSender(hook)) as sender:
+            sender.send([opened()])
+    assert len(receiver.accepted()) == 1
 
 
 def test_a_burst_shares_a_connection_and_an_unfinished_answer_counts():
