@@ -2,7 +2,7 @@
 
 import logging
 import time
-import zlib
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -14,13 +14,15 @@ from streams.config.limits import Limits
 from streams.errors import FatalError
 from streams.sources.base import SourceStatus
 from streams.sources.lines import BLOCK_BYTES, read_block
-from streams.sources.rotation import Log, Place, find_log, next_log
+from streams.sources.log_folder import Listing, Log, list_logs
+from streams.sources.position import Position
+from streams.sources.rotation import Search, ShorterCopyError, Step
 
 logger = logging.getLogger(__name__)
 
 _PAUSE_SECONDS = 0.05
-_SEARCH_SECONDS = 0.5  # between looks through the folder, which may be large
-_GRACE_SECONDS = 1.0  # writers keep a renamed file open for a moment
+_SEARCH_SECONDS = 0.5  # between listings of the folder, which may be large
+_GRACE_SECONDS = 1.0  # a file that changed this recently may still have a writer
 
 
 class FollowSource:
@@ -29,129 +31,157 @@ class FollowSource:
         self._path = path
         self._max_bytes = limits.event_bytes
         self._log: Log | None = None
-        self._place = Place(modified=0)
+        self._position = Position(offset=0)
         self._next_search = 0.0
+        self._fruitless: Listing | None = None  # the last listing, if it had nothing to read
 
     def open(self, position: bytes | None) -> None:
-        if position is None:
-            self._place = Place(modified=time.time_ns())
+        if position is not None:
+            self._position = Position.decode(position)
             return
-        try:
-            self._place = msgspec.json.decode(position, type=Place)
-        except msgspec.DecodeError as error:
-            raise FatalError(f"the saved position is not one in a followed file: {error}") from None
+        # Logs that were rotated before the first start are not read.
+        self._position = Position(offset=0, modified=time.time_ns())
+        with suppress(OSError):  # `poll` reports it
+            finished = tuple(entry.fingerprint() for entry in list_logs(self._path).rotated)
+            self._position = replace(self._position, finished=finished)
 
     def position(self) -> bytes:
-        return msgspec.json.encode(self._place)
+        return self._position.encode()
 
     def close(self) -> None:
         if self._log:
-            self._log.stream.close()
-        self._log = None
+            self._log.close()
+        self._log = self._fruitless = None
 
     def poll(self, timeout: float) -> Records | None:
         deadline = time.monotonic() + timeout
         while True:
-            before = self._place
+            before = self._position
             try:
-                if records := self._step():
+                if records := self._advance():
                     return records
-            except (OSError, EOFError, zlib.error) as error:
+            except FileNotFoundError:  # it was rotated after the listing, so look again
                 self.close()
-                self._report(f"cannot read {self._path}: {error}")
+            except OSError as error:
+                path = error.filename or (self._log.path if self._log else self._path)
+                self.close()
+                self._report(f"cannot read {path}: {error.strerror or error}")
                 self.status.caught_up = False
             left = deadline - time.monotonic()
             if left <= 0:
                 return None
-            if self._place == before:
+            if self._position == before:
                 time.sleep(min(left, _PAUSE_SECONDS))
 
-    def _step(self) -> Records | None:
-        log = self._log = self._log or self._search()
-        if log is None:
-            return None
-        before = self._place
-        records = self._read(log, last=False)
-        if not self._log or self._place != before or not (following := self._successor(log)):
+    def _advance(self) -> Records | None:
+        before = self._position
+        records = self._read(self._log) if self._log else None
+        if self._position != before or time.monotonic() < self._next_search:
             return records
-        records = self._read(log, last=True)
-        if self._log and self._place == before:
-            self.close()
-            self._start(following)
-            return self._read(following, last=False)
-        following.stream.close()
-        return records
-
-    def _search(self) -> Log | None:
-        """Open the file of the saved place, or else the one after it."""
-        if not self._may_search():
+        if self._log and (self._is_live(self._log) or _is_recent(self._log.stat().st_ctime)):
             return None
-        if self._place.offset and (log := find_log(self._path, self._place)):
-            self._place = replace(self._place, inode=log.stat().st_ino)
-            self._next_search = 0.0
-        elif log := next_log(self._path, self._place, unread=not self._place.offset):
-            if self._place.offset:
-                logger.warning(
-                    "%s was replaced and no copy lies beside it: any lines after line %d are lost",
-                    self._path,
-                    self._place.line - 1,
-                )
-            self._start(log)
-        else:
+        self._next_search = time.monotonic() + _SEARCH_SECONDS
+        listing = list_logs(self._path, self._position.inode)
+        if step := self._search(listing):
+            return self._take(step, listing)
+        if not self._log:
             self._report(None if self._path.is_file() else f"waiting for the file {self._path}")
             self.status.caught_up, self.status.lag_bytes = True, 0
-        return log
+        return None
 
-    def _successor(self, log: Log) -> Log | None:
-        """Open the next file, once the writer has gone on to it and left this one alone."""
-        if self._is_live(log) or 0 <= time.time() - log.stat().st_mtime < _GRACE_SECONDS:
+    def _search(self, listing: Listing) -> Step | None:
+        if listing == self._fruitless:
             return None
-        return next_log(self._path, self._place) if self._may_search() else None
+        try:
+            step = Search(listing, self._position, self._log).step()
+        except FatalError as error:
+            copying = isinstance(error, ShorterCopyError) and listing.live is not None
+            if self._was_rotated(listing) or (copying and _is_recent(self._path.stat().st_ctime)):
+                return None
+            raise
+        self._fruitless = None if step else listing
+        still_compressing = step and step.damaged and _is_recent(step.damaged[0].changed)
+        return None if still_compressing else step
 
-    def _may_search(self) -> bool:
-        due = time.monotonic() >= self._next_search
-        if due:
-            self._next_search = time.monotonic() + _SEARCH_SECONDS
-        return due
+    def _take(self, step: Step, listing: Listing) -> Records | None:
+        before, log = self._position, self._log
+        if log and not step.position.offset:
+            # No more will be written to this log, so a last line needs no line end.
+            records = self._read(log, last=not log.damage)
+            if self._position != before or not self._log:
+                self._next_search = 0.0
+                return records
+        self.close()
+        log = Log(step.entry.path)
+        self._log, self._position = log, step.position
+        try:
+            records = self._read(log)
+            confirmed = not self._was_rotated(listing)
+        except OSError:
+            self._position = before
+            raise
+        if not confirmed:  # the name may have led to another file than the one that was chosen
+            self.close()
+            self._position = before
+            return None
+        for warning in step.warnings:
+            logger.warning("%s", warning)
+        if step.damaged:
+            entry, damage = step.damaged
+            self.status.lost_events += 1  # at least; how many cannot be known
+            logger.error(
+                "%s is damaged (%s): its lines after line %d are lost",
+                *(entry.path, damage, before.line - 1),
+            )
+        if self._position.offset or step.entry is not listing.live:
+            self._next_search = 0.0
+        else:  # with nothing read, there is no content by which to notice a rotation
+            self.close()
+        return records
 
-    def _start(self, log: Log) -> None:
-        """Until a line of it is read, a file is known only as the one after the last."""
-        stat = log.stat()
-        self._log, self._next_search = log, 0.0
-        self._place = Place(modified=self._place.modified, inode=stat.st_ino)
+    def _was_rotated(self, listing: Listing) -> bool:
+        return list_logs(self._path).was_rotated_since(listing)
 
     def _is_live(self, log: Log) -> bool:
         try:
-            return self._path.stat().st_ino == log.stat().st_ino
+            return self._path.stat().st_ino == log.opened.st_ino
         except FileNotFoundError:
             return False
 
-    def _read(self, log: Log, last: bool) -> Records | None:
-        """Read the next lines. With `last`, nothing more will come, so half a line is taken too."""
-        place = self._place
-        log.seek(place.offset)
+    def _read(self, log: Log, last: bool = False) -> Records | None:
+        """Read the next lines. With `last`, an unfinished line is taken too."""
+        position = self._position
+        if log.damage and position.offset < log.stream.tell():
+            return None  # only the line that the damage cut short is left
+        log.seek(position.offset)
         is_whole = bool if last else _is_whole_object
-        block = read_block(log.stream, self._max_bytes, place.in_long_line, is_whole)
-        stat, end = log.stat(), log.stream.tell()
-        # Checked after reading, so that a truncation at any moment spoils nothing.
-        if not log.compressed and not log.holds(place):
-            self.close()
-            self._next_search = 0.0
-            return None
+        block = read_block(log.stream, self._max_bytes, position.in_long_line, is_whole)
+        size, end = log.stat().st_size, log.stream.tell()
+        if not log.compressed:
+            # Checked after reading, so that a truncation during the read is noticed too.
+            if not log.holds(position):
+                self.close()
+                self._next_search = 0.0
+                return None
+            log.seek(end)
         self._report(None)
-        lag = self.status.lag_bytes = max(stat.st_size - end, 0)
-        # A backlog lasts until a read meets the end. After that, a burst is merely recent traffic.
-        level = len(block.passed) < BLOCK_BYTES or self.status.caught_up
-        self.status.caught_up = level and lag < BLOCK_BYTES and self._is_live(log)
+        lag = self.status.lag_bytes = max(size - end, 0)
+        # A backlog lasts until a read reaches the end of the file. A later burst is not a backlog.
+        reached_end = len(block.passed) < BLOCK_BYTES or self.status.caught_up
+        self.status.caught_up = reached_end and lag < BLOCK_BYTES and self._is_live(log)
         if not block.passed:
             return None
-        self._place = place.after(block, stat.st_mtime_ns)
-        return _records(block.lines, log.path, place.line)
+        self._position = position.after(block)
+        return _records(block.lines, log.path, position.line)
 
     def _report(self, problem: str | None) -> None:
         if problem and problem != self.status.problem:
             logger.warning("%s", problem)
         self.status.connected, self.status.problem = problem is None, problem
+
+
+def _is_recent(moment: float) -> bool:
+    return 0 <= time.time() - moment < _GRACE_SECONDS
 
 
 def _is_whole_object(text: bytes) -> bool:

@@ -1,3 +1,4 @@
+import base64
 import gzip
 import itertools
 import json
@@ -235,3 +236,267 @@ def test_the_last_block_of_a_backlog_is_backlog_too(tmp_path):
     assert scene.source.poll(5)
     assert scene.source.status.caught_up
     scene.source.close()
+
+
+def gzip_in_place(path):
+    """As a script does it, which keeps neither the inode nor the time."""
+    packed = path.with_name(path.name + ".gz")
+    packed.write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+    return packed
+
+
+def rewrite(path, change=lambda lines: lines):
+    """Replace the file by a new one, as rsync and `sed -i` do."""
+    temporary = path.with_name(".temporary")
+    temporary.write_bytes(b"".join(change(path.read_bytes().splitlines(keepends=True))))
+    temporary.replace(path)
+
+
+def without(index):
+    return lambda lines: [line for n, line in enumerate(lines) if n != index % len(lines)]
+
+
+def untimed(rng, count, rate=0.9):
+    """Events with no time or id, nearly all of them the same."""
+    return [b'{"arm": "a", "reward": %d}\n' % (rng.random() < rate) for _ in range(count)]
+
+
+either_way = pytest.mark.parametrize("stopped", [False, True], ids=["running", "stopped"])
+
+
+@either_way
+def test_a_longer_copy_of_the_file_goes_on_where_it_was(scene, stopped):
+    for number in range(4):
+        scene.write(50)
+        scene.append(b'{"n": ')
+        scene.drain()
+        if stopped:
+            scene.restart()
+        rewrite(scene.path, lambda lines: [*lines, b"%d}\n" % scene.written])
+        scene.written += 1
+        assert scene.has_each_line_once(), number
+
+
+def test_a_copy_over_the_file_is_waited_for(scene, monkeypatch):
+    scene.write(5000)
+    scene.drain()
+    scene.write(10)
+    whole = scene.path.read_bytes()
+    monkeypatch.setattr(follow, "_GRACE_SECONDS", 60)
+    for length in (0, 12, 3000, 30_000, len(whole)):
+        scene.path.write_bytes(whole[:length])
+        scene.drain()
+    assert scene.has_each_line_once()
+
+
+@either_way
+@pytest.mark.parametrize(
+    "disturb", [os.utime, gzip_in_place, lambda path: rewrite(path, without(0))]
+)
+def test_an_old_rotation_that_changes_is_not_read_again(scene, stopped, disturb):
+    for _ in range(2):
+        scene.write(100)
+        scene.drain()
+        scene.rename()
+    scene.write(100)
+    scene.drain()
+    if stopped:
+        scene.restart()
+    scene.rename()
+    for number in (2, 3):
+        disturb(scene.rotated(number))
+    for old in scene.path.parent.glob("*.[23]*"):
+        scene.touch(old)
+    scene.write(100)
+    assert scene.has_each_line_once()
+
+
+@either_way
+@pytest.mark.parametrize("index", [0, 7, 2000])
+def test_reading_goes_on_after_an_early_line_is_deleted(scene, stopped, index):
+    scene.write(5000)
+    scene.drain()
+    if stopped:
+        scene.restart()
+    rewrite(scene.path, without(index))
+    scene.write(3)
+    assert scene.poll().locate(0) == f"{scene.path}:5000"
+    assert scene.has_each_line_once()
+
+
+@pytest.mark.parametrize("index", [0, 2000])
+def test_a_deleted_line_is_noticed_among_lines_that_repeat(scene, index):
+    lines = untimed(random.Random(1), 5010)
+    scene.append(b"".join(lines[:5000]))
+    scene.drain()
+    rewrite(scene.path, without(index))
+    scene.append(b"".join(lines[5000:]))
+    assert scene.drain() == [line.strip() for line in lines]
+
+
+@either_way
+@pytest.mark.parametrize("count", [8, 5000])
+@pytest.mark.parametrize("change", [without(-1), without(-3), lambda lines: lines[1::2]])
+def test_an_edit_that_hides_the_place_stops_with_the_reason(scene, stopped, count, change):
+    scene.write(count)
+    scene.drain()
+    if stopped:
+        scene.restart()
+    rewrite(scene.path, change)
+    with pytest.raises(FatalError, match=r"rewards\.jsonl has lines that were read already"):
+        scene.drain()
+    scene.restart()
+    scene.path.unlink()  # as the message advises
+    scene.write(5)
+    assert scene.has_each_line_once()
+
+
+def test_an_old_log_that_is_put_back_stops_with_the_reason(scene):
+    scene.write(100)
+    scene.drain()
+    scene.rename()
+    scene.write(100)
+    scene.drain()
+    scene.rotated(1).replace(scene.path)
+    with pytest.raises(FatalError, match="count them twice"):
+        scene.drain()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_new_log_of_like_lines_is_not_taken_for_an_edit(scene, seed):
+    rng, lines = random.Random(seed), []
+    for _ in range(5):
+        scene.path.unlink(missing_ok=True)
+        lines += (new := untimed(rng, rng.choice([300, 20_000]), rate=0.97))
+        scene.append(b"".join(new))
+        assert len(scene.drain()) == len(lines)
+
+
+@either_way
+@pytest.mark.parametrize("rotation", ["rename", "compress"])
+def test_logs_of_one_repeated_line_are_each_read(scene, stopped, rotation):
+    for rotations in (1, 3, 1):
+        for _ in range(rotations):
+            scene.append(b'{"arm": "a", "reward": 1}\n' * 100)
+            if not stopped:
+                scene.drain()
+            getattr(scene, rotation)()
+        scene.restart()
+        scene.drain()
+    assert len(scene.read) == 500
+
+
+@pytest.mark.parametrize("kept", [0.0, 0.001, 0.1, 0.9])
+@pytest.mark.parametrize("damaged", [1, 2], ids=["unread", "half read"])
+def test_a_truncated_gzip_is_named_and_counted_and_passed(scene, caplog, damaged, kept):
+    scene.write(10_000)
+    scene.drain()
+    scene.restart()
+    for count in (10_000, 20_000):
+        scene.write(count)
+        scene.compress()
+    scene.write(10)
+    packed = scene.rotated(damaged, ".gz")
+    os.truncate(packed, int(packed.stat().st_size * kept) + 5)
+    numbers = [json.loads(line)["n"] for line in scene.drain()]
+    lost = range(20_000, 40_000) if damaged == 1 else range(10_000, 20_000)
+    assert numbers == sorted(set(numbers))
+    assert set(range(scene.written)) - set(lost) <= set(numbers)
+    assert kept < 0.5 or lost[5000] in numbers
+    assert f"{packed} is damaged" in caplog.text
+    assert scene.source.status.lost_events == 1
+    scene.rename()
+    scene.write(1)
+    assert len(scene.drain()) == len(numbers) + 1
+    assert scene.source.status.lost_events == 1
+
+
+def test_damage_to_a_log_that_was_read_costs_nothing(scene):
+    for _ in range(2):
+        scene.write(3000)
+        scene.drain()
+        scene.compress()
+    os.truncate(scene.rotated(2, ".gz"), 400)
+    scene.write(5)
+    assert scene.has_each_line_once()
+    assert scene.source.status.lost_events == 0
+
+
+@pytest.mark.parametrize("rotations", [0, 1, 3])
+@pytest.mark.parametrize("rotation", ["rename", "copy_truncate", "compress"])
+def test_a_position_of_state_format_1_opens(scene, rotation, rotations):
+    scene.append(b"older\n")
+    scene.rename()
+    scene.write(500)
+    text, stat = scene.path.read_bytes(), scene.path.stat()
+    saved = {"modified": stat.st_mtime_ns, "inode": stat.st_ino, "offset": len(text), "line": 501}
+    saved |= {"in_long_line": False, "head": base64.b64encode(text[:1024]).decode()}
+    saved |= {"tail": base64.b64encode(text[-1024:]).decode()}
+    scene.read = text.splitlines()
+    for _ in range(rotations):
+        scene.write(100)
+        getattr(scene, rotation)()
+    scene.touch(scene.rotated(rotations + 1))
+    scene.source.open(json.dumps(saved).encode())
+    for _ in range(2):
+        scene.write(100)
+        assert scene.has_each_line_once()
+        getattr(scene, rotation)()
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_every_line_is_read_once_under_any_scheme_of_rotation(scene, seed, caplog):
+    rng, folder = random.Random(seed), scene.path.parent
+    naming = rng.choice(["logrotate", "rising", "dated"])
+    move = rng.choice(["rename", "copy_truncate", "mirror"])
+    timed, keep = rng.random() < 0.5, rng.choice([2, 100])
+    written, generations = [], itertools.count(1)
+
+    def write():
+        count = rng.choice([40, 300, 3000] if timed else [400, 3000])
+        new = [b'{"n": %d}\n' % n for n in range(len(written), len(written) + count)]
+        written.extend(new if timed else untimed(rng, count))
+        scene.append(b"".join(written[-count:]))
+
+    def rotate():
+        if not scene.path.stat().st_size:
+            return
+        generation = next(generations)
+        if naming == "logrotate":
+            scene.shift()
+        target = {
+            "logrotate": scene.rotated(1),
+            "rising": folder / f"rewards.{generation}.jsonl",
+            "dated": folder / f"rewards.jsonl-{20270100 + generation}",
+        }[naming]
+        (os.rename if move == "rename" else shutil.copy)(scene.path, target)
+        if move == "mirror":
+            scene.path.unlink()
+        scene.path.write_bytes(b"")
+
+    def rotations():
+        """Oldest first."""
+        files = [file for file in folder.iterdir() if file != scene.path]
+        number = lambda file: int("".join(filter(str.isdigit, file.name)))  # noqa: E731
+        return sorted(files, key=number, reverse=naming == "logrotate")
+
+    def disturb():
+        for file in rng.sample(rotations(), min(2, len(rotations()))):
+            plain = [gzip_in_place] if file.suffix != ".gz" else []
+            rng.choice([scene.touch, rewrite, *plain])(file)
+
+    def prune():
+        scene.drain()
+        for file in rotations()[:-keep]:
+            file.unlink()
+
+    for _ in range(2):  # the first rotation shows which way the numbers run
+        write()
+        scene.drain()
+        rotate()
+    steps = [write, scene.poll, scene.restart, rotate, disturb, prune, lambda: rewrite(scene.path)]
+    for step in rng.choices(steps, [5, 5, 2, 4, 3, 1, 1], k=50):
+        step()
+    assert b"\n".join(scene.drain()) + b"\n" == b"".join(written)
+    assert not [message for message in caplog.messages if "waiting for" not in message]
