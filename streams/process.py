@@ -66,12 +66,12 @@ def _started(settings: Settings) -> Iterator[Daemon]:
 def _serving(daemon: Daemon) -> Iterator[WebServer]:
     web = WebServer(daemon)
     web.start()
-    with closing(web):
+    # The server closes first, so that the shards answer every request that it accepts.
+    with closing(daemon), closing(web):
         log.info("listening on %s", web.url)
         warm_up(daemon.settings)
         _favour_latency()
-        with closing(daemon):
-            yield web
+        yield web
 
 
 def _source(settings: Settings) -> Source:
@@ -87,6 +87,6 @@ def _source(settings: Settings) -> Source:
 
 
 def _favour_latency() -> None:
-    sys.setswitchinterval(0.0005)  # or a decision waits 5 ms for the GIL, several times over
+    sys.setswitchinterval(0.0005)  # by default a decision waits 5 ms for the GIL, several times
     gc.collect()
-    gc.freeze()  # what the imports left need not be walked again
+    gc.freeze()  # later collections then skip all that the imports made

@@ -4,6 +4,8 @@ metadata:
   name: rearm
 spec:
   replicas: 2
+  strategy:
+    rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
   selector:
     matchLabels: &labels
       app.kubernetes.io/name: rearm
@@ -14,6 +16,7 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "9788"
     spec:
+      terminationGracePeriodSeconds: 45 # preStop, then 4 s for clients and 20 for a checkpoint
       automountServiceAccountToken: false
       enableServiceLinks: false # they would fill the environment with REARM_* variables
       securityContext:
@@ -45,6 +48,9 @@ spec:
             - secretRef: { name: rearm, optional: true }
           ports:
             - { name: http, containerPort: 9788 }
+          lifecycle:
+            # Nodes go on sending new connections for some seconds after a pod begins to terminate.
+            preStop: { sleep: { seconds: 10 } }
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 2

@@ -13,7 +13,6 @@ from streams.batch import Records, Reject
 from streams.config.settings import Settings
 from streams.decoding.messages import describe_mismatch
 from streams.decoding.rejects import MISMATCHES
-from streams.errors import FatalError
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +36,13 @@ class RejectLog:
         with self._lock:
             self._seen += len(records.values)
             if rejects:
-                self._keep(records, rejects)
+                whereabouts = self._keep(records, rejects)
                 self._reasons.update(reject.reason for reject in rejects)
                 if time.monotonic() >= self._logged_at + _QUIET_SECONDS:
-                    self._report(records, rejects)
+                    self._report(records, rejects, whereabouts)
 
-    def _keep(self, records: Records, rejects: Sequence[Reject]) -> None:
+    def _keep(self, records: Records, rejects: Sequence[Reject]) -> str:
+        """Say where they were kept, or why not. No count depends on the file, so ingest goes on."""
         entries = [
             {
                 "position": records.locate(origin),
@@ -65,16 +65,17 @@ class RejectLog:
             with self._path.open("ab") as file:
                 file.write(lines)
         except OSError as error:
-            raise FatalError(f"cannot write to {self._path}: {error.strerror}") from None
+            return f"not kept, since {self._path} cannot be written: {error.strerror}"
+        return f"kept in {self._path}"
 
-    def _report(self, records: Records, rejects: Sequence[Reject]) -> None:
+    def _report(self, records: Records, rejects: Sequence[Reject], whereabouts: str) -> None:
         rejected, latest = self._reasons.total(), rejects[-1]
         log.warning(
-            "rejected %d of %d events (%s), kept in %s; the latest, at %s: %s",
+            "rejected %d of %d events (%s), %s; the latest, at %s: %s",
             rejected,
             self._seen,
             ", ".join(f"{count} {reason}" for reason, count in self._reasons.most_common()),
-            self._path,
+            whereabouts,
             records.locate(latest.origin),
             latest.detail,
         )

@@ -23,6 +23,6 @@ def stop_on_signals() -> threading.Event:
 def notify(state: str) -> None:
     """Tell systemd, if it is listening."""
     if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel, suppress(OSError):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             abstract = address.startswith("@")
             channel.sendto(state.encode(), "\0" + address[1:] if abstract else address)

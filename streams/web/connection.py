@@ -1,7 +1,11 @@
-"""Limits on what a client may send, which uvicorn's quick parser leaves open."""
+"""Limits that uvicorn does not set: on a request's size and time, and on open connections."""
 
 import asyncio
+import time
+from collections import OrderedDict
+from dataclasses import dataclass, field
 from http import HTTPStatus
+from typing import Any
 
 import msgspec
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -24,12 +28,42 @@ _TOO_LARGE = _refusal(HTTPStatus(413), f"a request must be under {REQUEST_BYTES:
 _MALFORMED = _refusal(HTTPStatus(400), "this is not valid HTTP; are the names percent-encoded?")
 
 
+@dataclass
+class ConnectionPool:
+    """One server's connections, for its event loop."""
+
+    limit: int
+    draining: bool = False  # every answer now tells its client to close the connection
+    # When each was opened or last sent a request, the longest idle first.
+    used_at: OrderedDict["LimitedConnection", float] = field(default_factory=OrderedDict)
+
+    async def drain(self, seconds: float) -> None:
+        """Wait, at most this long, until the connections used in as long a time have closed.
+
+        Closing one from this side could cross with its client's next request, which would fail.
+        """
+        self.draining = True
+        now = time.monotonic()
+        busy = [connection for connection, used in self.used_at.items() if used > now - seconds]
+        while time.monotonic() < now + seconds and any(c in self.used_at for c in busy):
+            await asyncio.sleep(0.02)
+
+
 class LimitedConnection(HttpToolsProtocol):
+    def __init__(self, pool: ConnectionPool, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._pool = pool
+
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._received = 0  # of the request under way
         self._timeout: asyncio.TimerHandle | None = None
         self._start_timeout()
+        # Turning the newcomer away instead would let idle clients lock out the health checks.
+        self._pool.used_at[self] = time.monotonic()
+        if len(self._pool.used_at) > self._pool.limit:
+            longest_idle, _ = self._pool.used_at.popitem(last=False)
+            longest_idle.transport.abort()
 
     def data_received(self, data: bytes) -> None:
         while data and self._received < REQUEST_BYTES and not self.transport.is_closing():
@@ -48,6 +82,13 @@ class LimitedConnection(HttpToolsProtocol):
         self.transport.write(_MALFORMED)
         self.transport.close()
 
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        self._pool.used_at[self] = time.monotonic()
+        self._pool.used_at.move_to_end(self)
+        if self._pool.draining and self.cycle:
+            self.cycle.keep_alive = False
+
     def on_message_complete(self) -> None:
         super().on_message_complete()
         self._received = 0
@@ -55,6 +96,7 @@ class LimitedConnection(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._pool.used_at.pop(self, None)
         self._stop_timeout()
 
     def _start_timeout(self) -> None:

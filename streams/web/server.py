@@ -2,8 +2,10 @@
 
 import logging
 import os
+import resource
 import socket
 import threading
+from functools import partial
 
 import uvicorn
 
@@ -11,22 +13,35 @@ from streams.config.settings import host_and_port
 from streams.daemon.daemon import Daemon
 from streams.errors import UsageError
 from streams.web.app import make_app
-from streams.web.connection import LimitedConnection
+from streams.web.connection import ConnectionPool, LimitedConnection
 from streams.web.guard import Guard
 from streams.web.routes import endpoints
 
 _BACKLOG = 2048
 _KEEP_ALIVE_SECONDS = 95  # longer than clients and load balancers keep an idle connection
+_DRAIN_SECONDS = 1.0
 _CLOSING_SECONDS = 2
+
+
+class _DrainingServer(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, pool: ConnectionPool) -> None:
+        super().__init__(config)
+        self._pool = pool
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await self._pool.drain(_DRAIN_SECONDS)
+        await super().shutdown(sockets)
 
 
 class WebServer:
     def __init__(self, daemon: Daemon) -> None:
         self._listen = daemon.settings.listen
         token = daemon.settings.token
+        # The other half of the file descriptors is kept for the state, the source and the hooks.
+        pool = ConnectionPool(limit=resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         config = uvicorn.Config(
             make_app(endpoints(daemon), Guard(token.reveal() if token else None)),
-            http=LimitedConnection,
+            http=partial(LimitedConnection, pool),  # type: ignore[arg-type]
             loop="uvloop",  # which gives up the GIL less often for each request
             ws="none",
             lifespan="off",
@@ -40,7 +55,7 @@ class WebServer:
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_CLOSING_SECONDS,
         )
-        self._server = uvicorn.Server(config)
+        self._server = _DrainingServer(config, pool)
         self.url = ""  # known once started
 
     def start(self) -> None:
@@ -54,8 +69,9 @@ class WebServer:
         self._thread.start()
 
     def close(self) -> None:
+        """Let busy clients leave, then stop listening and finish the requests under way."""
         self._server.should_exit = True
-        self._thread.join(_CLOSING_SECONDS + 1)
+        self._thread.join(_DRAIN_SECONDS + _CLOSING_SECONDS + 1)
 
 
 def _bind(address: str) -> socket.socket:

@@ -70,3 +70,10 @@ def test_systemd_finds_no_fault_in_the_unit(tmp_path):
     command = [require("systemd-analyze"), "verify", unit]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0 and "rearm.service" not in result.stderr
+
+
+def test_a_pod_serves_on_while_the_service_forgets_it():
+    pod = DEPLOYMENT["spec"]["template"]["spec"]
+    sleep = pod["containers"][0]["lifecycle"]["preStop"]["sleep"]["seconds"]
+    assert 5 <= sleep <= pod["terminationGracePeriodSeconds"] - 30
+    assert DEPLOYMENT["spec"]["strategy"]["rollingUpdate"]["maxUnavailable"] == 0
