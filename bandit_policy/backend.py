@@ -11,8 +11,8 @@ class Arms(NamedTuple):
     """A copy of the ledger's rows for one experiment. A backend knows an arm by its position."""
 
     names: Sequence[str]
-    rows: Table  # `ledger.ARM`; `trials` and `total` count from the arm's last restart
-    experiment: Record  # `ledger.EXPERIMENT`
+    rows: Table  # `ledger.ARM_STATISTICS`; `trials` and `total` count from the arm's last restart
+    experiment: Record  # `ledger.EXPERIMENT_STATISTICS`
 
 
 class Rewards(NamedTuple):

@@ -15,6 +15,7 @@ from numba.extending import overload_method
 
 from bandit_policy.backend import Arms, Backend, Rewards, Verdict
 from detector.compiled import Bools, Floats, Ints, Record, Table, grown, inline
+from detector.schema import copy_fields
 
 
 class Rule(Protocol):
@@ -110,7 +111,7 @@ class CompiledBackend(Backend):
         if any(np.shape(state.get(field, ())) != array.shape for field, array in arrays.items()):
             raise ValueError("the saved state does not fit the policy's options")
         for field, array in arrays.items():
-            array[...] = state[field]
+            copy_fields(array, state[field])
 
     def _arrays(self) -> dict[str, Table]:
         return {

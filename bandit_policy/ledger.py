@@ -10,8 +10,9 @@ from bandit_policy.backend import Arms
 from detector import glr
 from detector.bank import DetectorBank
 from detector.compiled import Floats, Ints, Record, Table, grown, inline, kernel
+from detector.schema import Schema
 
-ARM = np.dtype(
+ARM_STATISTICS = np.dtype(
     [
         ("trials", "f8"),  # since the last restart
         ("total", "f8"),
@@ -26,22 +27,20 @@ ARM = np.dtype(
         ("seen", "f8"),  # the experiment's `rounds` up to which the odds have grown
         ("fell_from", "f8"),  # the mean before the last change, if that was a fall; else 0
         ("experiment", "i4"),
-        ("next", "i4"),  # the slot of the experiment's next arm, or -1
-        ("previous", "i4"),
         ("changes", "i4"),
-        ("dirty", "?"),  # written to on another arm's account; the owner clears it
+        ("epoch", "i4"),  # the experiment's `epoch` that this row has caught up with
     ],
     align=True,
 )
 
-EXPERIMENT = np.dtype(
+EXPERIMENT_STATISTICS = np.dtype(
     [
         ("rounds", "f8"),  # all trials of all arms
         ("lead", "f8"),  # about the best mean
         ("leader", "i4"),  # the slot of the arm that has it, or -1
-        ("first", "i4"),  # the slot of an arm, or -1
-        ("size", "i4"),
-        ("heard", "i4"),  # how many of those arms have had a reward
+        ("heard", "i4"),  # how many arms have had a reward
+        ("epoch", "i4"),  # how many global restarts there have been
+        ("restarted", "f8"),  # `rounds` at the last of them
         ("changes", "i4"),
         ("delta", "f8"),
         ("proven", "?"),
@@ -51,14 +50,25 @@ EXPERIMENT = np.dtype(
     align=True,
 )
 
+ARM_SCHEMA = Schema(ARM_STATISTICS, {"changed_at": np.nan}, unsaved=["experiment"])
+EXPERIMENT_SCHEMA = Schema(
+    EXPERIMENT_STATISTICS,
+    {"lead": 0.5, "leader": -1},
+    unsaved=["delta", "proven", "everywhere", "published"],
+)
+
 
 class Ledger:
-    """Arms and experiments by slot. The owner chooses the slots, and may save and restore rows."""
+    """Arms and experiments by slot. The owner chooses the slots, and may save and restore rows.
+
+    A global restart only starts a new epoch. Each other arm is emptied at its next reward, and in
+    every view until then, so the restart's cost does not grow with the number of arms.
+    """
 
     def __init__(self) -> None:
         self.bank = DetectorBank()
-        self.arms: Table = np.zeros(1, ARM)
-        self.experiments: Table = np.zeros(1, EXPERIMENT)
+        self.arms: Table = np.zeros(1, ARM_STATISTICS)
+        self.experiments: Table = np.zeros(1, EXPERIMENT_STATISTICS)
 
     @classmethod
     def single(cls, **tuning: Any) -> "Ledger":
@@ -77,9 +87,7 @@ class Ledger:
 
     def open_experiment(self, experiment: int) -> None:
         self.reserve(0, experiment + 1)
-        self.experiments[experiment] = 0
-        row = self.experiments[experiment]
-        row["first"], row["leader"], row["lead"] = -1, -1, 0.5
+        self.experiments[experiment] = EXPERIMENT_SCHEMA.blank
 
     def tune(
         self,
@@ -90,32 +98,28 @@ class Ledger:
         everywhere: bool,
         published: bool = False,
     ) -> None:
-        """Set the detectors' threshold, and whether a change restarts the other arms too.
+        """Set the threshold of arms to be opened, and whether a change restarts the other arms.
 
         A `published` restart keeps nothing, and clears the detectors of the arms that it empties.
         """
         row = self.experiments[experiment]
         row["delta"], row["proven"] = delta, proven
         row["everywhere"], row["published"] = everywhere, published
-        if row["size"]:
-            self.bank.tune(_slots(self.arms, row["first"], row["size"]), delta, proven)
 
     def open_arm(self, slot: int, experiment: int) -> None:
         self.reserve(slot + 1, 0)
         row = self.experiments[experiment]
         self.bank.open(slot, row["delta"], row["proven"])
-        self.arms[slot] = 0
+        self.arms[slot] = ARM_SCHEMA.blank
         arm = self.arms[slot]
-        arm["experiment"], arm["next"], arm["previous"] = experiment, row["first"], -1
-        if row["first"] >= 0:
-            neighbour = self.arms[row["first"]]
-            neighbour["previous"], neighbour["dirty"] = slot, True
-        arm["changed_at"] = np.nan
-        row["first"] = slot
-        row["size"] += 1
+        arm["experiment"], arm["epoch"] = experiment, row["epoch"]
 
     def close_arm(self, slot: int) -> None:
-        _unlink(self.arms, self.experiments, slot)
+        arm = self.arms[slot]
+        experiment = self.experiments[arm["experiment"]]
+        experiment["heard"] -= arm["count"] > 0.0
+        if experiment["leader"] == slot:
+            experiment["leader"] = -1
 
     def observe(self, arm: Ints, trials: Floats, total: Floats, time: Floats) -> Table:
         """Take rows of any experiments in order. Return the changes, as `glr.CHANGE`."""
@@ -129,7 +133,10 @@ class Ledger:
 
     def view(self, experiment: int, slots: Ints, names: Sequence[str]) -> Arms:
         """Copy what a backend may read."""
-        return Arms(names, self.arms.take(slots), self.experiments.take(experiment))
+        rows, own = self.arms.take(slots), self.experiments.take(experiment)
+        if own["epoch"]:
+            _empty_outdated(rows, own)
+        return Arms(names, rows, own)
 
 
 @inline
@@ -147,8 +154,9 @@ def record(
     """Take one row. If it raises a change, restart and describe it in `change`."""
     arm = arms[slot]
     experiment = experiments[arm["experiment"]]
+    _catch_up(arm, experiment, states[slot])
     if arm["count"] == 0.0:
-        _welcome(arm, experiment)
+        _note_first_reward(arm, experiment)
     if not experiment["published"]:
         belief.revise(arm, experiment, trials, total)
     experiment["rounds"] += trials
@@ -162,14 +170,30 @@ def record(
         change["arm"] = slot
         arm["changed_at"] = time
         belief.note_change(arm, change)
-        _restart(arms, experiment, states, slot)
+        _restart(arm, experiment, states[slot])
     if not experiment["published"]:
         belief.follow_leader(arm, experiment, slot)
     return changed
 
 
 @inline
-def _welcome(arm: Record, experiment: Record) -> None:
+def record_alone(
+    arms: Table,
+    experiments: Table,
+    states: Table,
+    hull: Table,
+    slot: int,
+    reward: float,
+    change: Record,
+) -> None:
+    """`record`, for the owner of a single experiment who reads the rows without taking a view."""
+    if record(arms, experiments, states, hull, slot, 1.0, reward, np.nan, change):
+        for other in range(len(arms)):
+            _catch_up(arms[other], experiments[0], states[other])
+
+
+@inline
+def _note_first_reward(arm: Record, experiment: Record) -> None:
     """Forget when the arm's slot was opened, which depends on how the batches were cut."""
     experiment["heard"] += 1
     if not experiment["published"]:
@@ -177,27 +201,40 @@ def _welcome(arm: Record, experiment: Record) -> None:
 
 
 @kernel
-def _restart(arms: Table, experiment: Record, states: Table, slot: int) -> None:
-    arm = arms[slot]
+def _restart(arm: Record, experiment: Record, state: Record) -> None:
     arm["changes"] += 1
     experiment["changes"] += 1
-    _empty(arm, experiment, states[slot])
-    arm["trials"], arm["total"] = states[slot]["trials"], states[slot]["total"]
-    other = experiment["first"] if experiment["everywhere"] else -1
-    while other >= 0:
-        if other != slot:
-            _empty(arms[other], experiment, states[other])
-            arms[other]["dirty"] = True
-        other = arms[other]["next"]
+    if experiment["everywhere"]:
+        experiment["epoch"] += 1
+        experiment["restarted"] = experiment["rounds"]
+    _empty(arm, experiment["rounds"], experiment["epoch"])
+    if experiment["published"]:
+        glr.clear(state)
+    arm["trials"], arm["total"] = state["trials"], state["total"]
 
 
 @inline
-def _empty(arm: Record, experiment: Record, state: Record) -> None:
+def _catch_up(arm: Record, experiment: Record, state: Record) -> None:
+    """Apply a global restart that another arm has caused since this one's last reward."""
+    if arm["epoch"] != experiment["epoch"]:
+        _empty(arm, experiment["restarted"], experiment["epoch"])
+        # Otherwise the detector goes on watching, or an arm that fell at the same moment is missed.
+        if experiment["published"]:
+            glr.clear(state)
+
+
+@kernel
+def _empty_outdated(rows: Table, experiment: Record) -> None:
+    for row in rows:
+        if row["epoch"] != experiment["epoch"]:
+            _empty(row, experiment["restarted"], experiment["epoch"])
+
+
+@inline
+def _empty(arm: Record, rounds: float, epoch: int) -> None:
     arm["trials"] = arm["total"] = arm["odds"] = 0.0
-    arm["restarted"] = arm["seen"] = experiment["rounds"]
-    # Otherwise the detector goes on watching, or an arm that fell at the same moment is missed.
-    if experiment["published"]:
-        glr.clear(state)
+    arm["restarted"] = arm["seen"] = rounds
+    arm["epoch"] = epoch
 
 
 @kernel
@@ -225,28 +262,3 @@ def _observe(
             if changes == len(found):
                 return row + 1, changes
     return len(arm), changes
-
-
-@kernel
-def _slots(arms: Table, slot: int, size: int) -> Ints:
-    slots = np.empty(size, np.int64)
-    for i in range(size):
-        slots[i] = slot
-        slot = arms[slot]["next"]
-    return slots
-
-
-@kernel
-def _unlink(arms: Table, experiments: Table, slot: int) -> None:
-    experiment = experiments[arms[slot]["experiment"]]
-    experiment["size"] -= 1
-    experiment["heard"] -= arms[slot]["count"] > 0.0
-    if experiment["leader"] == slot:
-        experiment["leader"] = -1
-    before, after = arms[slot]["previous"], arms[slot]["next"]
-    if before >= 0:
-        arms[before]["next"], arms[before]["dirty"] = after, True
-    else:
-        experiment["first"] = after
-    if after >= 0:
-        arms[after]["previous"], arms[after]["dirty"] = before, True

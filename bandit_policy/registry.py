@@ -38,6 +38,10 @@ def names() -> list[str]:
     return list(_BUILT_IN | _installed())
 
 
+def is_built_in(name: str) -> bool:
+    return name.lower() in _BUILT_IN
+
+
 def create(
     name: str, options: Mapping[str, Any], *, seed: int | None, scale: Scale | None = None
 ) -> Backend:

@@ -10,7 +10,6 @@ from streams.batch import Batch
 from streams.config.experiment import ExperimentSettings
 from streams.config.settings import Settings
 from streams.engine.engine import Engine
-from streams.state.snapshot import Snapshots
 
 SHAPES = [(10, 10), (10, 100), (10, 1000), (100, 10), (1000, 10)]  # experiments, and arms of each
 BATCH, BATCHES = 16_000, 15
@@ -34,12 +33,11 @@ def nanoseconds(policy, experiments, arms):
         times, propensity = 1.7e9 + number + row / BATCH, np.full(BATCH, 1 / arms)
         batches.append(Batch(names, key, np.ones(BATCH), reward, times, row, propensity))
     with closing(Engine(Settings(defaults=settings))) as engine:
-        snapshots = Snapshots(engine)
         for half in (batches[:BATCHES], batches[BATCHES:]):  # the first opens the arms
             started = time.process_time()
             for batch in half:
                 engine.process(batch)
-            snapshots.changed()
+            engine.pending()
         return (time.process_time() - started) / (BATCH * BATCHES) * 1e9
 
 

@@ -1,10 +1,17 @@
 """The memory of any number of detectors."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from detector.compiled import Ints, Table, grown
 from detector.glr import STATE
 from detector.hull import MAX_DEPTH, VERTEX, copy_chains
+from detector.schema import Schema, copy_fields
+
+# With no slack, a detector works out its bound again at its next step.
+_BOUND = ("slack", "anchor", "success_cost", "failure_cost", "precision")
+_SCHEMA = Schema(STATE, unsaved=("delta", "proven", *_BOUND))
 
 
 class DetectorBank:
@@ -35,16 +42,19 @@ class DetectorBank:
         self.states["proven"][arms] = proven
         self.states["slack"][arms] = 0.0
 
-    def vertices(self, arms: Ints) -> Table:
-        """Return the arms' chains, packed. With `states[arms]`, that is all there is to save."""
+    def dump(self, arms: Ints) -> dict[str, Table]:
+        """Return these detectors' states, and their chains packed into one array."""
         lengths = self.states["lengths"][arms]
-        packed = np.empty(lengths.sum(), VERTEX)
-        copy_chains(self.hull, arms, lengths, packed, False)
-        return packed
+        vertices = np.empty(lengths.sum(), VERTEX)
+        copy_chains(self.hull, arms, lengths, vertices, False)
+        return {"states": _SCHEMA.dump(self.states, arms), "vertices": vertices}
 
-    def restore_vertices(self, arms: Ints, packed: Table) -> None:
-        """Take back what `vertices` returned, once `states[arms]` is back."""
+    def load(self, arms: Ints, saved: Mapping[str, Table]) -> None:
+        """Take back what `dump` returned. Thresholds are settings, so `tune` must follow."""
+        _SCHEMA.load(self.states, arms, saved["states"])
         lengths = self.states["lengths"][arms]
-        if not ((lengths >= 0) & (lengths <= MAX_DEPTH)).all() or lengths.sum() != len(packed):
-            raise ValueError("the detectors' chains do not match their lengths")
-        copy_chains(self.hull, arms, lengths, packed, True)
+        if not ((lengths >= 0) & (lengths <= MAX_DEPTH)).all():
+            raise ValueError("a detector's chain has an impossible length")
+        vertices = np.zeros(lengths.sum(), VERTEX)
+        copy_fields(vertices, saved["vertices"])
+        copy_chains(self.hull, arms, lengths, vertices, True)

@@ -65,3 +65,15 @@ class Batch:
 
     def __len__(self) -> int:
         return len(self.key)
+
+
+class Rows(NamedTuple):
+    """Events that the engine has accepted. `total` lies in [0, trials], and more is better."""
+
+    arm: Ints  # slots, as are the experiments
+    experiment: Ints
+    trials: Floats
+    total: Floats
+    time: Floats
+    propensity: Floats | None
+    point: Floats | None

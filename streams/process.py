@@ -12,8 +12,8 @@ from streams.config.settings import Settings
 from streams.daemon.daemon import Daemon
 from streams.daemon.supervisor import notify
 from streams.daemon.warm_up import warm_up
-from streams.engine.profiles import Profiles
 from streams.errors import UsageError
+from streams.experiments.profiles import Profiles
 from streams.sources.base import Source
 from streams.state.sqlite import SqliteStore
 from streams.web.server import WebServer

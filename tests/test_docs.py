@@ -9,7 +9,7 @@ import pytest
 
 from streams.cli.main import main
 from streams.config.loading import load_settings
-from streams.engine.profiles import Profiles
+from streams.experiments.profiles import Profiles
 
 ROOT = Path(__file__).parents[1]
 PAGES = [

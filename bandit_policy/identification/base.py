@@ -10,7 +10,7 @@ import numpy as np
 from bandit_policy import registry
 from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict
 from bandit_policy.identification import attempt
-from bandit_policy.identification.tables import ABOVE, ARM, ATTEMPT, BELOW, OPEN, PROGRESS
+from bandit_policy.identification.tables import ABOVE, ARM_SAMPLES, ATTEMPT, BELOW, OPEN, PROGRESS
 from detector.compiled import Bools, Floats, Record, Table, grown
 
 _WORDS = {BELOW: "below", ABOVE: "above"}
@@ -23,7 +23,7 @@ class IdentificationBackend(Backend):
         self._question: Table = np.zeros(1, ATTEMPT)
         for field, value in question.items():
             self._question[field] = value
-        self._table: Table = np.zeros(0, ARM)
+        self._table: Table = np.zeros(0, ARM_SAMPLES)
         self._names: list[str] = []
         self._verdict: str | None = None
         self._attempts = 1
@@ -135,7 +135,7 @@ class IdentificationBackend(Backend):
     def save(self) -> dict[str, Any]:
         return {
             "progress": {field: self.attempt[field].item() for field, _ in PROGRESS},
-            "arms": {field: self.arms[field].copy() for field in ARM.names or ()},
+            "arms": {field: self.arms[field].copy() for field in ARM_SAMPLES.names or ()},
             "verdict": self._verdict,
             "attempts": self._attempts,
             "unsettled": self._unsettled,
@@ -144,7 +144,7 @@ class IdentificationBackend(Backend):
     def load(self, state: Mapping[str, Any]) -> None:
         for field, _ in PROGRESS:
             self._question[field] = state["progress"][field]
-        for field in ARM.names or ():
+        for field in ARM_SAMPLES.names or ():
             self.arms[field] = state["arms"][field]
         self._verdict, self._attempts = state["verdict"], state["attempts"]
         self._unsettled = state["unsettled"]

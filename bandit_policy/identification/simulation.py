@@ -101,7 +101,7 @@ def play(
     known = scenario.starts(), scenario.means(), scenario.rotting
     for run in range(runs):
         random = np.random.default_rng([seed, run])
-        attempt, arms = question.copy()[0], np.zeros(size, tables.ARM)
+        attempt, arms = question.copy()[0], np.zeros(size, tables.ARM_SAMPLES)
         watching = detectors.bank.states.copy(), detectors.bank.hull, np.zeros(1, glr.CHANGE)
         world = _World(*known, played.pulls[run], np.zeros((delay + 1, 3)), *watching)
         for start in range(0, horizon, _SLICE):

@@ -31,7 +31,7 @@ PROGRESS = [
 ]
 ATTEMPT = np.dtype(_QUESTION + PROGRESS)
 
-ARM = np.dtype(
+ARM_SAMPLES = np.dtype(
     [
         ("trials", "f8"),  # since the attempt began, or the arm's last change was detected
         ("total", "f8"),

@@ -1,6 +1,5 @@
 """The default backend as a river policy, with a short way to its kernels."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any, Literal, cast
@@ -11,7 +10,7 @@ from bandit_policy import registry
 from bandit_policy.adapter import ArmID, BackendPolicy
 from bandit_policy.backend import draw
 from bandit_policy.compiled_backend import CompiledBackend, Rule, compiled_for
-from bandit_policy.ledger import Ledger, record
+from bandit_policy.ledger import Ledger, record_alone
 from bandit_policy.regret.glr_klucb import standalone
 from detector.compiled import Bools, Floats, Table, inline, unchecked
 from detector.glr import CHANGE
@@ -107,7 +106,7 @@ def _take(
     arm: int,
     reward: float,
 ) -> None:
-    record(arms, experiments, states, hull, arm, 1.0, reward, math.nan, change[0])
+    record_alone(arms, experiments, states, hull, arm, reward, change[0])
 
 
 @lru_cache(maxsize=64, typed=True)

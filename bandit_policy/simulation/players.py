@@ -8,7 +8,7 @@ import numpy as np
 
 from bandit_policy.backend import draw
 from bandit_policy.compiled_backend import CompiledBackend, compile_methods
-from bandit_policy.ledger import Ledger, record
+from bandit_policy.ledger import Ledger, record_alone
 from detector.compiled import Bools, Floats, Table, inline
 from detector.glr import CHANGE
 
@@ -47,7 +47,7 @@ class RulePlayer(NamedTuple):
     @inline
     def receive(self, arm: int, reward: float, propensity: float) -> None:
         arms, change = self.arms, self.change[0]
-        record(arms, self.experiments, self.states, self.hull, arm, 1.0, reward, math.nan, change)
+        record_alone(arms, self.experiments, self.states, self.hull, arm, reward, change)
         self.rule.learn(len(arms), arm, 1.0, reward, propensity)
 
 

@@ -10,7 +10,7 @@ import click
 def check(file: Path) -> None:
     """Check a settings file without starting anything."""
     from streams.config.loading import load_settings
-    from streams.engine.profiles import Profiles
+    from streams.experiments.profiles import Profiles
 
     Profiles(load_settings(file))  # each backend checks its own options
     click.echo(f"{file} is valid")

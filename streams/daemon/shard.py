@@ -11,17 +11,17 @@ import msgspec
 
 from streams.batch import Records
 from streams.config.settings import Settings
+from streams.daemon.commands import Commands
 from streams.daemon.rejects import RejectLog
 from streams.daemon.tally import Tally, Timings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
 from streams.engine.view import EngineView
-from streams.errors import FatalError
 from streams.events import Event, sentence
 from streams.hooks.outbox import Outbox
 from streams.sources.base import Source
-from streams.state.base import Checkpoint, OwnershipLostError, Store
-from streams.state.snapshot import Snapshots
+from streams.state.base import Checkpoint, Checkpointed, OwnershipLostError, SingleRecord, Store
+from streams.state.snapshot import damage_explained
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +30,11 @@ _EXPIRY_SECONDS = 1.0
 # A checkpoint waits this many times as long as the last ones took, so that a large state cannot
 # crowd out ingest. Events that are to be sent wait less.
 _ROUTINE_PAUSE, _URGENT_PAUSE = 20.0, 3.0
+_LONGEST_COST = 1.0  # seconds
 
 
 class Shard:
-    """`view`, `outbox`, `tally`, `timings` and `source.status` are for any thread, once `ready`."""
+    """Once it is `ready`, any thread may read its public attributes and submit `commands`."""
 
     def __init__(
         self, number: int, settings: Settings, source: Source, store: Store, rejects: RejectLog
@@ -42,20 +43,27 @@ class Shard:
         self.source = source
         self._settings, self._store, self._rejects = settings, store, rejects
         self._decoder = Decoder(settings.fields, settings.limits)
-        self._engine = Engine(settings)
-        self._snapshots = Snapshots(self._engine)
+        self._engine = Engine(settings, isolate=True)
         self.view = EngineView(self._engine)
         self.outbox = Outbox(settings, publishes=store.publishes)
         self.tally, self.timings = Tally(), Timings()
+        self.commands = Commands()
+        self._parts: list[Checkpointed] = [
+            self._engine,
+            SingleRecord("position", source.position, source.open),
+            SingleRecord("tally", lambda: msgspec.json.encode(self.tally), self._load_tally),
+            self.outbox,
+            self.commands,
+        ]
 
         self.ready = False  # the state is restored, and this is still its owner
         self.has_connected = False  # to its source, at least once
+        # After a restore, counts can be lower than those that were scraped before a crash.
+        self.recounting = False
         self.failure: Exception | None = None  # why the thread ended by itself
         self.progressed_at = time.monotonic()
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"shard-{number}", daemon=True)
-        self._saved_position: bytes | None = None
-        self._unsaved = True
         self._checkpointed_at = self._expired_at = 0.0
         self._checkpoints_took = deque([0.0], maxlen=2)
 
@@ -73,14 +81,14 @@ class Shard:
     def _run(self) -> None:
         try:
             with ExitStack() as parts:
-                for part in (self._store, self.source, self._engine):
+                for part in (self._store, self.source, self._engine, self.commands):
                     parts.callback(part.close)
                 self._restore()
                 try:
                     self.outbox.start()
                     self.ready = True
                     while not self._stopping.is_set():
-                        self._turn()
+                        self._step()
                 finally:
                     self.ready = False
                     self.outbox.close()
@@ -90,44 +98,53 @@ class Shard:
             self.failure = error
         except Exception as error:
             self.failure = error
-        except BaseException as error:  # a backend's `sys.exit`, or a panic in an extension
+        except BaseException as error:  # such as a panic in an extension
             self.failure = RuntimeError(f"shard {self.number} was ended by {error!r}")
             self.failure.__cause__ = error
 
     def _restore(self) -> None:
-        records = dict(self._store.load())
-        if records:
-            events = self._snapshots.restore(records)
-            try:
-                self._saved_position = records["position"]
-                self.tally = msgspec.json.decode(records["tally"], type=Tally)
-            except (KeyError, msgspec.DecodeError) as error:
-                raise FatalError(f"the saved state is damaged: {error!r}") from None
-            self.outbox.restore({k: v for k, v in records.items() if k.startswith("outbox/")})
-            self._send(events, caught_up=False)
+        if records := dict(self._store.load()):
+            with damage_explained():
+                for part in self._parts:
+                    part.restore(records)
+            self.recounting = True
             log.info("shard %d goes on after %d events", self.number, self.tally.events)
         else:
             log.info("shard %d has no saved state, and starts afresh", self.number)
-        self._engine.open_listed_experiments()
-        self.source.open(self._saved_position)
+            self.source.open(None)
+        self._send(self._engine.configure(), caught_up=False)
         self.timings.saved_at = time.time()
         self.progressed_at = time.monotonic()
 
-    def _turn(self) -> None:
-        wait = self._until_checkpoint() if self.outbox.urgent else _POLL_SECONDS
+    def _load_tally(self, record: bytes) -> None:
+        self.tally = msgspec.json.decode(record, type=Tally)
+
+    @property
+    def _urgent(self) -> bool:
+        return self.outbox.urgent or self.commands.urgent
+
+    def _step(self) -> None:
+        wait = self._until_checkpoint() if self._urgent else _POLL_SECONDS
         records = self.source.poll(min(max(wait, 0.0), _POLL_SECONDS))
         events = self._process(records) if records else []
         caught_up = self.source.status.caught_up
+        if self.recounting:
+            self.recounting = not caught_up and not self._has_redone_unsaved_work()
         self.has_connected |= self.source.status.connected
         self.progressed_at = now = time.monotonic()
         # An arm is not idle if its rewards are waiting in a backlog.
         if caught_up and now >= self._expired_at + _EXPIRY_SECONDS:
-            arms, self._expired_at = self.view.arm_count, now
+            self._expired_at = now
             events += self._engine.expire(time.time())
-            self._unsaved |= self.view.arm_count != arms
         self._send(events, caught_up)
+        self.commands.drain()
         if self._until_checkpoint() <= 0.0:
             self._checkpoint()
+
+    def _has_redone_unsaved_work(self) -> bool:
+        """The last owner worked for at most one pause after its checkpoint. This allows it two."""
+        longest_pause = max(self._settings.checkpoint_seconds, _ROUTINE_PAUSE * _LONGEST_COST)
+        return self.timings.batch_seconds > 2.0 * longest_pause
 
     def _process(self, records: Records) -> list[Event]:
         started = time.perf_counter()
@@ -138,7 +155,6 @@ class Shard:
         self._rejects.add(records, rejects)
         self.tally.events += len(outcome.rows.arm)
         self.tally.clipped += outcome.clipped
-        self._unsaved = True
         self.timings.add_batch(time.perf_counter() - started)
         return outcome.events
 
@@ -149,27 +165,27 @@ class Shard:
 
     def _until_checkpoint(self) -> float:
         # One commit that waited for a disk or a broker says nothing of what the next will cost.
-        cost = min(*self._checkpoints_took, 1.0)
+        cost = min(*self._checkpoints_took, _LONGEST_COST)
         pause = max(self._settings.checkpoint_seconds, _ROUTINE_PAUSE * cost)
-        if self.outbox.urgent:
+        if self._urgent:
             pause = _URGENT_PAUSE * cost
         return self._checkpointed_at + pause - time.monotonic()
 
-    def _checkpoint(self) -> None:
+    def _checkpoint(self, whole: bool = False) -> None:
         """The only place where state is written, and so the one owner of the order."""
-        started, position = time.monotonic(), self.source.position()
-        if self._unsaved or self.outbox.dirty or position != self._saved_position:
-            # 1. Gather the state, the position that it reflects and the events that it raised.
-            outgoing = self.outbox.pending()
-            records = self._snapshots.changed() | outgoing.records
-            records |= {"position": position, "tally": msgspec.json.encode(self.tally)}
-            # 2. Write all of them or none.
-            self._store.commit(Checkpoint(records, outgoing.messages))
-            # 3. Only now may the events leave: a crash can repeat them, but not take them back.
-            self.outbox.committed()
-            self._unsaved, self._saved_position = False, position
+        started = time.monotonic()
+        # 1. Gather the state, the position that it reflects and the events that it raised.
+        pending = [part.pending(whole) for part in self._parts]
+        records = {key: value for each in pending for key, value in each.records.items()}
+        messages = [message for each in pending for message in each.messages]
+        # 2. Write all of them or none.
+        if records or messages:
+            self._store.commit(Checkpoint(records, messages))
             self.timings.checkpoints += 1
             self.timings.checkpoint_seconds += time.monotonic() - started
+        # 3. Only now may events and answers leave: a crash can repeat them, but not take them back.
+        for part in self._parts:
+            part.committed()
         self._checkpointed_at = time.monotonic()
         self._checkpoints_took.append(self._checkpointed_at - started)
         self.timings.saved_at = time.time()

@@ -13,7 +13,6 @@ from streams.config.settings import Settings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
 from streams.engine.view import EngineView
-from streams.state.snapshot import Snapshots
 
 
 def warm_up(settings: Settings) -> None:
@@ -31,8 +30,8 @@ def _rehearse(section: ExperimentSettings) -> None:
         for arm in section.arms[:2] or "ab"
     ]
     batch, _ = Decoder(Fields(), Limits()).decode(Records(values, np.zeros(len(values)), str))
-    with closing(Engine(Settings(defaults=section))) as engine:
+    with closing(Engine(Settings(defaults=section), isolate=True)) as engine:
         engine.process(batch)
-        Snapshots(engine).changed()
+        engine.pending()
         if detail := EngineView(engine).detail("default"):
             detail.figures(np.arange(1))

@@ -1,13 +1,13 @@
 """From a decoded batch to rows that the kernels can trust: scaled, in range, each with its slot."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from detector.compiled import Floats, Ints, Table, grown, kernel
-from streams.batch import Batch, Reason, Reject
-from streams.engine.roster import Roster
+from streams.batch import Batch, Reason, Reject, Rows
+from streams.experiments.catalog import Catalog
 
 _RULES = np.dtype(
     [
@@ -48,24 +48,14 @@ _REFUSALS = {
 }
 
 
-class Rows(NamedTuple):
-    """Accepted events. `total` lies in [0, trials], and more is better."""
-
-    arm: Ints
-    trials: Floats
-    total: Floats
-    time: Floats
-    propensity: Floats | None
-    point: Floats | None
-
-
 class Admission:
-    def __init__(self, roster: Roster) -> None:
-        self._roster = roster
+    def __init__(self, catalog: Catalog, admit: Callable[[str, str], int | Reason]) -> None:
+        """`admit` returns the slot of an experiment's arm, or why it cannot have one."""
+        self._catalog, self._admit = catalog, admit
         self._rules = np.array(
             [
                 (*p.scale, p.settings.range is not None, p.prototype.needs_propensity)
-                for p in roster.profiles.all
+                for p in catalog.profiles.all
             ],
             _RULES,
         )
@@ -75,21 +65,21 @@ class Admission:
         """Look every name up again: the decoder has a new list, or slots were freed."""
         self._names: list[tuple[str, str]] | None = None
         self._known = 0
-        self._keys: Ints = np.zeros((0, 2), np.int64)  # slot and profile, by key
+        self._keys: Ints = np.zeros((0, 3), np.int64)  # by key: slot, profile, experiment
 
     def admit(self, batch: Batch) -> tuple[Rows, list[Reject], int]:
         """Return the accepted rows, the rejected ones, and how many rewards were clipped."""
         self._learn_names(batch.names)
         propensity = batch.propensity if batch.propensity is not None else np.empty(0)
-        arm, total, clipped, unsettled = _screen(
+        arm, owner, total, clipped, unsettled = _screen(
             batch.key, batch.trials, batch.reward, propensity, self._keys, self._rules
         )
-        rows = Rows(arm, batch.trials, total, batch.time, batch.propensity, batch.point)
+        rows = Rows(arm, owner, batch.trials, total, batch.time, batch.propensity, batch.point)
         if not unsettled:
             return rows, [], clipped
         new = np.flatnonzero(arm == _UNKNOWN)
         self._open(batch.names, batch.key[new])
-        arm[new] = self._keys[batch.key[new], 0]
+        arm[new], _, owner[new] = self._keys[batch.key[new]].T
         kept = arm >= 0
         rejects = _rejects(batch, np.flatnonzero(~kept), arm)
         return Rows._make(c if c is None else c[kept] for c in rows), rejects, clipped
@@ -100,7 +90,7 @@ class Admission:
             self._names = names
         # A decoder that reads ahead in another thread may be appending.
         if fresh := names[self._known :]:
-            profile, start = self._roster.profiles.of, self._known
+            profile, start = self._catalog.profiles.of, self._known
             self._known += len(fresh)
             self._keys = grown(self._keys, self._known)
             self._keys[start : self._known, 0] = _UNKNOWN
@@ -110,9 +100,11 @@ class Admission:
         """Give out slots in order of appearance, which no cut into batches alters."""
         distinct, first = np.unique(keys, return_index=True)
         for key in distinct[np.argsort(first)].tolist():
-            slot = self._roster.admit(*names[key])
+            slot = self._admit(*names[key])
             if isinstance(slot, Reason):
                 slot = _ARMS_FULL if slot is Reason.TOO_MANY_ARMS else _EXPERIMENTS_FULL
+            else:
+                self._keys[key, 2] = self._catalog.slot_of[names[key][0]]
             self._keys[key, 0] = slot
 
 
@@ -130,9 +122,10 @@ def _rejects(batch: Batch, rows: Ints, codes: Ints) -> list[Reject]:
 @kernel
 def _screen(
     key: Ints, trials: Floats, reward: Floats, propensity: Floats, keys: Ints, rules: Table
-) -> tuple[Ints, Floats, int, int]:
-    """Return each row's slot (or code) and scaled total, and the counts of clips and of codes."""
-    arm, total = np.empty(len(key), np.int64), np.empty(len(key))
+) -> tuple[Ints, Ints, Floats, int, int]:
+    """Return each row's slot (or code), experiment and scaled total, and count clips and codes."""
+    arm, owner = np.empty(len(key), np.int64), np.empty(len(key), np.int64)
+    total = np.empty(len(key))
     clipped = unsettled = 0
     for row in range(len(key)):
         slot, rule = keys[key[row], 0], rules[keys[key[row], 1]]
@@ -148,7 +141,7 @@ def _screen(
         elif outside:
             value = most if value > 0.0 else 0.0
             clipped += 1
-        arm[row] = slot
+        arm[row], owner[row] = slot, keys[key[row], 2]
         total[row] = most - value if rule["lower_is_better"] else value
         unsettled += slot < 0
-    return arm, total, clipped, unsettled
+    return arm, owner, total, clipped, unsettled

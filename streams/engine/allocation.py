@@ -21,6 +21,7 @@ class NoSuchArmError(Exception):
 class Allocation:
     weights: dict[str, float]  # of the arms that may be chosen, the most promising first
     points: dict[str, list[list[float]]] = field(default_factory=dict)  # equally likely, by arm
+    may_block: bool = field(default=False, compare=False)  # working it out again may hang
 
     def among(self, eligible: Collection[str]) -> "Allocation":
         """Without the backend at hand: the excluded arms' traffic goes to the best of the rest."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from bandit_policy.backend import Arms, Scale
 from bandit_policy.regret.index import indices
-from detector.compiled import Floats, Ints, Table, kernel
+from detector.compiled import Bools, Floats, Ints, Table, kernel
 from detector.divergence import lower_bound, upper_bound
 from streams.incidents.watch import OpenIncident
 
@@ -50,6 +50,8 @@ class Outline(NamedTuple):
     open_incidents: list[OpenIncident]
     verdict: str | None
     report: Mapping[str, float | str | None]  # the backend's own figures
+    backend_error: str | None  # while the backend fails
+    backend_failures: int
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,11 @@ class Detail:
 
     scale: Scale
     arms: Arms
-    own: Table  # `roster.ARM`
+    activity: Table  # `activity.ARM_ACTIVITY`
+    retired: Bools
     weight: Floats
     share: Floats
-    ailing: list[int]  # the arms of open incidents
+    in_incident: list[int]  # the arms of open incidents
     changes: Table  # `history.ENTRY`, oldest first, with positions and unscaled means
 
     def figures(self, positions: Ints) -> Table:
@@ -70,26 +73,22 @@ class Detail:
         chosen = self.arms._replace(rows=self.arms.rows.take(positions))
         worst, best = self.scale.to_units(0.0), self.scale.to_units(1.0)
         index = indices(chosen)
-        _fill(
-            figures, positions, chosen.rows, index, self.own, self.weight, self.share, worst, best
-        )
+        _fill(figures, chosen.rows, index, worst, best)
+        for field, column in (
+            ("weight", self.weight),
+            ("share", self.share),
+            ("retired", self.retired),
+            ("first_event_at", self.activity["first_time"]),
+            ("last_event_at", self.activity["last_time"]),
+        ):
+            figures[field] = column[positions]
         return figures
 
 
 @kernel
-def _fill(
-    figures: Table,
-    positions: Ints,
-    rows: Table,
-    index: Floats,
-    own: Table,
-    weight: Floats,
-    share: Floats,
-    worst: float,
-    best: float,
-) -> None:
+def _fill(figures: Table, rows: Table, index: Floats, worst: float, best: float) -> None:
     span = best - worst
-    for i, position in enumerate(positions):
+    for i in range(len(rows)):
         out, arm = figures[i], rows[i]
         trials = arm["trials"]
         mean = arm["total"] / trials
@@ -102,10 +101,5 @@ def _fill(
         out["lower"] = min(cautious, hopeful)
         out["upper"] = max(cautious, hopeful)
         out["index"] = worst + span * index[i]
-        out["weight"] = weight[position]
-        out["share"] = share[position]
         out["changes"] = arm["changes"]
-        out["retired"] = own[position]["retired"]
         out["changed_at"] = arm["changed_at"]
-        out["first_event_at"] = own[position]["first_time"]
-        out["last_event_at"] = own[position]["last_time"]

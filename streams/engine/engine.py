@@ -1,109 +1,148 @@
 """The one path that every event takes, in `run`, `replay` and `demo` alike."""
 
 import threading
+from collections.abc import Mapping
 from operator import itemgetter
 from typing import NamedTuple
 
-import numpy as np
-
-from detector.compiled import Floats, Ints, Record, Table, kernel
-from streams.batch import Batch, Reject
+from streams.batch import Batch, Reason, Reject, Rows
 from streams.config.settings import Settings
-from streams.engine.admission import Admission, Rows
+from streams.engine.activity import Activity
+from streams.engine.admission import Admission
+from streams.engine.backends import Backends
 from streams.engine.history import History
-from streams.engine.profiles import Profiles
-from streams.engine.roster import Roster
-from streams.engine.steering import Steering
-from streams.events import Change, Event, event_id, moment
+from streams.engine.statistics import Statistics
+from streams.events import Event
+from streams.experiments.catalog import Catalog
+from streams.experiments.part import Part
+from streams.experiments.profiles import Profiles
+from streams.incidents.watch import IncidentWatch
+from streams.state.base import Checkpoint, Checkpointed
+from streams.state.snapshot import Snapshot, damage_explained
 
 
 class Outcome(NamedTuple):
     events: list[Event]  # in the order of the rows that raised them
     rejects: list[Reject]
-    rows: Rows  # the accepted events; `arm` is a slot of `Engine.roster`
+    rows: Rows  # the accepted events
     clipped: int
 
 
-class Engine:
-    """One thread writes. Others read through `EngineView`, which takes `lock`."""
+class Engine(Checkpointed):
+    """One thread writes. Others read through `EngineView`, which takes `lock`.
 
-    def __init__(self, settings: Settings) -> None:
+    With `isolate`, a backend that fails costs only its own experiment. Otherwise its error is
+    raised, which suits a run that can simply be repeated.
+    """
+
+    def __init__(self, settings: Settings, *, isolate: bool = False) -> None:
         self.settings = settings
         self.lock = threading.Lock()
-        self.roster = Roster(Profiles(settings), settings.limits)
-        self.steering = Steering(self.roster)
+        self.catalog = catalog = Catalog(Profiles(settings), settings.limits)
+        self.statistics = Statistics(catalog)
         self.history = History()
-        self._admission = Admission(self.roster)
+        self.watch = IncidentWatch(catalog)
+        self.activity = Activity(catalog)
+        self.backends = Backends(catalog, self.lock, isolate)
+        # The catalog is the first to be loaded and configured, and the last to close a slot.
+        self._parts: list[Part] = [
+            catalog,
+            self.statistics,
+            self.history,
+            self.watch,
+            self.activity,
+            self.backends,
+        ]
+        self._admission = Admission(catalog, self._admit)
+        self._snapshot = Snapshot({k: v for p in self._parts for k, v in p.tables().items()})
+        self._room = 0, 0  # the arms and experiments that the parts have reserved
 
-    def open_listed_experiments(self) -> None:
-        """Let experiments whose arms are listed in the settings serve before their first reward."""
+    def configure(self) -> list[Event]:
+        """Apply the settings to restored experiments, and open those whose arms are listed."""
+        catalog = self.catalog
         with self.lock:
+            events = [event for each in catalog.members for event in self._configure(each)]
             for name in self.settings.experiments:
-                if name not in self.roster.slot_of and self.roster.profiles.of(name).listed:
-                    self.roster.open_experiment(name)
+                if name not in catalog.slot_of and catalog.profiles.of(name).listed:
+                    self._open_experiment(name)
+            self.backends.catch_up()
+        return events
 
     def process(self, batch: Batch, now: float = 0.0) -> Outcome:
         """Take a batch. `now` is the caller's clock, and matters only to `expire`."""
-        roster = self.roster
         with self.lock:
             rows, rejects, clipped = self._admission.admit(batch)
-            columns = rows.arm, rows.trials, rows.total, rows.time
-            changes = roster.ledger.observe(*columns)
+            changes = self.statistics.observe(rows)
             found: list[tuple[int, Event]] = [
-                (int(change["row"]), self._announce(change, rows.time)) for change in changes
+                (int(change["row"]), self.statistics.describe(change, rows)) for change in changes
             ]
-            found += roster.watch.observe(*columns, changes, roster)
-            found += self.steering.feed(rows, changes)
-            _mark_heard(roster.arm_rows, roster.experiment_rows, rows.arm, rows.time, now)
+            self.history.observe(rows, changes)
+            self.activity.observe(rows, now)
+            found += self.watch.observe(rows, changes)
+            found += self.backends.observe(rows, changes)
         found.sort(key=itemgetter(0))
         return Outcome([event for _, event in found], rejects, rows, clipped)
 
-    def _announce(self, change: Record, times: Floats) -> Change:
-        roster = self.roster
-        experiment = int(roster.arm_rows["experiment"][change["arm"]])
-        profile = roster.profile(experiment)
-        name, arm = roster.experiments[experiment], roster.arms[change["arm"]]
-        time, index = float(times[change["row"]]), int(change["detected_index"])
-        self.history.add(experiment, change, time)
-        return Change(
-            id=event_id("change", name, arm, index, int(change["started_index"]), time),
-            experiment=name,
-            arm=arm,
-            detected_at=moment(time),
-            started_at=moment(change["started_at"]),
-            detected_index=index,
-            started_index=int(change["started_index"]),
-            mean_before=profile.scale.to_units(float(change["mean_before"])),
-            mean_after=profile.scale.to_units(float(change["mean_after"])),
-            statistic=float(change["statistic"]),
-            threshold=float(change["threshold"]),
-            restart=profile.settings.restart,
-        )
-
     def expire(self, now: float) -> list[Event]:
         """Forget unlisted arms that have been silent for their experiment's expiry."""
-        events = []
+        events: list[Event] = []
         with self.lock:
-            for experiment, arms in list(self.roster.idle_arms(now)):
-                self.steering.remove_arms(experiment, arms)
-                self.history.remove_arms(experiment, arms)
-                events += self.roster.close_arms(experiment, arms)
+            for experiment, arms in list(self.activity.idle_arms(now)):
+                for part in reversed(self._parts):
+                    events += part.close_arms(experiment, arms)
                 self._admission.forget_names()
+            self.backends.catch_up()
         return events
 
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        """Fill a new engine from a store's records. `configure` must follow."""
+        with damage_explained():
+            for table in self._snapshot.read(records):
+                if table == "catalog.arms":
+                    self.catalog.index()
+                    self._reserve()
+
+    def pending(self, whole: bool = False) -> Checkpoint:
+        return Checkpoint(self._snapshot.changed(whole))
+
     def close(self) -> None:
-        self.steering.close()
+        for part in self._parts:
+            part.close()
 
+    def _admit(self, experiment_name: str, arm_name: str) -> int | Reason:
+        """Return the arm's slot, opening it if need be, or the limit that stands in the way."""
+        catalog = self.catalog
+        if (arm := catalog.find(experiment_name, arm_name)) is not None:
+            return arm
+        if reason := catalog.limit_reached(experiment_name):
+            return reason
+        if experiment_name not in catalog.slot_of:
+            self._open_experiment(experiment_name)
+        return self._open_arm(catalog.slot_of[experiment_name], arm_name)
 
-@kernel
-def _mark_heard(arms: Table, experiments: Table, slots: Ints, times: Floats, now: float) -> None:
-    for row in range(len(slots)):
-        arm = arms[slots[row]]
-        experiment = experiments[arm["experiment"]]
-        if np.isnan(arm["first_time"]):
-            arm["first_time"] = times[row]
-        if not np.isnan(times[row]):
-            arm["last_time"] = experiment["last_time"] = times[row]
-        arm["heard_at"] = experiment["heard_at"] = now
-        arm["dirty"] = experiment["dirty"] = True
-        experiment["events"] += 1
+    def _open_experiment(self, name: str) -> None:
+        experiment = self.catalog.add_experiment(name)
+        self._reserve()
+        for part in self._parts:
+            part.open_experiment(experiment)
+        self._configure(experiment)
+
+    def _configure(self, experiment: int) -> list[Event]:
+        for name in self.catalog.profile(experiment).listed:
+            self._open_arm(experiment, name)
+        return [event for part in self._parts for event in part.configure(experiment)]
+
+    def _open_arm(self, experiment: int, name: str) -> int:
+        if (arm := self.catalog.members[experiment].get(name)) is None:
+            arm = self.catalog.add_arm(experiment, name)
+            self._reserve()
+            for part in self._parts:
+                part.open_arm(arm, experiment)
+        return arm
+
+    def _reserve(self) -> None:
+        room = len(self.catalog.arms), len(self.catalog.experiments)
+        if room != self._room:
+            self._room = room
+            for part in self._parts:
+                part.reserve(*room)

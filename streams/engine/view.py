@@ -1,12 +1,11 @@
 """What other threads may know of an engine: copies, taken between batches."""
 
 from collections.abc import Callable, Collection, Iterable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from bandit_policy.backend import Arms, Backend
+from bandit_policy.backend import Arms
 from detector.compiled import Bools, Floats, Ints
 from streams.engine.allocation import Allocation, NoSuchArmError, with_floor
 from streams.engine.detail import Detail, Outline
@@ -25,25 +24,28 @@ class EngineView:
     """Methods that take a name return None if there is no such experiment."""
 
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._roster = engine, engine.roster
+        self._lock, self._catalog = engine.lock, engine.catalog
+        self._statistics, self._activity = engine.statistics, engine.activity
+        self._history, self._watch, self._backends = engine.history, engine.watch, engine.backends
 
     @property
     def arm_count(self) -> int:
-        return self._roster.arm_count
+        return self._catalog.arm_count
 
     @property
     def busy(self) -> bool:
         """Whether a question asked now would have to wait."""
-        return self._engine.lock.locked()
+        return self._lock.locked()
 
     def census(self) -> Census:
-        roster = self._roster
-        with self._engine.lock:
-            slots = np.fromiter(roster.slot_of.values(), np.int64, len(roster.slot_of))
+        catalog = self._catalog
+        with self._lock:
+            slots = np.fromiter(catalog.slot_of.values(), np.int64, len(catalog.slot_of))
+            last_arms = catalog.experiments["last_arm"][slots]
             return Census(
-                list(roster.slot_of),
-                roster.experiment_rows["events"][slots],
-                roster.ledger.experiments["size"][slots].astype(np.int64),
+                list(catalog.slot_of),
+                self._activity.experiments["events"][slots],
+                catalog.arms["position"][last_arms].astype(np.int64) + 1,
             )
 
     def events_by_experiment(self) -> dict[str, int]:
@@ -52,90 +54,90 @@ class EngineView:
         return dict(zip(names, events.tolist(), strict=True))
 
     def with_open_incidents(self) -> list[str]:
-        with self._engine.lock:
-            return [self._roster.experiments[e] for e in self._roster.watch.open_experiments()]
+        with self._lock:
+            return [self._catalog.experiment_names[e] for e in self._watch.open_experiments()]
+
+    def with_failing_backends(self) -> list[str]:
+        with self._lock:
+            return [self._catalog.experiment_names[e] for e in self._backends.failing()]
 
     def outline(self, name: str) -> Outline | None:
         return next(iter(self.outlines([name])), None)
 
     def outlines(self, names: Iterable[str]) -> list[Outline]:
         """Ingest waits meanwhile, so ask for a few hundred at a time."""
-        slot_of = self._roster.slot_of
-        with self._engine.lock:
+        slot_of = self._catalog.slot_of
+        with self._lock:
             return [self._outline(slot_of[name]) for name in names if name in slot_of]
 
     def allocation(self, name: str, eligible: Collection[str] | None = None) -> Allocation | None:
         """Raises `NoSuchArmError` if an eligible arm is unknown, or if no arm is left."""
-        with self._engine.lock:
-            if (experiment := self._roster.slot_of.get(name)) is None:
+        with self._lock:
+            if (experiment := self._catalog.slot_of.get(name)) is None:
                 return None
             arms, allowed = self._candidates(experiment, eligible)
             if not allowed.any():
                 raise NoSuchArmError("none of the eligible arms is in service")
+            may_block = self._backends.guard(experiment).may_block
             weigh = self._weigher(experiment, arms, allowed)
-            points = self._points(experiment, arms, allowed)
+            points = self._backends.points(experiment, arms, allowed)
         weights = weigh().tolist()
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
         ranking = np.argsort(-promise, kind="stable")
-        return Allocation(
-            {arms.names[arm]: weights[arm] for arm in ranking[allowed[ranking]].tolist()}, points
-        )
+        ranked = {arms.names[arm]: weights[arm] for arm in ranking[allowed[ranking]].tolist()}
+        return Allocation(ranked, points, may_block)
 
     def detail(self, name: str) -> Detail | None:
-        roster = self._roster
-        with self._engine.lock:
-            if (experiment := roster.slot_of.get(name)) is None:
+        catalog = self._catalog
+        with self._lock:
+            if (experiment := catalog.slot_of.get(name)) is None:
                 return None
-            slots, arms = self._arms(experiment)
-            own, share = roster.arm_rows.take(slots), roster.watch.shares(slots)
-            weigh = self._weigher(experiment, arms, ~own["retired"])
-            position, members = roster.arm_rows["position"], roster.members[experiment]
-            named = {arm for each in roster.watch.open_incidents(experiment) for arm in each.arms}
-            ailing = sorted(int(position[members[arm]]) for arm in named if arm in members)
-            changes = self._engine.history.of(experiment).copy()
+            slots, members = catalog.slots(experiment), catalog.members[experiment]
+            arms = self._statistics.view(experiment, slots, list(members))
+            activity, retired = self._activity.arms.take(slots), catalog.arms["retired"][slots]
+            share, position = self._watch.shares(slots), catalog.arms["position"]
+            named = {arm for each in self._watch.open_incidents(experiment) for arm in each.arms}
+            in_incident = sorted(int(position[members[arm]]) for arm in named if arm in members)
+            changes = self._history.of(experiment).copy()
             changes["arm"] = position[changes["arm"]]
-            scale = roster.profile(experiment).scale
-        return Detail(scale, arms, own, weigh(), share, ailing, changes)
+            scale = catalog.profile(experiment).scale
+            weigh = self._weigher(experiment, arms, ~retired)
+        return Detail(scale, arms, activity, retired, weigh(), share, in_incident, changes)
 
     def _outline(self, experiment: int) -> Outline:
-        roster, steering = self._roster, self._engine.steering
-        row, learner = roster.experiment_rows[experiment], steering.learners.get(experiment)
-        report = steering.backend(experiment).report()
+        activity, guard = self._activity.experiments[experiment], self._backends.guard(experiment)
         return Outline(
-            name=roster.experiments[experiment],
-            policy=roster.profile(experiment).settings.policy,
-            arms=len(roster.members[experiment]),
-            events=int(row["events"]),
-            changes=int(roster.ledger.experiments["changes"][experiment]),
-            incidents=int(roster.watch.experiments["incidents"][experiment]),
-            last_event_at=float(row["last_time"]),
-            heard_at=float(row["heard_at"]),
-            open_incidents=roster.watch.open_incidents(experiment),
-            verdict=learner.verdict.verdict if learner and learner.verdict else None,
-            report={key: _plain(value) for key, value in report.items()},
+            name=self._catalog.experiment_names[experiment],
+            policy=self._catalog.profile(experiment).settings.policy,
+            arms=len(self._catalog.members[experiment]),
+            events=int(activity["events"]),
+            changes=self._statistics.changes(experiment),
+            incidents=self._watch.opened(experiment),
+            last_event_at=float(activity["last_time"]),
+            heard_at=float(activity["heard_at"]),
+            open_incidents=self._watch.open_incidents(experiment),
+            verdict=self._backends.verdict(experiment),
+            report=self._backends.report(experiment),  # after the rest, as it may release the lock
+            backend_error=guard.problem,
+            backend_failures=guard.failures,
         )
-
-    def _arms(self, experiment: int) -> tuple[Ints, Arms]:
-        slots, names = self._roster.slots(experiment), list(self._roster.members[experiment])
-        return slots, self._roster.ledger.view(experiment, slots, names)
 
     def _candidates(self, experiment: int, eligible: Collection[str] | None) -> tuple[Arms, Bools]:
         """Return the arms to show the backend, and which of them it may choose."""
-        roster = self._roster
+        catalog = self._catalog
         named = None if eligible is None else self._slots_of(experiment, eligible)
-        if named is None or self._engine.steering.backend(experiment).learns:
-            slots, arms = self._arms(experiment)
+        if named is None or catalog.profile(experiment).prototype.learns:
+            slots, names = catalog.slots(experiment), list(catalog.members[experiment])
         else:
             # It needs no positions, so a choice among a few of very many arms can stay cheap.
-            names = [roster.arms[slot] for slot in named.tolist()]
-            slots, arms = named, roster.ledger.view(experiment, named, names)
-        allowed = ~roster.arm_rows["retired"][slots]
+            slots, names = named, [catalog.arm_names[slot] for slot in named.tolist()]
+        allowed = ~catalog.arms["retired"][slots]
         if named is not None and len(named) < len(slots):
             allowed &= np.isin(slots, named)
-        return arms, allowed
+        return self._statistics.view(experiment, slots, names), allowed
 
     def _slots_of(self, experiment: int, names: Collection[str]) -> Ints:
-        members = self._roster.members[experiment]
+        members = self._catalog.members[experiment]
         for name in names:
             if name not in members:
                 raise NoSuchArmError(
@@ -145,33 +147,15 @@ class EngineView:
         return np.array(sorted({members[name] for name in names}), np.int64)
 
     def _weigher(self, experiment: int, arms: Arms, allowed: Bools) -> Callable[[], Floats]:
-        """Only a backend with state of its own needs the lock; the others can work after it."""
-        backend = self._engine.steering.backend(experiment)
-        floor = self._roster.profile(experiment).settings.floor
-        weigh = partial(_weights, backend, arms, allowed, floor)
-        return weigh().copy if backend.learns else weigh
+        """Return a function that gives every arm's weight, to call without the lock."""
+        floor = self._catalog.profile(experiment).settings.floor
+        if np.count_nonzero(allowed) <= 1:
+            return lambda: allowed.astype(np.float64)
+        shares = self._backends.weigher(experiment, arms, allowed)
 
-    def _points(self, experiment: int, arms: Arms, allowed: Bools) -> dict[str, list[list[float]]]:
-        backend = self._engine.steering.backend(experiment)
-        if type(backend).points is Backend.points:  # spare the loop over what may be many arms
-            return {}
-        return {
-            arms.names[arm]: np.asarray(choices).tolist()
-            for arm in np.flatnonzero(allowed).tolist()
-            if (choices := backend.points(arm)) is not None
-        }
+        def weigh() -> Floats:
+            weights = np.zeros(len(allowed))
+            weights[allowed] = with_floor(shares(), floor)
+            return weights
 
-
-def _weights(backend: Backend, arms: Arms, allowed: Bools, floor: float) -> Floats:
-    weights = allowed.astype(np.float64)
-    if np.count_nonzero(allowed) > 1:
-        shares = np.asarray(backend.weights(arms, allowed))[allowed]
-        # Dividing keeps a propensity true, and at most 1, whatever the backend's rounding.
-        weights[allowed] = with_floor(shares / shares.sum(), floor)
-    return weights
-
-
-def _plain(value: object) -> float | str | None:
-    """Backends work in numpy, whose numbers JSON does not take."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if value is None or isinstance(value, int | float) else str(value)
+        return weigh

@@ -14,13 +14,13 @@ from streams.hooks.senders import make_sender
 from streams.hooks.senders.base import message
 from streams.hooks.shelf import Journal
 from streams.hooks.status import DeadLetter, HookStatus
-from streams.state.base import Checkpoint, Message
+from streams.state.base import Checkpoint, Checkpointed, Message
 
 OLD_SECONDS = 900.0  # an incident that opened longer ago than this comes from a backlog
 _CLOSING_SECONDS = 1.0
 
 
-class Outbox:
+class Outbox(Checkpointed):
     """One thread calls `restore` and `start`, then `add`, `pending` and `committed`, then `close`.
 
     The methods about status and dead letters are for any thread.
@@ -71,17 +71,13 @@ class Outbox:
                 math.inf if caught_up else time.monotonic()
             )
 
-    @property
-    def dirty(self) -> bool:
-        return self.urgent or self._journal.dirty
-
-    def pending(self) -> Checkpoint:
+    def pending(self, whole: bool = False) -> Checkpoint:
         messages, self._messages = self._messages, []
         self._publishing = Counter(name for name, _ in messages)
         for mailbox in self._mailboxes.values():
             mailbox.seal()
         self.urgent = False
-        return Checkpoint(self._journal.take(), [sent for _, sent in messages])
+        return Checkpoint(self._journal.take(whole), [sent for _, sent in messages])
 
     def committed(self) -> None:
         for name, mailbox in self._mailboxes.items():

@@ -21,10 +21,12 @@ class Journal:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._unsaved: Changed = {}
+        self._current: dict[str, bytes] = {}
         self._restored: dict[tuple[str, str], dict[str, bytes]] = {}
 
     def restore(self, records: Mapping[str, bytes]) -> None:
-        for path in sorted(records):
+        self._current = {key: value for key, value in records.items() if key.startswith(PREFIX)}
+        for path in sorted(self._current):
             shelf, _, rest = path.removeprefix(PREFIX).partition("/")
             hook, _, key = rest.rpartition("/")
             self._restored.setdefault((shelf, hook), {})[key] = records[path]
@@ -42,17 +44,18 @@ class Journal:
                 self.write(shelf, hook, key, None)
 
     def write(self, shelf: str, hook: str, key: str, value: bytes | None) -> None:
+        path = f"{PREFIX}{shelf}/{hook}/{key}"
         with self._lock:
-            self._unsaved[f"{PREFIX}{shelf}/{hook}/{key}"] = value
+            self._unsaved[path] = value
+            if value is None:
+                self._current.pop(path, None)
+            else:
+                self._current[path] = value
 
-    def take(self) -> Changed:
+    def take(self, whole: bool) -> Changed:
         with self._lock:
             unsaved, self._unsaved = self._unsaved, {}
-        return unsaved
-
-    @property
-    def dirty(self) -> bool:
-        return bool(self._unsaved)
+            return {**self._current, **unsaved} if whole else unsaved
 
 
 class Shelf(Generic[_Item]):

@@ -1,6 +1,6 @@
 """The compiled pass over a batch. It stops after any row that has something to tell."""
 
-from detector.compiled import Floats, Ints, Record, Table, inline, kernel
+from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel
 from streams.incidents import pool, traffic
 from streams.incidents.bar import revise
 from streams.incidents.clock import tick
@@ -15,6 +15,7 @@ def scan(
     experiments: Table,
     arm_links: Table,
     experiment_links: Table,
+    dirty: Bools,
     detectors: Table,
     hull: Table,
     scratch: Table,
@@ -44,8 +45,8 @@ def scan(
         if crossed(level) and is_watched(arm, experiment) and _judge(level, experiment):
             count = notice(notices, count, slot, level["trouble"])
         if is_due(experiment):
-            first = experiment_links[owner]["first"]
-            count = sweep(arms, arm_links, first, experiment, notices, count)
+            first = experiment_links[owner]["last_arm"]
+            count = sweep(arms, arm_links, dirty, first, experiment, notices, count)
         block_ends = experiment["rows"] % pool.BLOCK == 0
         if block_ends and pool.step(experiment, detectors[owner], hull, owner, scratch[0]):
             count = notice(notices, count, POOL, experiment["pool"]["trouble"])

@@ -2,7 +2,7 @@
 
 import math
 
-from detector.compiled import Record, Table, inline, kernel
+from detector.compiled import Bools, Record, Table, inline, kernel
 from streams.incidents import dispersion, traffic
 from streams.incidents.bar import revise
 from streams.incidents.level import accept
@@ -14,7 +14,13 @@ _ROWS_AN_ARM, _LEAST_ROWS = 8, 32
 
 @inline
 def sweep(
-    arms: Table, links: Table, slot: int, experiment: Record, notices: Table, count: int
+    arms: Table,
+    links: Table,
+    dirty: Bools,
+    slot: int,
+    experiment: Record,
+    notices: Table,
+    count: int,
 ) -> int:
     """Visit the arms from `slot` on. Add to the `count` notices, and return how many there are."""
     slow = experiment["rows"] < experiment["sweep_row"]
@@ -30,6 +36,7 @@ def sweep(
         arm = arms[slot]
         # The links run ahead of the rows: they have arms whose first event is yet to come.
         if arm["rows"] > 0:
+            dirty[slot] = True
             if arm["fresh"] > 0.0:
                 sure, hope = traffic.bounds(arm["level"])
                 top_sure, top_hope = max(top_sure, sure), max(top_hope, hope)
@@ -37,7 +44,7 @@ def sweep(
                 kind = SILENT if arm["level"]["trouble"] == SILENT else ACCEPTED
                 count = notice(notices, count, slot, kind)
             top_recent = max(top_recent, arm["recent"])
-        slot = links[slot]["next"]
+        slot = links[slot]["previous"]
     experiment["top_sure"], experiment["top_hope"] = top_sure, top_hope
     experiment["top_share"] = top_recent / experiment["recent"]
     if pool["trouble"] == FALLEN and (
@@ -67,7 +74,6 @@ def _schedule(experiment: Record) -> None:
 @inline
 def _visit(arm: Record, experiment: Record, new_day: bool, slow: bool) -> bool:
     """Return whether the arm has gone silent, or its trouble has been accepted."""
-    arm["dirty"] = True
     traffic.sweep_arm(arm, experiment, new_day, slow)
     if new_day:
         revise(arm["level"], experiment)

@@ -100,7 +100,6 @@ ARM = np.dtype(
         ("fresh", "f8"),  # trials since the last sweep
         ("longest_gap", "f4"),
         ("muted", "?"),
-        ("dirty", "?"),
         ("level", LEVEL),
     ],
     align=True,

@@ -1,32 +1,28 @@
 """The incident layer as the engine sees it: rows and changes in, incident events out."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from bandit_policy.backend import Scale
-from bandit_policy.ledger import Ledger
 from detector.bank import DetectorBank
 from detector.compiled import Floats, Ints, Table, grown
 from detector.glr import CHANGE
-from streams.config.incidents import IncidentRules
+from detector.schema import Schema
+from streams.batch import Rows
 from streams.events import Event
+from streams.experiments.catalog import Catalog
+from streams.experiments.part import Part
 from streams.incidents import wording
 from streams.incidents.clock import believed
 from streams.incidents.incident import Caseload
 from streams.incidents.scan import scan
 from streams.incidents.tables import ACCEPTED, ARM, EXPERIMENT, FINE, NOTICE, POOL, RULES
 from streams.incidents.wording import Subject
-
-
-class Names(Protocol):
-    """Names by slot."""
-
-    experiments: list[str]
-    arms: list[str]
+from streams.state.pages import Dirty, SavedTable, saved_objects, saved_rows
 
 
 class OpenIncident(NamedTuple):
@@ -36,82 +32,111 @@ class OpenIncident(NamedTuple):
     summary: str
 
 
-class IncidentWatch:
-    """Its state is the rows of `arms`, `experiments` and `bank`, and `save` for the `touched`."""
+_ARM_SCHEMA = Schema(ARM, unsaved=["muted"])
+_EXPERIMENT_SCHEMA = Schema(
+    EXPERIMENT,
+    {"clock": math.nan, "timing": {"latest": math.nan}, "wake": math.inf},
+    unsaved=["rules"],
+)
 
-    def __init__(self, ledger: Ledger) -> None:
+
+class IncidentWatch(Part):
+    def __init__(self, catalog: Catalog) -> None:
         self.arms: Table = np.zeros(1, ARM)
         self.experiments: Table = np.zeros(1, EXPERIMENT)
         self.bank = DetectorBank()
-        self.touched: set[int] = set()
-        self._ledger = ledger
-        self._scales: dict[int, Scale] = {}
+        self._catalog = catalog
+        self._dirty_arms, self._dirty_experiments, self._dirty_incidents = Dirty(), Dirty(), Dirty()
         self._caseloads: dict[int, Caseload] = {}
         self._notices: Table = np.zeros(0, NOTICE)
         self._scratch: Table = np.zeros(1, CHANGE)
+
+    def tables(self) -> Mapping[str, SavedTable]:
+        return {
+            "watch.experiments": SavedTable(
+                self._dirty_experiments, self._dump_experiments, self._load_experiments
+            ),
+            "watch.arms": saved_rows(self._dirty_arms, _ARM_SCHEMA, lambda: self.arms),
+            "incidents": saved_objects(self._dirty_incidents, self._caseloads.get, self._load),
+        }
+
+    def _dump_experiments(self, rows: Ints) -> Any:
+        table = _EXPERIMENT_SCHEMA.dump(self.experiments, rows)
+        return {"rows": table, "detectors": self.bank.dump(rows)}
+
+    def _load_experiments(self, rows: Ints, saved: Any) -> None:
+        _EXPERIMENT_SCHEMA.load(self.experiments, rows, saved["rows"])
+        self.bank.load(rows, saved["detectors"])
+
+    def _load(self, experiment: int, saved: Any) -> None:
+        self._caseloads.pop(experiment, None)
+        if saved is not None:
+            self._caseloads[experiment] = msgspec.convert(saved, Caseload)
 
     def reserve(self, arms: int, experiments: int) -> None:
         self.arms = grown(self.arms, arms)
         self.experiments = grown(self.experiments, experiments)
         self.bank.reserve(experiments)
+        self._dirty_arms.reserve(arms)
 
     def open_experiment(self, experiment: int) -> None:
-        self.reserve(0, experiment + 1)
-        self.experiments[experiment] = 0
-        row = self.experiments[experiment]
-        row["clock"] = row["timing"]["latest"] = math.nan
-        row["wake"] = math.inf
+        self.experiments[experiment] = _EXPERIMENT_SCHEMA.blank
         self.bank.states[experiment] = 0
+        self._dirty_experiments.add(experiment)
 
-    def tune(self, experiment: int, rules: IncidentRules, scale: Scale, delta: float) -> None:
+    def configure(self, experiment: int) -> Sequence[Event]:
+        catalog = self._catalog
+        profile, slots = catalog.profile(experiment), catalog.slots(experiment)
+        rules = profile.settings.incidents
         self.experiments["rules"][experiment] = tuple(getattr(rules, k) for k in RULES.names or ())
-        self._scales[experiment] = scale
-        self.bank.tune(experiment, delta, proven=False)
+        self.bank.tune(experiment, profile.settings.delta, proven=False)
+        self.arms["muted"][slots] = catalog.arms["retired"][slots]
+        for name in profile.prototype.probe_arms:
+            self.arms["muted"][catalog.members[experiment][name]] = True
+        return ()
 
-    def open_arm(self, slot: int) -> None:
-        self.reserve(slot + 1, 0)
-        self.arms[slot] = 0
+    def open_arm(self, arm: int, experiment: int) -> None:
+        self.arms[arm] = 0
+        self.arms["muted"][arm] = self._catalog.arms["retired"][arm]
+        self._dirty_arms.add(arm)
 
-    def mute(self, slot: int, muted: bool) -> None:
-        """A muted arm opens nothing, and soon leaves any incident that it is in."""
-        self.arms["muted"][slot], self.arms["dirty"][slot] = muted, True
-
-    def close_arm(self, slot: int, names: Names) -> list[Event]:
-        """Forget an arm that the ledger still has."""
-        experiment = int(self._ledger.arms["experiment"][slot])
+    def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
         row, events = self.experiments[experiment], []
         if experiment in self._caseloads:
-            last = self._ledger.experiments["size"][experiment] == 1
-            for each in (slot, POOL) if last else (slot,):
-                self._dismiss(experiment, self._subject(experiment, each, names))
-            events = self._resolve(experiment, float(row["clock"]), names, everything=last)
-        row["size"] -= self.arms["rows"][slot] > 0
-        self.arms[slot] = 0
+            last = len(arms) == len(self._catalog.members[experiment])
+            for each in [*arms, POOL] if last else arms:
+                self._dismiss(experiment, self._subject(experiment, each))
+            events = self._resolve(experiment, float(row["clock"]), everything=last)
+        row["size"] -= np.count_nonzero(self.arms["rows"][arms])
+        self._dirty_experiments.add(experiment)
         return events
 
-    def observe(
-        self, arm: Ints, trials: Floats, total: Floats, time: Floats, changes: Table, names: Names
-    ) -> list[tuple[int, Event]]:
+    def opened(self, experiment: int) -> int:
+        return int(self.experiments["incidents"][experiment])
+
+    def observe(self, rows: Rows, changes: Table) -> list[tuple[int, Event]]:
         """Take a batch and the changes that the ledger found in it. Return events by row."""
         # A row can bring news of every arm, of its own twice more, and of the pool twice.
         self._notices = grown(self._notices, len(self.arms) + 4)
-        ledger, bank = self._ledger, self.bank
-        tables = self.arms, self.experiments, ledger.arms, ledger.experiments
-        buffers = bank.states, bank.hull, self._scratch, self._notices
-        go_on = partial(scan, *tables, *buffers, arm, trials, total, time, changes)
+        self._dirty_arms.add(rows.arm)
+        self._dirty_experiments.add(rows.experiment)
+        catalog, bank, arm, time = self._catalog, self.bank, rows.arm, rows.time
+        tables = self.arms, self.experiments, catalog.arms, catalog.experiments
+        buffers = self._dirty_arms.flags, bank.states, bank.hull, self._scratch, self._notices
+        go_on = partial(scan, *tables, *buffers, arm, rows.trials, rows.total, time, changes)
         found: list[tuple[int, Event]] = []
         row, change, count = go_on(0, 0)
         while row < len(arm):
-            experiment = int(ledger.arms["experiment"][arm[row]])
+            experiment = int(rows.experiment[row])
             now = believed(self.experiments[experiment], float(time[row]))
             for slot, kind in self._notices[:count].tolist():
-                subject = self._subject(experiment, slot, names)
+                subject = self._subject(experiment, slot)
                 if kind in (FINE, ACCEPTED):
                     accepted = wording.acceptance(subject) if kind == ACCEPTED else None
                     self._leave(experiment, subject, accepted)
-                elif opened := self._join(experiment, subject, now, names):
+                elif opened := self._join(experiment, subject, now):
                     found.append((row, opened))
-            found += [(row, event) for event in self._resolve(experiment, now, names)]
+            found += [(row, event) for event in self._resolve(experiment, now)]
             row, change, count = go_on(row + 1, change)
         return found
 
@@ -127,50 +152,42 @@ class IncidentWatch:
 
     def shares(self, slots: Ints) -> Floats:
         """Return each arm's part of its experiment's latest events: about 64 for each arm."""
-        owners, experiments = self._ledger.arms["experiment"][slots], self.experiments
+        owners, experiments = self._catalog.arms["experiment"][slots], self.experiments
         own = self.arms["recent"][slots] + self.arms["fresh"][slots]
         everyone = experiments["recent"][owners] + experiments["fresh"][owners]
         shares: Floats = np.minimum(own / np.maximum(everyone, 1.0), 1.0)
         return shares
 
-    def save(self, experiment: int) -> Any:
-        return msgspec.to_builtins(self._caseloads.get(experiment))
-
-    def load(self, experiment: int, state: Any) -> None:
-        if state is not None:
-            self._caseloads[experiment] = msgspec.convert(state, Caseload)
-
-    def _subject(self, experiment: int, slot: int, names: Names) -> Subject:
-        row, scale = self.experiments[experiment], self._scales[experiment]
+    def _subject(self, experiment: int, slot: int) -> Subject:
+        row, scale = self.experiments[experiment], self._catalog.profile(experiment).scale
         if slot == POOL:
             return Subject(slot, "the overall mean", row["pool"], None, row, scale)
         arm = self.arms[slot]
-        return Subject(slot, names.arms[slot], arm["level"], arm, row, scale)
+        return Subject(slot, self._catalog.arm_names[slot], arm["level"], arm, row, scale)
 
     def _age(self, experiment: int) -> float:
         return float(self.experiments[experiment]["timing"]["age"])
 
-    def _join(self, experiment: int, subject: Subject, now: float, names: Names) -> Event | None:
+    def _join(self, experiment: int, subject: Subject, now: float) -> Event | None:
         """Put a new trouble in an incident. Return the event if that takes a new one."""
         caseload = self._caseloads.setdefault(experiment, Caseload())
-        name, age = names.experiments[experiment], self._age(experiment)
+        name, age = self._catalog.experiment_names[experiment], self._age(experiment)
         if incident := caseload.to_join(subject, age):
             incident.take_in(subject, age)
             return None
         incident = caseload.start(name, subject, age, now)
         incident.take_in(subject, age)
         if subject.slot == POOL:
-            incident.list_arms([names.arms[slot] for slot in self._busiest(experiment)])
+            incident.list_arms(
+                [self._catalog.arm_names[slot] for slot in self._busiest(experiment)]
+            )
         return incident.opening(name)
 
     def _busiest(self, experiment: int) -> list[int]:
         """Return the slots of the arms in the pool, those with the most traffic first."""
-        slots, slot = [], int(self._ledger.experiments["first"][experiment])
-        while slot >= 0:
-            if self.arms["recent"][slot] > 0.0 and not self.arms["muted"][slot]:
-                slots.append(slot)
-            slot = int(self._ledger.arms["next"][slot])
-        return sorted(slots, key=self.arms["recent"].__getitem__, reverse=True)
+        slots = self._catalog.slots(experiment)[::-1]
+        slots = slots[(self.arms["recent"][slots] > 0.0) & ~self.arms["muted"][slots]]
+        return sorted(slots.tolist(), key=self.arms["recent"].__getitem__, reverse=True)
 
     def _leave(self, experiment: int, subject: Subject, accepted: str | None) -> None:
         if incident := self._caseloads[experiment].of(subject):
@@ -184,15 +201,11 @@ class IncidentWatch:
         elif incident and incident.slot == subject.slot:
             incident.accepted = wording.departure(subject)
 
-    def _resolve(
-        self, experiment: int, now: float, names: Names, everything: bool = False
-    ) -> list[Event]:
-        caseload, name = self._caseloads[experiment], names.experiments[experiment]
+    def _resolve(self, experiment: int, now: float, everything: bool = False) -> list[Event]:
+        caseload, name = self._caseloads[experiment], self._catalog.experiment_names[experiment]
         due = caseload.take_due(math.inf if everything else self._age(experiment))
         self.experiments["wake"][experiment] = caseload.next_due()
-        self.touched.add(experiment)
+        self._dirty_incidents.add(experiment)
         if everything:
             del self._caseloads[experiment]
-        return [
-            each.resolution(name, self._subject(experiment, each.slot, names), now) for each in due
-        ]
+        return [each.resolution(name, self._subject(experiment, each.slot), now) for each in due]

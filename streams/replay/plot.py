@@ -38,7 +38,7 @@ _INCIDENT: dict[str, Any] = {"facecolor": "#f6c9c6", "edgecolor": "#f6c9c6", "zo
 
 def plot_replay(path: Path, replay: Replay, progress: Progress) -> None:
     traces = trace_arms(replay, MAX_PANELS, progress)
-    arms, timed = replay.engine.roster.arm_count, traces[0].timed
+    arms, timed = replay.engine.catalog.arm_count, traces[0].timed
     overview = timed and arms > len(traces) and bool(replay.events)
     columns = 1 if len(traces) <= 4 else 2
     rows = -(-len(traces) // columns) + overview
@@ -48,7 +48,7 @@ def plot_replay(path: Path, replay: Replay, progress: Progress) -> None:
         grid = figure.add_gridspec(rows, columns)
         if overview:
             _draw_overview(figure.add_subplot(grid[0, :]), replay, traces[0].span)
-        several = len(replay.engine.roster.slot_of) > 1
+        several = len(replay.engine.catalog.slot_of) > 1
         for number, trace in enumerate(traces):
             axes = figure.add_subplot(grid[overview + number // columns, number % columns])
             axes.set_title(printable(short(" / ".join(trace.name) if several else trace.name[1])))
@@ -61,7 +61,7 @@ def plot_replay(path: Path, replay: Replay, progress: Progress) -> None:
 
 
 def _label(figure: Figure, replay: Replay, drawn: int, timed: bool) -> None:
-    arms = replay.engine.roster.arm_count
+    arms = replay.engine.catalog.arm_count
     title = (
         f"{count(replay.accepted, 'event')}, {count(len(replay.changes), 'change')}, "
         f"{count(len(replay.incidents), 'incident')}"

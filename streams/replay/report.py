@@ -107,7 +107,7 @@ def _totals(replay: Replay, rejected: int) -> str:
         period = f"from {_when(moment(replay.first_time))} to {_when(moment(replay.last_time))} UTC"
     flaws = {"rejected": rejected, "clipped to the range": replay.clipped}
     remarks = "".join(f"; {number:,} {flaw}" for flaw, number in flaws.items() if number)
-    arms = count(replay.engine.roster.arm_count, "arm")
+    arms = count(replay.engine.catalog.arm_count, "arm")
     return f"Read {count(replay.accepted, 'event')} of {arms} {period}{remarks}."
 
 

@@ -64,23 +64,23 @@ class Trace:
 
 def trace_arms(replay: Replay, most: int, progress: Progress) -> list[Trace]:
     """Trace the arms with the most incidents, then the most changes, then the most trials."""
-    roster, timed = replay.engine.roster, replay.last_time > replay.first_time
+    catalog, timed = replay.engine.catalog, replay.last_time > replay.first_time
     changes: dict[Name, list[Change]] = defaultdict(list)
     for change in replay.changes:
         changes[change.experiment, change.arm].append(change)
     troubles = _troubles(replay, timed)
     slots = {
         (experiment, arm): slot
-        for experiment, number in roster.slot_of.items()
-        for arm, slot in roster.members[number].items()
+        for experiment, number in catalog.slot_of.items()
+        for arm, slot in catalog.members[number].items()
     }
-    trials = roster.ledger.arms["count"][list(slots.values())]
+    trials = replay.engine.statistics.counts(np.array(list(slots.values())))
     trials_of = dict(zip(slots, trials.tolist(), strict=True))
     ranked = sorted(slots, key=lambda n: (-len(troubles[n]), -len(changes[n]), -trials_of[n], n))
     traces = {}
     for name in ranked[:most]:
         span = (replay.first_time, replay.last_time) if timed else (0, max(trials_of[name], 1))
-        scale = roster.profiles.of(name[0]).scale
+        scale = catalog.profiles.of(name[0]).scale
         traces[slots[name]] = Trace(name, scale, changes[name], troubles[name], span, timed)
     # The engine is deterministic, so each arm gets the same slot again.
     for outcome in outcomes(Engine(replay.engine.settings), replay.chunks(), progress):

@@ -1,6 +1,6 @@
 """A shard's state is a set of keyed records, which a store replaces atomically."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, TypeAlias
 
@@ -17,6 +17,38 @@ class Message(NamedTuple):
 class Checkpoint:
     records: Changed
     messages: Sequence[Message] = ()  # only for a store that `publishes`
+
+
+class Checkpointed:
+    """A part of a shard that takes part in its checkpoints. Its keys are its own."""
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        """Take what is this part's from all of a store's records. Not called on a first start."""
+
+    def pending(self, whole: bool = False) -> Checkpoint:
+        """Return what has changed since the last call, or else every record."""
+        return Checkpoint({})
+
+    def committed(self) -> None:
+        """What `pending` returned is now durable."""
+
+
+class SingleRecord(Checkpointed):
+    """A part that is small enough to be saved whole whenever it differs."""
+
+    def __init__(self, key: str, dump: Callable[[], bytes], load: Callable[[bytes], None]) -> None:
+        self._key, self._dump, self._load = key, dump, load
+        self._saved: bytes | None = None
+
+    def restore(self, records: Mapping[str, bytes]) -> None:
+        if self._key not in records:
+            raise ValueError(f"the record {self._key} is missing")
+        self._saved = records[self._key]
+        self._load(self._saved)
+
+    def pending(self, whole: bool = False) -> Checkpoint:
+        before, self._saved = self._saved, self._dump()
+        return Checkpoint({self._key: self._saved} if whole or self._saved != before else {})
 
 
 class OwnershipLostError(Exception):

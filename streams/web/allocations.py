@@ -52,7 +52,8 @@ class Allocations:
             if age < entry.life / 2:
                 return entry.allocation
             busy = self._would_wait()
-            if not busy and entry.cost < _QUICK_SECONDS and key not in self._renewals:
+            quick = entry.cost < _QUICK_SECONDS and not entry.allocation.may_block
+            if quick and not busy and key not in self._renewals:
                 return self._keep(key, self._work_out(key))
             if age < entry.life + (_GRACE_SECONDS if busy else 0.0):
                 self._renewal(key)

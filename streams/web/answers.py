@@ -29,6 +29,7 @@ class Overview(Struct):
     incidents: Annotated[int, _note("How many have opened so far.")]
     open_incidents: list[Incident]
     verdict: str | None
+    backend_error: Annotated[str | None, _note("Why the backend fails, while it does.")]
     last_event_at: datetime | None
 
 

@@ -17,7 +17,11 @@ class Fleet:
     """Taken at one moment. An experiment that has expired since is left out of later answers."""
 
     def __init__(self, daemon: Daemon) -> None:
-        self.censuses = {shard: shard.view.census() for shard in daemon.shards}
+        behind = {shard: shard.recounting for shard in daemon.shards}  # before any count is read
+        self.censuses = {shard: shard.view.census() for shard in behind}
+        self.recounting = {
+            n for s, census in self.censuses.items() if behind[s] for n in census.names
+        }
         self.owners: dict[str, Shard] = {}  # the oldest experiment first
         self.sizes: dict[str, int] = {}
         kafka = daemon.settings.kafka
@@ -31,8 +35,9 @@ class Fleet:
             self.sizes.update(zip(names, arms.tolist(), strict=True))
         # The owner of an incident comes last, in case a wrong key has split its experiment.
         troubled = {name: s for s in self.censuses for name in s.view.with_open_incidents()}
-        self.owners |= troubled
-        self.troubled = list(troubled)
+        failing = {name: s for s in self.censuses for name in s.view.with_failing_backends()}
+        self.owners |= failing | troubled
+        self.troubled, self.failing = list(troubled), list(failing)
 
     def outlines(self, names: Sequence[str]) -> Iterator[Outline]:
         for start in range(0, len(names), _PIECE):

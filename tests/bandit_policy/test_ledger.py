@@ -57,12 +57,17 @@ def test_the_state_does_not_depend_on_cuts():
 @pytest.mark.parametrize("everywhere", [False, True])
 def test_a_restart_keeps_what_followed_the_change(everywhere):
     ledger = opened(2, everywhere=everywhere)
-    ledger.arms["dirty"] = False
     observe(ledger, np.tile(np.arange(6), 500), np.ones(3000))
     observe(ledger, 0, np.zeros(20))
     others = 0 if everywhere else 500
-    assert ledger.arms["trials"][:6].tolist() == [20, 500, others, 500, others, 500]
-    assert np.flatnonzero(ledger.arms["dirty"]).tolist() == ([2, 4] if everywhere else [])
+    assert ledger.view(0, np.array([0, 2, 4]), "abc").rows["trials"].tolist() == [
+        20,
+        others,
+        others,
+    ]
+    assert ledger.view(1, np.array([1, 3, 5]), "abc").rows["trials"].tolist() == [500] * 3
+    observe(ledger, 2, [1])
+    assert ledger.arms["trials"][2] == others + 1
 
 
 @pytest.mark.parametrize(("published", "fallen"), [(False, [0, 1]), (True, [0])])
@@ -73,17 +78,13 @@ def test_only_a_published_global_restart_hides_a_second_fall(published, fallen):
     assert changes["arm"].tolist() == fallen
 
 
-@pytest.mark.parametrize("closed", [0, 1, 3])
-def test_a_closed_arm_leaves_its_experiment(closed):
-    ledger = opened(arms=4, everywhere=True)
-    ledger.close_arm(closed)
-    ledger.open_experiment(1)
-    ledger.tune(1, delta=0.5, proven=False, everywhere=False)
-    ledger.open_arm(closed, 1)
-    ledger.tune(0, delta=0.001, proven=False, everywhere=True)
-    assert ledger.experiments["size"].tolist() == [3, 1]
-    deltas = [0.5 if slot == closed else 0.001 for slot in range(4)]
-    assert ledger.bank.states["delta"].tolist() == deltas
+def test_a_closed_arm_leaves_its_experiment():
+    ledger = opened(arms=3)
+    observe(ledger, [0, 1, 1], [0, 1, 1])
+    assert ledger.experiments[["heard", "leader"]][0].tolist() == (2, 1)
+    ledger.close_arm(1)
+    ledger.close_arm(2)
+    assert ledger.experiments[["heard", "leader"]][0].tolist() == (1, -1)
 
 
 def test_a_view_is_a_copy():

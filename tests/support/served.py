@@ -37,8 +37,8 @@ def path_of(experiment):
 
 
 class QueueSource:
-    def __init__(self):
-        self.status = SourceStatus(connected=True, caught_up=True, lag_events=0)
+    def __init__(self, caught_up):
+        self.status = SourceStatus(connected=True, caught_up=caught_up, lag_events=0)
         self.batches = queue.SimpleQueue()
 
     def open(self, position):
@@ -80,9 +80,9 @@ class Served:
         self.web.close()
         self.daemon.close()
 
-    def start_shard(self, number=0):
+    def start_shard(self, number=0, caught_up=True):
         store = SqliteStore(self._folder / f"shard-{number}")
-        shard = self.daemon.start_shard(number, QueueSource(), store)
+        shard = self.daemon.start_shard(number, QueueSource(caught_up), store)
         wait_for(lambda: self.daemon.check() or shard.has_connected, "the shard")
         return shard
 

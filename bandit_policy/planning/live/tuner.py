@@ -5,7 +5,6 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
-from numpy.lib.recfunctions import structured_to_unstructured, unstructured_to_structured
 
 from bandit_policy.backend import Arms, Backend, Rewards, Verdict
 from bandit_policy.ledger import Ledger
@@ -188,17 +187,11 @@ class _Detector:
         return int(changes["row"][0]) if len(changes) else None
 
     def save(self) -> dict[str, Any]:
-        bank = self._ledger.bank
-        return {
-            "state": structured_to_unstructured(bank.states[_ONLY]),
-            "chains": structured_to_unstructured(bank.vertices(_ONLY)),
-        }
+        return self._ledger.bank.dump(_ONLY)
 
     def load(self, state: Mapping[str, Any]) -> None:
-        bank = self._ledger.bank
-        bank.states[_ONLY] = unstructured_to_structured(state["state"], bank.states.dtype)
-        bank.restore_vertices(_ONLY, unstructured_to_structured(state["chains"], bank.hull.dtype))
-        bank.tune(0, self._delta, False)
+        self._ledger.bank.load(_ONLY, state)
+        self._ledger.bank.tune(0, self._delta, False)
 
 
 @kernel

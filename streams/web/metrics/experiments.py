@@ -1,6 +1,7 @@
 """The series of experiments and of their arms."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 
 import numpy as np
@@ -21,6 +22,7 @@ _OF_EXPERIMENTS = (
     ("changes", "experiment_changes_total", "Changes found on any arm."),
     ("incidents", "experiment_incidents_total", "Incidents opened."),
     ("heard_at", "experiment_last_event_timestamp_seconds", "When the last event was read."),
+    ("backend_failures", "backend_failures_total", "Calls that the backend did not answer."),
 )
 _OF_ARMS = (
     ("count", "arm_rewards_total", "Rewards counted, one for each trial."),
@@ -35,13 +37,15 @@ _OF_ARMS = (
     ("changes", "arm_changes_total", "Changes found."),
     ("changed_at", "arm_last_change_timestamp_seconds", "The event time of the last change."),
 )
+# These are left out while a shard recounts, since Prometheus takes any fall for a reset.
+_RUNNING_TOTALS = {"events", "changes", "incidents", "count", "reward"}
 
 
 def experiment_metrics(fleet: Fleet, settings: Settings) -> Iterator[str]:
     room = settings.limits.metric_arms
     chosen = quotas(fleet.sizes, settings.experiments, room)
-    outlines = list(fleet.outlines(list(chosen | dict.fromkeys(fleet.troubled))))
-    yield from _experiments(outlines)
+    outlines = list(fleet.outlines(list(chosen | dict.fromkeys([*fleet.troubled, *fleet.failing]))))
+    yield from _experiments(outlines, fleet.recounting)
     yield single(
         "omitted_experiments",
         "Experiments without series, because of limits.metric_arms.",
@@ -50,15 +54,17 @@ def experiment_metrics(fleet: Fleet, settings: Settings) -> Iterator[str]:
     yield from _arms(fleet, outlines, chosen, spare=max(int(room * _INCIDENT_ROOM), 1))
 
 
-def _experiments(outlines: Sequence[Outline]) -> Iterator[str]:
+def _experiments(outlines: Sequence[Outline], recounting: Collection[str]) -> Iterator[str]:
     each = [(labels(experiment=outline.name), outline) for outline in outlines]
+    counted = [(own, outline) for own, outline in each if outline.name not in recounting]
     yield family(
         "experiment_info",
         "The experiment's policy.",
         ((f"{own},{labels(policy=o.policy)}", 1) for own, o in each),
     )
     for field, name, meaning in _OF_EXPERIMENTS:
-        yield family(name, meaning, ((own, getattr(o, field)) for own, o in each))
+        shown = counted if field in _RUNNING_TOTALS else each
+        yield family(name, meaning, ((own, getattr(o, field)) for own, o in shown))
     yield family(
         "experiment_open_incidents",
         "Incidents that are open.",
@@ -77,6 +83,11 @@ def _experiments(outlines: Sequence[Outline]) -> Iterator[str]:
         "verdict_info",
         "The verdict that stands.",
         ((f"{own},{labels(verdict=o.verdict)}", 1) for own, o in each if o.verdict is not None),
+    )
+    yield family(
+        "backend_failing",
+        "Whether the experiment's backend raises or hangs.",
+        ((own, o.backend_error is not None) for own, o in each),
     )
     yield family(
         "backend_report",
@@ -101,13 +112,14 @@ def _arms(
             continue
         if not (detail := fleet.owners[name].view.detail(name)):
             continue
-        ailing = [position for position in detail.ailing if position >= quota][:spare]
-        spare -= len(ailing)
-        positions = [*range(min(quota, len(detail.weight))), *ailing]
+        affected = [position for position in detail.in_incident if position >= quota][:spare]
+        spare -= len(affected)
+        positions = [*range(min(quota, len(detail.weight))), *affected]
         arms += [labels(experiment=name, arm=detail.arms.names[i]) for i in positions]
         figures = detail.figures(np.array(positions, np.int64))
         for field, column in columns.items():
-            column += figures[field].tolist()
+            withheld = field in _RUNNING_TOTALS and name in fleet.recounting
+            column += [math.nan] * len(positions) if withheld else figures[field].tolist()
     for field, name, meaning in _OF_ARMS:
         yield family(name, meaning, zip(arms, columns[field], strict=True))
     yield single(

@@ -12,8 +12,6 @@ from streams.web.metrics.exposition import distribution, family, labels, single
 
 # Each has the attribute that it shows, its name and its meaning.
 _OF_SHARDS = (
-    ("tally.events", "events_total", "Events accepted."),
-    ("tally.clipped", "clipped_events_total", "Events whose reward was clipped to the range."),
     ("view.arm_count", "arms", "Arms of all experiments."),
     ("source.status.connected", "source_connected", "Whether the source can be read."),
     ("source.status.caught_up", "source_caught_up", "Whether any backlog has been read."),
@@ -21,6 +19,11 @@ _OF_SHARDS = (
     ("source.status.lag_bytes", "source_lag_bytes", "Bytes of the file not yet read."),
     ("source.status.lost_events", "source_lost_events_total", "Records that expired unread."),
     ("timings.saved_at", "checkpoint_timestamp_seconds", "When nothing was last left unsaved."),
+)
+# These are left out while a shard recounts, since Prometheus takes any fall for a reset.
+_RUNNING_TOTALS = (
+    ("events", "events_total", "Events accepted."),
+    ("clipped", "clipped_events_total", "Events whose reward was clipped to the range."),
 )
 _OF_HOOKS = (
     ("delivered", "hook_delivered_total", "Events delivered."),
@@ -37,14 +40,17 @@ def shard_metrics(censuses: Mapping[Shard, Census], limits: Limits) -> Iterator[
     yield single("shards", "Shards that this instance runs. A standby has none.", len(each))
     for attribute, name, meaning in _OF_SHARDS:
         yield family(name, meaning, ((own, attrgetter(attribute)(s)) for own, s in each))
+    tallies = [(own, shard.tally) for own, shard in each if not shard.recounting]
+    for attribute, name, meaning in _RUNNING_TOTALS:
+        yield family(name, meaning, ((own, getattr(tally, attribute)) for own, tally in tallies))
     yield family("experiments", "Experiments.", ((own, len(censuses[s].names)) for own, s in each))
     yield family(
         "rejected_events_total",
         "Events turned away.",
         (
             (f"{own},{labels(reason=reason)}", count)
-            for own, shard in each
-            for reason, count in shard.tally.rejects.items()
+            for own, tally in tallies
+            for reason, count in tally.rejects.items()
         ),
     )
     yield family(

@@ -105,7 +105,7 @@ def _page(found: Sequence[int], query: ListQuery | ArmsQuery) -> Sequence[int]:
 
 def _by_importance(detail: Detail) -> Ints:
     importance = detail.arms.rows["count"].copy()
-    importance[detail.ailing] = np.inf
+    importance[detail.in_incident] = np.inf
     return np.argsort(-importance, kind="stable")
 
 
@@ -129,6 +129,7 @@ def _overview(outline: Outline) -> Overview:
             for each in outline.open_incidents
         ],
         verdict=outline.verdict,
+        backend_error=outline.backend_error,
         last_event_at=moment(outline.last_event_at),
     )
 

@@ -69,7 +69,9 @@ def test_neither_cuts_nor_a_restore_change_what_it_learns():
     assert played.report()["searches"] > 1
     np.testing.assert_equal(whole.save(), played.save())
     assert cut.report() == played.report()
-    np.testing.assert_equal(cut.save()["detector"]["chains"], played.save()["detector"]["chains"])
+    np.testing.assert_equal(
+        *(each.save()["detector"]["vertices"].tolist() for each in (cut, played))
+    )
 
 
 def test_another_box_starts_another_search():

@@ -158,7 +158,7 @@ def test_idle_arms_expire_unless_they_are_listed(policy):
 
 def test_a_learning_backend_meets_each_arm_once_and_in_order(monkeypatch):
     engine, met = engine_for("defaults = { policy = 'exp3s', expire_after_seconds = 60 }"), []
-    backend = type(engine.roster.profiles.of("e").prototype)
+    backend = type(engine.catalog.profiles.of("e").prototype)
     add_arm = backend.add_arm
     monkeypatch.setattr(
         backend, "add_arm", lambda self, name: (met.append(name), add_arm(self, name))
@@ -173,6 +173,6 @@ def test_a_learning_backend_meets_each_arm_once_and_in_order(monkeypatch):
 
 def test_a_backend_that_raises_is_named(monkeypatch):
     engine = engine_for("defaults.policy = 'exp3s'")
-    monkeypatch.setattr(type(engine.roster.profiles.of("e").prototype), "update", lambda *_: 1 / 0)
+    monkeypatch.setattr(type(engine.catalog.profiles.of("e").prototype), "update", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError, match="the policy 'exp3s' of 'e'"):
         engine.process(batch_of("a", [1], propensity=0.5))

@@ -26,9 +26,9 @@ def dead_ids(shard):
 def test_only_checkpointed_events_are_sent():
     with Receiver() as receiver, Shard(webhook(receiver)) as shard:
         outbox = shard.outbox
-        assert not outbox.urgent and not outbox.dirty
+        assert not outbox.urgent
         outbox.add([verdict("first")], caught_up=True)
-        assert outbox.urgent and outbox.dirty
+        assert outbox.urgent
         outbox.pending()
         outbox.add([verdict("second")], caught_up=True)
         time.sleep(0.2)

@@ -7,7 +7,6 @@ import pytest
 
 from streams.config.incidents import IncidentRules
 from streams.engine.view import EngineView
-from streams.state.snapshot import Snapshots
 from tests.support.engine import engine_for
 from tests.support.reward_logs import Log, cycle, draw, during, hours, pick, replay, spans
 
@@ -28,7 +27,8 @@ def feed(engine, log, size=100_000, now=0.0):
 
 def restarted(engine, config=""):
     fresh = engine_for(config)
-    Snapshots(fresh).restore(Snapshots(engine).changed())
+    fresh.restore(engine.pending(whole=True).records)
+    fresh.configure()
     return fresh
 
 
@@ -127,7 +127,7 @@ def test_an_arm_that_stays_broken_does_not_hide_the_outage_of_another():
     engine = engine_for()
     events = feed(engine, draw(1, hour, np.where(down, 0.3, 0.95), arm))
     assert [event.arms for event in events] == [["arm-0"], ["arm-1"], ["arm-1"]]
-    assert [each.id for each in engine.roster.watch.open_incidents(0)] == [events[0].incident]
+    assert [each.id for each in engine.watch.open_incidents(0)] == [events[0].incident]
 
 
 def test_outages_that_keep_coming_all_page():
@@ -201,7 +201,7 @@ def test_no_silence_when_all_pause_or_a_successor_takes_over():
 
 def steered(seed, means, hangs_at=np.inf):
     engine = engine_for("experiments.checkout.arms = ['arm-0', 'arm-1', 'arm-2']")
-    engine.open_listed_experiments()
+    engine.configure()
     events, view = [], EngineView(engine)
     for step, hour in enumerate(hours(1.5).reshape(-1, 200)):
         weights = view.allocation("checkout").weights
@@ -255,7 +255,7 @@ def test_expiry_resolves_and_leaves_clean_slots(log):
     (opened,) = feed(engine, log)
     (resolved,) = engine.expire(now=60.0)
     assert (resolved.incident, resolved.reason) == (opened.incident, "accepted")
-    assert engine.roster.watch.open_experiments() == []
+    assert engine.watch.open_experiments() == []
     assert feed(engine, outage()) == told(outage())
 
 
@@ -263,8 +263,8 @@ def test_shares_follow_recent_traffic():
     engine = engine_for()
     arm = np.where(HOUR < 47, pick(1, HOUR, [1, 1]), pick(1, HOUR, [9, 1]))
     feed(engine, draw(1, HOUR, 0.9, arm))
-    slots = np.array([engine.roster.members[0][name] for name in ("arm-0", "arm-1")])
-    assert engine.roster.watch.shares(slots) == pytest.approx([0.9, 0.1], abs=0.05)
+    slots = np.array([engine.catalog.members[0][name] for name in ("arm-0", "arm-1")])
+    assert engine.watch.shares(slots) == pytest.approx([0.9, 0.1], abs=0.05)
 
 
 def test_batches_restarts_and_other_experiments_change_nothing():
@@ -288,11 +288,12 @@ def test_batches_restarts_and_other_experiments_change_nothing():
 
     events, records = [], {}
     for rows in np.split(order, [1, 2, *edges]):
-        snapshots = Snapshots(engine := engine_for())
+        engine = engine_for()
         if records:
-            snapshots.restore(records)
+            engine.restore(records)
+            engine.configure()
         events += feed(engine, mixed[rows], size=97)
-        records = {k: v for k, v in (records | snapshots.changed()).items() if v is not None}
+        records = {k: v for k, v in (records | engine.pending().records).items() if v is not None}
 
     assert sorted(events, key=lambda event: event.experiment) == [e for g in logs for e in told(g)]
     summaries = " ".join(event.summary for event in events)

@@ -139,7 +139,7 @@ def test_following_a_file_gives_the_same_events_and_rejects(tmp_path):
     listed = map(json.loads, (tmp_path / "rejects").read_text().splitlines())
     assert followed == [event["id"] for event in replayed] != []
     assert refused == {(f"{path}:{each['line']}", each["reason"]) for each in listed}
-    assert (summary["events"], len(refused), engine.roster.arm_count) == (4_001, 8, 2)
+    assert (summary["events"], len(refused), engine.catalog.arm_count) == (4_001, 8, 2)
 
 
 @pytest.mark.parametrize("timed", [True, False])

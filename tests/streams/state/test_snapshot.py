@@ -6,7 +6,6 @@ import pytest
 from streams.engine.view import EngineView
 from streams.errors import FatalError, UsageError
 from streams.state.pages import PAGE_ROWS
-from streams.state.snapshot import Snapshots
 from tests.support.engine import batch_of, cut, engine_for, eventful, figures_of
 
 LEARNERS = "experiments.y.policy = 'exp3s'\nexperiments.z.policy = 'track-and-stop'"
@@ -17,8 +16,10 @@ class Saved:
 
     def __init__(self, config="", records=None):
         self.engine, self.records = engine_for(config), dict(records or {})
-        self.snapshots, self.view = Snapshots(self.engine), EngineView(self.engine)
-        self.raised = self.snapshots.restore(records) if records else []
+        self.view = EngineView(self.engine)
+        if records:
+            self.engine.restore(records)
+        self.raised = self.engine.configure()
 
     def process(self, batch, now=0.0):
         events = self.engine.process(batch, now).events
@@ -26,7 +27,7 @@ class Saved:
         return events
 
     def save(self):
-        self.written = self.snapshots.changed()
+        self.written = self.engine.pending().records
         self.records = {k: v for k, v in (self.records | self.written).items() if v is not None}
 
     def describe(self):
@@ -63,7 +64,7 @@ def test_expired_arms_stay_gone_and_their_slots_are_used_again():
     later = eventful(5, size=5000)
     assert second.process(later, now=30) == first.process(later, now=30)
     assert Saved(config, second.records).describe() == first.describe()
-    assert len(second.engine.roster.arms) == 15
+    assert len(second.engine.catalog.arm_names) == 15
 
 
 def test_only_what_changed_is_written_and_old_pages_do_not_pile_up():
@@ -74,7 +75,7 @@ def test_only_what_changed_is_written_and_old_pages_do_not_pile_up():
     for _ in range(300):
         saved.process(batch_of(random.integers(0, arms, 20), random.random(20)))
         written.append(sum(len(record or b"") for record in saved.written.values()))
-        assert len(saved.records) < 40
+        assert len(saved.records) < 35 * 4  # tables with a row for each arm
     assert np.mean(written) < whole / 15
     assert Saved("", saved.records).describe() == saved.describe()
 
@@ -136,9 +137,34 @@ def test_damage_is_refused_or_harmless():
 
 def test_an_experiment_without_rewards_takes_new_units():
     before = Saved("experiments.e.arms = ['a']")
-    before.engine.open_listed_experiments()
     before.process(batch_of("a", [250]))  # rejected, for want of a range
     config = "experiments.e = { arms = ['a'], range = [0, 500] }"
     after = Saved(config, before.records)
     after.process(batch_of("a", [250]))
     assert figures_of(Saved(config, after.records).engine)["mean"].tolist() == [250]
+
+
+def test_a_whole_checkpoint_needs_no_earlier_one():
+    saved = Saved(LEARNERS)
+    for piece in cut(eventful(8), [10_000, 29_999]):
+        saved.process(piece)
+    assert saved.engine.pending().records == {}
+    whole = {key: value for key, value in saved.engine.pending(whole=True).records.items() if value}
+    assert Saved(LEARNERS, whole).describe() == saved.describe()
+
+
+def test_settings_are_not_saved():
+    tuned = (
+        "defaults = { delta = 0.2, threshold = 'proven', incidents.drop = 0.3, restart = 'global' }"
+    )
+    engines = Saved(), Saved(tuned)
+    for saved in engines:
+        saved.process(batch_of("a", [1]))
+    assert engines[0].records == engines[1].records
+
+
+def test_a_reader_leaves_nothing_to_save():
+    saved = Saved(LEARNERS + "\nexperiments.y.arms = ['a', 'b']")
+    saved.save()
+    saved.describe()
+    assert saved.engine.pending().records == {}

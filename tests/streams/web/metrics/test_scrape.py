@@ -8,7 +8,7 @@ import pytest
 
 from streams.batch import Reason
 from tests.support.prometheus import Scrape
-from tests.support.served import START, outage, rewards
+from tests.support.served import START, Served, outage, rewards
 from tests.support.servers import free_port, require, wait_for
 
 AWKWARD = 'a "b" \\n {c},=é'
@@ -128,3 +128,32 @@ def test_a_listed_experiment_has_the_series_of_the_shard_with_its_events(serve):
     (series,) = scrape.series("rearm_arm_rewards_total")
     assert (series.labels["experiment"], series.value) == ("here", 2)
     assert [sample.value for sample in scrape.series("rearm_events_total")] == [2, 0]
+
+
+def test_running_totals_are_withheld_until_a_restored_shard_has_caught_up(tmp_path):
+    totals = {
+        "rearm_events_total": {},
+        "rearm_rejected_events_total": {"reason": "malformed"},
+        "rearm_experiment_events_total": {},
+        "rearm_arm_rewards_total": {},
+        "rearm_arm_cumulative_reward": {},
+    }
+    with Served(tmp_path) as served:
+        served.start_shard()
+        served.feed(rewards("a", [1] * 10))
+    with Served(tmp_path) as served:
+        shard = served.start_shard(caught_up=False)
+        served.feed(rewards("a", [1] * 5))
+        scrape = Scrape(served.http)
+        assert {scrape.value(name, **labels) for name, labels in totals.items()} == {None}
+        assert scrape.value("rearm_arm_mean") == 1
+        shard.source.status.caught_up = True
+        wait_for(lambda: not shard.recounting)
+        scrape = Scrape(served.http)
+        assert [scrape.value(name, **labels) for name, labels in totals.items()] == [
+            15,
+            0,
+            15,
+            15,
+            15,
+        ]

@@ -21,6 +21,12 @@ class Profile:
     listed: dict[str, None]  # an ordered set: the arms that exist before their first reward
     retired: frozenset[str]
 
+    @property
+    def may_block(self) -> bool:
+        """Whether a user's code runs in the backend's methods, as a planner's may."""
+        plans_inline = self.settings.options.get("background") is False
+        return plans_inline or not registry.is_built_in(self.settings.policy)
+
     def retires(self, arm: str) -> bool:
         """A list of arms is complete: one that is not on it gets no traffic."""
         return arm in self.retired or (bool(self.settings.arms) and arm not in self.listed)

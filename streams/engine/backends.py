@@ -1,0 +1,326 @@
+"""Each experiment's policy backend: feeding it, asking it, and doing without it if it fails."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import islice, pairwise
+from typing import Any, TypeAlias, TypeVar
+
+import msgspec
+import numpy as np
+
+from bandit_policy import registry
+from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict
+from detector.compiled import Bools, Floats, Table
+from streams.batch import Rows
+from streams.engine.guard import BackendError, Call, Guard
+from streams.engine.learner import Learner, NewArms, SavedLearner
+from streams.events import Event, VerdictReached, VerdictWithdrawn, event_id
+from streams.experiments.catalog import Catalog
+from streams.experiments.part import Part
+from streams.state.pages import Dirty, SavedTable, saved_objects
+
+log = logging.getLogger(__name__)
+
+_Result = TypeVar("_Result")
+Points: TypeAlias = dict[str, list[list[float]]]  # equally likely settings, by arm
+Report: TypeAlias = Mapping[str, float | str | None]
+
+# How long a user's backend may take to answer a reader, and to do anything else.
+READ_SECONDS = 1.5
+WRITE_SECONDS = 5.0
+_SECONDS_A_ROW = 0.0002  # more, to learn
+
+
+class Backends(Part):
+    """All methods but `tables` want the engine's lock held. They may let go of it meanwhile."""
+
+    def __init__(self, catalog: Catalog, lock: threading.Lock, isolate: bool) -> None:
+        self._catalog, self._lock, self._isolate = catalog, lock, isolate
+        self._learns = np.array([p.prototype.learns for p in catalog.profiles.all])
+        self._fallback = registry.create(registry.DEFAULT, {}, seed=None)
+        self._guards: dict[int, Guard] = {}
+        self._slow_calls: dict[str, set[Call]] = defaultdict(set)  # by policy
+        self._learners: dict[int, Learner] = {}
+        self._restored: dict[int, SavedLearner] = {}  # until `configure`
+        self._behind: set[int] = set()  # learners that have yet to be given some arm
+        self._dirty = Dirty()
+
+    # For the engine.
+
+    def configure(self, experiment: int) -> Sequence[Event]:
+        name, profile = (
+            self._catalog.experiment_names[experiment],
+            self._catalog.profile(experiment),
+        )
+        policy = profile.settings.policy.lower()
+        slow_calls = self._slow_calls[policy] if self._isolate and profile.may_block else None
+        self._guards[experiment] = Guard(f"the policy {policy!r} of {name!r}", slow_calls)
+        options = msgspec.json.encode(profile.settings.options, order="sorted")
+        fresh = SavedLearner(policy, options, 0, None, 0, None)
+        saved, events = self._restored.pop(experiment, fresh), []
+        if (saved.policy, saved.options) != (policy, options):
+            log.warning(
+                "%r has another policy or other options now: its backend starts afresh, while its "
+                "counts, detectors and incidents go on",
+                name,
+            )
+            if saved.verdict:
+                events.append(_announce(name, saved, saved.verdict._replace(withdrawn=True)))
+            fresh.verdicts, saved = saved.verdicts, fresh
+            self._dirty.add(experiment)
+        if profile.prototype.learns:
+            self._start_learner(experiment, saved)
+        return events
+
+    def open_arm(self, arm: int, experiment: int) -> None:
+        if experiment in self._learners:
+            self._behind.add(experiment)
+
+    def catch_up(self) -> None:
+        """Build the backends that are yet to be built, and give them the arms that they lack."""
+        for experiment in list(self._behind):
+            learner, size = self._learners[experiment], len(self._catalog.members[experiment])
+            with suppress(BackendError):
+                job = partial(learner.add_arms, self._new_arms(experiment), size)
+                self._write(experiment, "start", job, size)
+                self._behind.remove(experiment)
+
+    def observe(self, rows: Rows, changes: Table) -> list[tuple[int, Event]]:
+        """Feed the backends that learn. Return each verdict with the row that led to it."""
+        if not self._learners:
+            return []
+        found = []
+        for experiment, job, size in self._lessons(rows, changes):
+            with suppress(BackendError):
+                self._write(experiment, "update", job, size)
+            self._dirty.add(experiment)
+            learner, name = self._learners[experiment], self._catalog.experiment_names[experiment]
+            while learner.reached:
+                row, verdict = learner.reached.popleft()
+                found.append((row, _announce(name, learner.saved, verdict)))
+        self.catch_up()
+        return found
+
+    def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
+        kept, learner = (
+            ~np.isin(self._catalog.slots(experiment), arms),
+            self._learners.get(experiment),
+        )
+        if learner and kept.any():
+            try:
+                self._write(experiment, "update", partial(learner.keep_arms, kept), len(kept))
+                learner.saved.state = None  # it is for arms that are gone
+            except BackendError:  # its arms no longer match, so only a new one will do
+                fresh = msgspec.structs.replace(learner.saved, arms=0, state=None)
+                self._start_learner(experiment, fresh)
+        elif learner:
+            self._close(experiment)
+            del self._learners[experiment]
+            self._behind.discard(experiment)
+        if learner:
+            self._dirty.add(experiment)
+        if not kept.any():
+            del self._guards[experiment]
+        return ()
+
+    def close(self) -> None:
+        for experiment in self._learners:
+            self._close(experiment)
+
+    def tables(self) -> Mapping[str, SavedTable]:
+        return {"backends": saved_objects(self._dirty, self._dump, self._load)}
+
+    # For readers.
+
+    def weigher(self, experiment: int, arms: Arms, allowed: Bools) -> Callable[[], Floats]:
+        """Return a function that gives the shares of the allowed arms, to call without the lock."""
+        backend, guard = self._serving(experiment), self._guards[experiment]
+
+        def weigh(held: "threading.Lock | None" = None) -> Floats:
+            if backend is not None:
+                with suppress(BackendError):
+                    job = partial(_shares, backend, arms, allowed)
+                    return self._call(guard, "weights", job, READ_SECONDS, held)
+            return _shares(self._fallback, arms, allowed)
+
+        # A backend with state of its own must not be asked while it is being fed.
+        return weigh(self._lock).copy if experiment in self._learners else weigh
+
+    def points(self, experiment: int, arms: Arms, allowed: Bools) -> Points:
+        return (
+            self._ask(experiment, "points", lambda backend: _points(backend, arms, allowed)) or {}
+        )
+
+    def report(self, experiment: int) -> Report:
+        return self._ask(experiment, "report", _report) or {}
+
+    def verdict(self, experiment: int) -> str | None:
+        learner = self._learners.get(experiment)
+        return learner.saved.verdict.verdict if learner and learner.saved.verdict else None
+
+    def guard(self, experiment: int) -> Guard:
+        return self._guards[experiment]
+
+    def failing(self) -> list[int]:
+        return [experiment for experiment, guard in self._guards.items() if guard.errors]
+
+    def _serving(self, experiment: int) -> Backend | None:
+        """Return the experiment's backend, unless that has fallen behind its events."""
+        if (learner := self._learners.get(experiment)) is None:
+            return self._catalog.profile(experiment).prototype
+        has_all_arms = learner.arms == len(self._catalog.members[experiment])
+        return (
+            learner.backend
+            if has_all_arms and "update" not in self.guard(experiment).errors
+            else None
+        )
+
+    def _ask(
+        self, experiment: int, method: str, job: Callable[[Backend], _Result]
+    ) -> _Result | None:
+        """Return None if the backend has no such method of its own, or gives no answer."""
+        backend = self._serving(experiment) if experiment in self._guards else None
+        if backend is not None and getattr(type(backend), method) is not getattr(Backend, method):
+            with suppress(BackendError):
+                guard = self._guards[experiment]
+                return self._call(guard, method, partial(job, backend), READ_SECONDS, self._lock)
+        return None
+
+    def _write(self, experiment: int, task: str, job: Callable[[], Any], rows: int = 0) -> None:
+        guard = self._guards[experiment]
+        guard.wait_until_free(WRITE_SECONDS, self._lock)
+        self._call(guard, task, job, WRITE_SECONDS + _SECONDS_A_ROW * rows, self._lock)
+
+    def _call(
+        self,
+        guard: Guard,
+        task: str,
+        job: Callable[[], _Result],
+        patience: float,
+        held: "threading.Lock | None",
+    ) -> _Result:
+        if self._isolate:
+            return guard.call(task, job, patience, held)
+        try:
+            return job()
+        except Exception as error:
+            error.add_note(f"Raised by {guard.subject}.")
+            raise
+
+    def _start_learner(self, experiment: int, saved: SavedLearner) -> None:
+        name, profile = (
+            self._catalog.experiment_names[experiment],
+            self._catalog.profile(experiment),
+        )
+        if saved.state is None:
+            saved.arms = len(profile.listed)
+        self._learners[experiment] = Learner(partial(profile.backend_for, name), saved)
+        self._behind.add(experiment)
+
+    def _new_arms(self, experiment: int) -> NewArms:
+        members, known = self._catalog.members[experiment], self._learners[experiment].arms
+        if known == len(members):
+            return NewArms(known, [], [])
+        names = [*islice(reversed(members), len(members) - known)][::-1]
+        return NewArms(
+            known, names, self._catalog.arms["retired"][[members[n] for n in names]].tolist()
+        )
+
+    def _lessons(self, rows: Rows, changes: Table) -> Iterator[tuple[int, Callable[[], None], int]]:
+        """Yield each experiment that learns, with the job that feeds it and its number of rows."""
+        catalog = self._catalog
+        order = np.flatnonzero(self._learns[catalog.experiments["profile"][rows.experiment]])
+        order = order[np.argsort(rows.experiment[order], kind="stable")]
+        unknown, owners = np.full(len(order), np.nan), rows.experiment[order]
+        rewards = Rewards(
+            catalog.arms["position"][rows.arm[order]].astype(np.int64),
+            rows.trials[order],
+            rows.total[order],
+            unknown if rows.propensity is None else rows.propensity[order],
+            unknown[:, None] if rows.point is None else rows.point[order],
+        )
+        changes_of = defaultdict(list)
+        for change in changes:
+            changes_of[int(rows.experiment[change["row"]])].append(change)
+        for start, end in pairwise(np.flatnonzero(np.diff(owners, prepend=-1, append=-1)).tolist()):
+            experiment, own = int(owners[start]), order[start:end]
+            restarts = {
+                int(own.searchsorted(change["row"])): Restart.after(
+                    change,
+                    int(catalog.arms["position"][change["arm"]]),
+                    catalog.profile(experiment).settings.restart == "global",
+                )
+                for change in changes_of.get(experiment, ())
+            }
+            run, learner = Rewards._make(c[start:end] for c in rewards), self._learners[experiment]
+            job = partial(learner.learn, self._new_arms(experiment), run, own, restarts)
+            yield experiment, job, end - start
+
+    def _close(self, experiment: int) -> None:
+        if backend := self._learners[experiment].backend:
+            with suppress(BackendError):
+                self._call(self._guards[experiment], "close", backend.close, READ_SECONDS, None)
+
+    def _dump(self, experiment: int) -> SavedLearner | None:
+        """A backend that cannot save keeps what it saved last."""
+        if (learner := self._learners.get(experiment)) is None:
+            return None
+        guard = self._guards[experiment]
+        try:
+            with self._lock:
+                self._write(experiment, "save", partial(learner.save, guard.may_block))
+        except BackendError:
+            self._dirty.add(experiment)
+        saved = msgspec.structs.replace(learner.saved)
+        if learner.backend and not guard.may_block:
+            learner.saved.state = None  # our own backends do not need the spare copy
+        return saved
+
+    def _load(self, experiment: int, saved: Any) -> None:
+        self._restored.pop(experiment, None)
+        if saved is not None:
+            self._restored[experiment] = msgspec.convert(saved, SavedLearner)
+
+
+def _announce(experiment: str, saved: SavedLearner, verdict: Verdict) -> Event:
+    saved.verdicts += 1  # which keeps the events' ids apart
+    saved.verdict = None if verdict.withdrawn else verdict
+    identity = experiment, saved.policy, saved.verdicts, verdict.verdict, verdict.samples
+    return (VerdictWithdrawn if verdict.withdrawn else VerdictReached)(
+        id=event_id("verdict", *identity),
+        experiment=experiment,
+        policy=saved.policy,
+        verdict=verdict.verdict,
+        samples=verdict.samples,
+    )
+
+
+def _shares(backend: Backend, arms: Arms, allowed: Bools) -> Floats:
+    shares: Floats = np.asarray(backend.weights(arms, allowed.copy()), np.float64)[allowed]
+    total = shares.sum()
+    if shares.ndim != 1 or not (0.0 < total < np.inf and shares.min() >= -1e-9):
+        raise ValueError("the weights of the eligible arms are not probabilities")
+    # Dividing keeps a propensity true, and at most 1, whatever the backend's rounding.
+    return np.asarray(shares / total).clip(0.0, 1.0)
+
+
+def _points(backend: Backend, arms: Arms, allowed: Bools) -> Points:
+    return {
+        arms.names[arm]: np.asarray(choices, np.float64).reshape(len(choices), -1).tolist()
+        for arm in np.flatnonzero(allowed).tolist()
+        if (choices := backend.points(arm)) is not None
+    }
+
+
+def _report(backend: Backend) -> Report:
+    return {str(key): _plain(value) for key, value in backend.report().items()}
+
+
+def _plain(value: object) -> float | str | None:
+    """Backends work in numpy, whose numbers JSON does not take."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if value is None or isinstance(value, int | float) else str(value)

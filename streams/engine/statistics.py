@@ -1,0 +1,126 @@
+"""The ledger as a part of the engine: every arm's statistics and detector, and their changes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bandit_policy.backend import Arms, Scale
+from bandit_policy.ledger import ARM_SCHEMA, EXPERIMENT_SCHEMA, Ledger
+from detector.compiled import Floats, Ints, Record, Table, grown
+from streams.batch import Rows
+from streams.errors import UsageError
+from streams.events import Change, Event, event_id, moment
+from streams.experiments.catalog import Catalog
+from streams.experiments.part import Part
+from streams.state.pages import Dirty, SavedTable
+
+
+class Statistics(Part):
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog, self._ledger = catalog, Ledger()
+        self._units: Floats = np.zeros((0, 3))  # the `Scale` in which each experiment was recorded
+        self._dirty_arms, self._dirty_experiments = Dirty(), Dirty()
+
+    def view(self, experiment: int, slots: Ints, names: Sequence[str]) -> Arms:
+        return self._ledger.view(experiment, slots, names)
+
+    def changes(self, experiment: int) -> int:
+        return int(self._ledger.experiments["changes"][experiment])
+
+    def counts(self, slots: Ints) -> Floats:
+        """Return all trials ever of these arms."""
+        return self._ledger.arms["count"][slots]
+
+    def observe(self, rows: Rows) -> Table:
+        """Return the changes, as `glr.CHANGE`."""
+        self._dirty_arms.add(rows.arm)
+        self._dirty_experiments.add(rows.experiment)
+        return self._ledger.observe(rows.arm, rows.trials, rows.total, rows.time)
+
+    def describe(self, change: Record, rows: Rows) -> Change:
+        experiment, catalog = int(rows.experiment[change["row"]]), self._catalog
+        profile = catalog.profile(experiment)
+        name, arm = catalog.experiment_names[experiment], catalog.arm_names[change["arm"]]
+        time, index = float(rows.time[change["row"]]), int(change["detected_index"])
+        return Change(
+            id=event_id("change", name, arm, index, int(change["started_index"]), time),
+            experiment=name,
+            arm=arm,
+            detected_at=moment(time),
+            started_at=moment(change["started_at"]),
+            detected_index=index,
+            started_index=int(change["started_index"]),
+            mean_before=profile.scale.to_units(float(change["mean_before"])),
+            mean_after=profile.scale.to_units(float(change["mean_after"])),
+            statistic=float(change["statistic"]),
+            threshold=float(change["threshold"]),
+            restart=profile.settings.restart,
+        )
+
+    def reserve(self, arms: int, experiments: int) -> None:
+        self._ledger.reserve(arms, experiments)
+        self._units = grown(self._units, experiments)
+
+    def open_experiment(self, experiment: int) -> None:
+        self._ledger.open_experiment(experiment)
+        self._dirty_experiments.add(experiment)
+
+    def open_arm(self, arm: int, experiment: int) -> None:
+        self._ledger.open_arm(arm, experiment)
+        self._dirty_arms.add(arm)
+
+    def configure(self, experiment: int) -> Sequence[Event]:
+        profile, slots = self._catalog.profile(experiment), self._catalog.slots(experiment)
+        self._check_units(experiment, profile.scale)
+        settings, ledger = profile.settings, self._ledger
+        proven, everywhere = settings.threshold == "proven", settings.restart == "global"
+        ledger.tune(experiment, delta=settings.delta, proven=proven, everywhere=everywhere)
+        ledger.arms["experiment"][slots] = experiment
+        ledger.bank.tune(slots, settings.delta, proven)
+        for name in profile.prototype.probe_arms:
+            # A delta of zero makes the threshold infinite.
+            ledger.bank.tune(self._catalog.members[experiment][name], delta=0.0, proven=False)
+        return ()
+
+    def _check_units(self, experiment: int, scale: Scale) -> None:
+        if not self._ledger.experiments["rounds"][experiment]:
+            self._units[experiment] = scale  # nothing is recorded, perhaps for want of a range
+        low, high, flipped = self._units[experiment].tolist()
+        if Scale(low, high, bool(flipped)) != scale:
+            raise UsageError(
+                f"the state of {self._catalog.experiment_names[experiment]!r} was recorded with "
+                f"range [{low:g}, {high:g}] and lower_is_better = {str(bool(flipped)).lower()}, "
+                "and means nothing in other units; restore those settings, send the rewards under "
+                "a new experiment name, or start from new state"
+            )
+
+    def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
+        for arm in arms:
+            self._ledger.close_arm(arm)
+        self._dirty_experiments.add(experiment)
+        return ()
+
+    def tables(self) -> Mapping[str, SavedTable]:
+        return {
+            "ledger.experiments": SavedTable(
+                self._dirty_experiments, self._dump_experiments, self._load_experiments
+            ),
+            "ledger.arms": SavedTable(self._dirty_arms, self._dump_arms, self._load_arms),
+        }
+
+    def _dump_experiments(self, rows: Ints) -> Any:
+        table = EXPERIMENT_SCHEMA.dump(self._ledger.experiments, rows)
+        return {"rows": table, "units": self._units[rows]}
+
+    def _load_experiments(self, rows: Ints, saved: Any) -> None:
+        EXPERIMENT_SCHEMA.load(self._ledger.experiments, rows, saved["rows"])
+        self._units[rows] = saved["units"]
+
+    def _dump_arms(self, rows: Ints) -> Any:
+        ledger = self._ledger
+        return {"rows": ARM_SCHEMA.dump(ledger.arms, rows), "detectors": ledger.bank.dump(rows)}
+
+    def _load_arms(self, rows: Ints, saved: Any) -> None:
+        ARM_SCHEMA.load(self._ledger.arms, rows, saved["rows"])
+        self._ledger.bank.load(rows, saved["detectors"])

@@ -1,0 +1,194 @@
+"""A user's backend that fails must cost only its own experiment."""
+
+import sys
+import threading
+import time
+
+import numpy as np
+import pytest
+
+from bandit_policy import registry
+from bandit_policy.backend import Backend, Verdict
+from streams.engine import backends, guard
+from tests.support.prometheus import Scrape
+from tests.support.served import Served, rewards
+from tests.support.servers import wait_for
+
+CONFIG = "checkpoint_seconds = 0.05\nexperiments.own.policy = 'faulty'"
+
+
+class Faulty(Backend):
+    """Favours the last arm, whatever it earns, and counts its rewards."""
+
+    faults = None  # by method: what to do first
+
+    def __init__(self):
+        self.seen = 0
+
+    def trip(self, method):
+        self.faults.get(method, lambda: None)()
+
+    def weights(self, arms, eligible):
+        self.trip("weights")
+        return self.faults.get("answer", np.arange(len(eligible)) == len(eligible) - 1)
+
+    def add_arm(self, name):
+        self.trip("add_arm")
+
+    def update(self, rewards):
+        self.trip("update")
+        self.seen += len(rewards.arm)
+        return [Verdict("b", self.seen)] if self.seen == 150 else []
+
+    def report(self):
+        self.trip("report")
+        return {"seen": self.seen}
+
+    def save(self):
+        self.trip("save")
+        return self.faults.get("state", {"seen": self.seen})
+
+    def load(self, state):
+        self.trip("load")
+        self.seen = state["seen"]
+
+
+class Stateless(Faulty):
+    learns = False
+
+
+@pytest.fixture
+def faults(monkeypatch):
+    installed = {"faulty": f"{__name__}:Faulty", "stateless": f"{__name__}:Stateless"}
+    monkeypatch.setattr(registry, "_installed", lambda: installed)
+    monkeypatch.setattr(Faulty, "faults", {})
+    monkeypatch.setattr(backends, "READ_SECONDS", 0.5)
+    monkeypatch.setattr(backends, "WRITE_SECONDS", 1.0)
+    return Faulty.faults
+
+
+@pytest.fixture
+def released():
+    event = threading.Event()
+    yield event
+    event.set()
+
+
+def feed(served):
+    """Arm a earns more, so the fallback favours it."""
+    served.feed(
+        [e for n in ("own", "other") for e in rewards("a", [1] * 25, n) + rewards("b", [0] * 25, n)]
+    )
+
+
+def weight_of_b(served):
+    return served.experiment("own")["arms"]["b"]["weight"]
+
+
+def failing(served, name="own"):
+    return Scrape(served.http).value("rearm_backend_failing", experiment=name)
+
+
+@pytest.mark.parametrize("how", ["raises", "exits", "hangs"])
+@pytest.mark.parametrize(
+    ("policy", "method"),
+    [("stateless", "weights"), *(("faulty", m) for m in ("weights", "update", "report", "save"))],
+)
+def test_only_its_experiment_suffers_and_it_recovers(
+    tmp_path, faults, released, policy, method, how
+):
+    with Served(tmp_path, CONFIG.replace("faulty", policy)) as served:
+        served.start_shard()
+        feed(served)
+        assert (served.decide("own").json()["arm"], failing(served)) == ("b", 0)
+
+        faults[method] = {"raises": lambda: 1 / 0, "exits": sys.exit, "hangs": released.wait}[how]
+        feed(served)
+        wait_for(lambda: failing(served), "the metric")
+        feed(served)
+        assert "the backend" in served.experiment("own")["backend_error"]
+        if method in ("weights", "update"):
+            assert weight_of_b(served) < 0.5
+            wait_for(lambda: served.decide("own").json()["arm"] == "a", "the fallback")
+        assert served.decide("other").status_code == 200
+        assert failing(served, "other") == 0
+        assert [served.experiment(name)["events"] for name in ("own", "other")] == [150, 150]
+
+        faults.clear()
+        released.set()
+        wait_for(lambda: feed(served) or not failing(served), "the recovery")
+        assert weight_of_b(served) == 1
+
+
+def test_others_are_served_while_ingest_waits_for_a_backend(
+    tmp_path, faults, released, monkeypatch
+):
+    monkeypatch.setattr(backends, "WRITE_SECONDS", 200.0)
+    with Served(tmp_path, CONFIG) as served:
+        served.start_shard()
+        feed(served)
+        entered = threading.Event()
+        faults["update"] = lambda: entered.set() or released.wait()
+        feeding = threading.Thread(target=feed, args=[served])
+        feeding.start()
+        assert entered.wait(60)
+        assert [served.decide(name).status_code for name in ("own", "other")] == [200, 200]
+        assert served.experiment("other")["events"] == 100
+        released.set()
+        feeding.join()
+        feed(served)
+        assert served.experiment("own")["verdict"] == "b"  # so it has missed nothing
+
+
+@pytest.mark.parametrize("answer", [None, [1.0], [np.nan, 1], [-1, 2], [0, 0], [[1], [1]], "ab"])
+def test_weights_that_are_no_probabilities_are_not_served(tmp_path, faults, answer):
+    faults["answer"] = answer
+    with Served(tmp_path, CONFIG) as served:
+        served.start_shard()
+        feed(served)
+        assert weight_of_b(served) < 0.5
+        assert failing(served) == 1
+
+
+def test_an_endless_loop_is_interrupted(tmp_path, faults, monkeypatch):
+    monkeypatch.setattr(guard, "INTERRUPT_SECONDS", 1.0)
+    ended = threading.Event()
+
+    def spin():
+        faults.clear()
+        try:
+            while True:
+                time.monotonic()
+        finally:
+            ended.set()
+
+    with Served(tmp_path, CONFIG) as served:
+        served.start_shard()
+        feed(served)
+        faults["weights"] = spin
+        wait_for(lambda: weight_of_b(served) == 1 and ended.is_set(), "the interruption")
+
+
+def test_a_policy_that_hangs_everywhere_takes_few_threads(tmp_path, faults, released):
+    calls = []
+    faults["weights"] = lambda: calls.append(1) or released.wait()
+    with Served(tmp_path, "defaults.policy = 'stateless'") as served:
+        served.start_shard()
+        served.feed([e for n in range(30) for arm in "ab" for e in rewards(arm, [1], f"e{n}")])
+        assert {served.decide(f"e{n}").status_code for n in range(30)} == {200}
+        assert len(calls) == 4
+
+
+@pytest.mark.parametrize(
+    "fault", [{"load": sys.exit}, {"add_arm": sys.exit}, {"state": {"seen": sys}}]
+)
+def test_saved_state_outlasts_a_backend_that_cannot_load_or_save(tmp_path, faults, fault):
+    for now in ({}, fault, {}):
+        faults.clear()
+        faults.update(now)
+        with Served(tmp_path, CONFIG) as served:
+            served.start_shard()
+            feed(served)
+            wait_for(lambda: failing(served) == bool(faults), "the metric")
+            report = served.experiment("own")["report"]
+    assert report == {"seen": 100}
