@@ -1,6 +1,7 @@
 """State that a release wrote must open, whole, in every later one. Never rewrite a fixture.
 
-Each was written by `write_fixture` in the release that introduced its format.
+`tests/support/released/write.py` has a release write the fixture of its format. The tests look only
+through the HTTP API and the hooks, so they hold however the engine is arranged.
 """
 
 import json
@@ -10,11 +11,53 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streams.state.snapshot import FORMAT
 from tests.support.daemon import RunningDaemon, append_events
 from tests.support.receiver import Receiver
+from tests.support.released.fixture import DEPLOYMENTS, Fixture, FollowedFile
+from tests.support.released.observe import observe, open_incidents
+from tests.support.released.promises import promised
 
 FIXTURES = Path(__file__).parents[2] / "data"
+FORMATS = sorted(folder.name for folder in FIXTURES.glob("state-format-*"))
+
+
+@pytest.mark.parametrize("kind", DEPLOYMENTS, ids=lambda kind: kind.name)
+@pytest.mark.parametrize("folder", FORMATS)
+def test_released_state_opens_whole_and_goes_on_as_the_release_did(folder, kind, tmp_path, request):
+    fixture = Fixture(FIXTURES / folder)
+    expected = promised(json.loads(fixture.read(f"{kind.name}.expected.json")))
+    broker = None if kind is FollowedFile else request.getfixturevalue("broker")
+
+    seen = promised(observe(fixture, kind(tmp_path, broker)))
+
+    wrong = list(differences(seen, expected))
+    assert not wrong, "\n".join(wrong[:50])
+    for moment in expected:
+        assert with_events(seen[moment]) == with_events(expected[moment])
+        assert seen[moment]["totals"] == expected[moment]["totals"]
+    incidents = sorted(open_incidents(expected["restored"]["experiments"]))
+    assert seen["later"]["resolved"] == seen["later"]["ended_alerts"] == incidents
+
+
+def with_events(seen):
+    return {name for name, experiment in seen["experiments"].items() if experiment["events"]}
+
+
+def differences(seen, expected, path=""):
+    """A later release may add fields, and another processor may round differently."""
+    if isinstance(expected, dict) and isinstance(seen, dict):
+        for key, value in expected.items():
+            yield from differences(seen.get(key, "(missing)"), value, f"{path}/{key}")
+    elif isinstance(expected, list) and isinstance(seen, list):
+        if len(seen) != len(expected):
+            yield f"{path} has {len(seen)} items, not {len(expected)}"
+        for index, pair in enumerate(zip(seen, expected, strict=False)):
+            yield from differences(*pair, f"{path}/{index}")
+    elif seen != (pytest.approx(expected, 1e-9, 1e-6) if isinstance(expected, float) else expected):
+        yield f"{path} is {seen!r}, not {expected!r}"
+
+
+# Format 1 also has a smaller fixture, `state.sqlite` with `expected.json`, of single rewards.
 POLICIES = {
     "glr-klucb": "",
     "exp3s": "",
@@ -60,24 +103,8 @@ def describe(daemon):
     }
 
 
-def write_fixture(scratch):
-    """Leaves changes, open incidents, verdicts and undelivered events in the state."""
-    path, folder = scratch / "rewards.jsonl", FIXTURES / f"state-format-{FORMAT}"
-    append_events(path, rewards((0.95, 0.8), 400) + rewards((0.3, 0.8), 200))
-    with (
-        Receiver(answer=503) as dead,
-        RunningDaemon(scratch, "--follow", path, config=config(dead.url)) as daemon,
-    ):
-        daemon.wait_for_count(1200, "murphy")
-        folder.mkdir()
-        (folder / "expected.json").write_text(json.dumps(describe(daemon)) + "\n")
-        daemon.stop()
-    shutil.copy(daemon.state / "state.sqlite", folder)
-
-
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_released_state_opens_whole_and_goes_on(version, tmp_path):
-    fixture, path = FIXTURES / f"state-format-{version}", tmp_path / "rewards.jsonl"
+def test_state_of_format_1_goes_on_with_a_new_file(tmp_path):
+    fixture, path = FIXTURES / "state-format-1", tmp_path / "rewards.jsonl"
     expected = json.loads((fixture / "expected.json").read_text())
     (tmp_path / "state").mkdir()
     shutil.copy(fixture / "state.sqlite", tmp_path / "state")
