@@ -1,10 +1,18 @@
-"""The compiler settings that every kernel shares, and the array types that they take."""
+"""The compiler settings that every kernel shares, and the array types that they take.
+
+A compiled kernel has the kernels that it calls, and the constants and dtypes that it reads, built
+in. numba renews its cache only when the kernel's own file changes, and takes no notice of
+NUMBA_BOUNDSCHECK. But it names a cache file after the function. So each kernel's name gets a
+fingerprint of its module and of all that the module imports, and a mark if bounds are checked.
+"""
 
 import inspect
 import logging
+import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -22,6 +30,13 @@ Table: TypeAlias = NDArray[Any]  # a structured array
 Record: TypeAlias = Any  # one row of a Table
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parents[1]
+_PACKAGES = ("detector", "bandit_policy", "streams")
+# Parsing each module instead would add a tenth of a second to every start. The linter bans
+# relative imports, which this does not follow.
+_IMPORT = re.compile(r"^ *(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
+_FINGERPRINT = re.compile(r"_[0-9a-f]{8}(?=_|$)")
 
 
 def kernel(function: _Function) -> _Function:
@@ -52,38 +67,69 @@ def grown(table: Table, rows: int) -> Table:
 
 
 def _compile(function: _Function, **options: bool) -> _Function:
-    # numba names a cache file after the function, and renews it only when the function's own file
-    # changes. With this in the name, an upgrade of a kernel that it calls renews it too.
-    function.__qualname__ += f"_{_fingerprint(function):08x}"
+    function.__qualname__ += f"_{_fingerprint(Path(inspect.getfile(function))):08x}"
+    if numba.config.BOUNDSCHECK:
+        function.__qualname__ += "_boundscheck"
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError, AttributeError):  # nowhere to write, or NUMBA_DISABLE_JIT is set
         compiled.enable_caching()
     return cast(_Function, compiled)
 
 
-_fingerprints: dict[str, int] = {}
+@cache
+def _fingerprint(module: Path) -> int:
+    """Return a checksum of a module and of those of ours that it imports, directly or not."""
+    checksums: dict[Path, int] = {}
+    unread = [module]
+    while unread:
+        if (path := unread.pop()) not in checksums:
+            checksums[path], imported = _read_module(path)
+            unread += imported
+    return zlib.crc32(repr(sorted(checksums.values())).encode())
 
 
-def _fingerprint(function: Callable[..., Any]) -> int:
-    """Sum up the source of the function's module and of the kernels' modules that it imports."""
-    if function.__module__ not in _fingerprints:
-        used = {
-            value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None)
-            for value in function.__globals__.values()
-        }
-        callees = sorted(mark for module, mark in _fingerprints.items() if module in used)
-        source = Path(inspect.getfile(function)).read_bytes()
-        _fingerprints[function.__module__] = zlib.crc32(source + repr(callees).encode())
-    return _fingerprints[function.__module__]
+@cache
+def _read_module(path: Path) -> tuple[int, list[Path]]:
+    """Return the checksum of a module's source, and the files of ours that it imports."""
+    source, names = path.read_bytes(), set()
+    for origin, listed in _IMPORT.findall(source.decode()):
+        # In `from a import b`, either `a` or `a.b` may be the module that defines `b`.
+        names.add(origin)
+        names.update(f"{origin}.{name}".lstrip(".") for name in re.findall(r"[\w.]+", listed))
+    return zlib.crc32(source), [file for name in names if (file := _file_of(name))]
 
 
-class _Announcer(event.Listener):  # type: ignore[misc]
-    """Explains the one long pause. A kernel that loads from the cache raises no such event."""
+@cache
+def _file_of(module: str) -> Path | None:
+    if module.partition(".")[0] not in _PACKAGES:
+        return None
+    stem = _ROOT / module.replace(".", "/")
+    return next(filter(Path.is_file, [stem.with_suffix(".py"), stem / "__init__.py"]), None)
+
+
+def _delete_outdated(compiled: Any) -> None:
+    """Delete a kernel's cache files that have another fingerprint."""
+    if (folder := compiled.stats.cache_path) is None:
+        return
+    module, name = Path(inspect.getfile(compiled.py_func)).stem, compiled.__qualname__
+    any_version = _FINGERPRINT.sub("_" + "[0-9a-f]" * 8, name)
+    for file in Path(folder).glob(f"{module}.{any_version}-*.nb[ic]"):
+        if not file.name.startswith(f"{module}.{name}-"):
+            with suppress(OSError):  # another process was quicker, or another user owns the file
+                file.unlink()
+
+
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    """Hears of each compilation. A kernel that loads from the cache raises no such event."""
 
     announced = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.announced and compilation.data["dispatcher"].__module__ in _fingerprints:
+        compiled = compilation.data["dispatcher"]
+        if (compiled.__module__ or "").partition(".")[0] not in _PACKAGES:
+            return
+        _delete_outdated(compiled)
+        if not self.announced:
             self.announced = True
             log.info("compiling kernels; later runs load them from a cache (see NUMBA_CACHE_DIR)")
 
@@ -91,4 +137,4 @@ class _Announcer(event.Listener):  # type: ignore[misc]
         pass
 
 
-event.register("numba:compile", _Announcer())
+event.register("numba:compile", _CompileListener())
