@@ -9,7 +9,7 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,15 +17,20 @@ import click
 import httpx
 import numpy as np
 from confluent_kafka import KafkaException, Producer
+from kafka.errors import TopicAlreadyExistsError
 
 from tests.support.daemon import RunningDaemon
 from tests.support.kafka import Broker
+from tests.support.prometheus import Scrape
 from tests.support.receiver import HANG, Receiver
 from tests.support.servers import wait_for
 
 PARTITIONS, SHARDS, EXPERIMENTS, ARMS = 6, 3, 12, 2
 SESSION_SECONDS = 4
-FAULTS = ("kill", "join", "leave", "freeze", "restart_broker", "abort", "fail_hook")
+FAULTS = (
+    *("kill", "join", "leave", "freeze", "restart_broker", "abort", "fail_hook"),
+    *("delete_state", "replace_state"),
+)
 NAMES = {f"e{experiment}" for experiment in range(EXPERIMENTS)}
 _TRANSACTION_EVENTS = 5000
 _PATIENCE = 400
@@ -39,11 +44,13 @@ class Outcome(NamedTuple):
     unbroken: list[dict]  # the changes of a daemon that nothing happened to
     published: list[dict]  # those in the group's output topic
     hooked: list[str]  # the ids that its webhook accepted
+    started_afresh: bool  # some shard found its state gone
 
     def checks(self) -> dict[str, bool]:
         ids = [change["id"] for change in self.published]
         return {
             "Counts are exact": self.counted == self.sent,
+            "No shard started afresh": not self.started_afresh,
             "The output topic has each change once": len(set(ids)) == len(ids) > 0,
             "The changes equal an unbroken run's": self.published == self.unbroken,
             "The webhook has each change at least once": set(self.hooked) == set(ids),
@@ -56,7 +63,7 @@ class Traffic:
     def __init__(self, broker: Broker, topic: str, seed: int, events: int) -> None:
         self.sent: Counter = Counter()
         self.aborts = threading.Semaphore(0)
-        self._topic, self._period = topic, max(events // 25, 8000)
+        self.topic, self._period = topic, max(events // 25, 8000)
         self._random = np.random.default_rng(seed)
         self._options = {
             "bootstrap.servers": broker.address,
@@ -90,7 +97,7 @@ class Traffic:
             experiment, arm = divmod(slot, ARMS)
             value = b'{"experiment":"e%d","arm":"a%d","reward":%d,"timestamp":%d}'
             value %= (experiment, arm, reward, 1_700_000_000_000 + number)
-            producer.produce(self._topic, value, partition=experiment % PARTITIONS)
+            producer.produce(self.topic, value, partition=experiment % PARTITIONS)
         producer.flush()
         _insist(producer.commit_transaction if commit else producer.abort_transaction)
 
@@ -149,6 +156,34 @@ class Group:
 
     def fail_hook(self) -> None:
         self._receiver.script += self._random.choices([500, 503, 429, HANG], k=3)
+
+    def delete_state(self, create_again: bool = False) -> None:
+        """Only a shard's owner can restore its state, so no other fault falls in that second."""
+        self.wait_for(self._settled, "an owner for each shard")
+        before, topic = self._rewrites(), f"rearm-{self._traffic.topic}-state"
+        self._broker.delete(topic)
+        if create_again:
+            with suppress(TopicAlreadyExistsError):  # an owner was quicker
+                self._broker.topic(SHARDS, topic, {"cleanup.policy": "compact"})
+        self.wait_for(
+            lambda: len(self._rewrites().items() - before.items()) == SHARDS, "the whole state"
+        )
+
+    def replace_state(self) -> None:
+        self.delete_state(create_again=True)
+
+    def _settled(self) -> bool:
+        """Whether every shard runs once, and the group has no more of them to move."""
+        scrapes = [Scrape(instance.http).series("rearm_arms") for instance in self.instances]
+        running = sorted(int(series.labels["shard"]) for own in scrapes for series in own)
+        return running == list(range(SHARDS)) and all(scrapes)
+
+    def _rewrites(self) -> dict[str, float]:
+        return {
+            series.labels["shard"]: series.value
+            for instance in self.instances
+            for series in Scrape(instance.http).series("rearm_state_rewrites_total")
+        }
 
     def wait_for(self, condition, what):
         return wait_for(lambda: self._check_all_run() or condition(), what, _PATIENCE)
@@ -253,8 +288,20 @@ def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Ou
             lambda: len(counts := _counts(group.instances)) == len(traffic.sent) and counts, "all"
         )
         published = _changes(broker, output)
+        # Reading the topic from its beginning would make the counts exact even after a loss.
+        afresh = any(
+            Scrape(instance.http).series("rearm_state_lost_timestamp_seconds")
+            for instance in group.instances
+        )
     return Outcome(
-        Counter(plan), group.takeovers, dict(traffic.sent), counted, unbroken, published, hooked()
+        Counter(plan),
+        group.takeovers,
+        dict(traffic.sent),
+        counted,
+        unbroken,
+        published,
+        hooked(),
+        afresh,
     )
 
 

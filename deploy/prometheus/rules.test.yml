@@ -174,3 +174,57 @@ tests:
         exp_alerts:
           - exp_labels: { severity: critical, shard: "0" }
             exp_annotations: { summary: Shard 0 has saved nothing for 6m 0s. }
+
+  - name: checkpoints fail for a known cause
+    interval: 1m
+    input_series:
+      - { series: 'rearm_checkpoint_timestamp_seconds{shard="1"}', values: 0x10 }
+      - { series: 'rearm_checkpoint_problem_info{shard="1", problem="no leader"}', values: 1x10 }
+    alert_rule_test:
+      - alertname: RearmCheckpointStale
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "1" }
+            exp_annotations: { summary: "Shard 1 has saved nothing for 6m 0s: no leader." }
+
+  - name: one shard of three moves, and later has no owner
+    interval: 1m
+    input_series:
+      - { series: 'rearm_configured_shards{instance="a"}', values: 3x20 }
+      - { series: 'rearm_configured_shards{instance="b"}', values: 3x20 }
+      - { series: 'rearm_arms{instance="a", shard="0"}', values: 5x20 }
+      - { series: 'rearm_arms{instance="b", shard="1"}', values: 0x20 }
+      - { series: 'rearm_arms{instance="a", shard="2"}', values: 5 5 stale }
+      - { series: 'rearm_arms{instance="b", shard="2"}', values: _x3 5x6 stale }
+    alert_rule_test:
+      - { alertname: RearmShardMissing, eval_time: 9m }
+      - alertname: RearmShardMissing
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: { severity: critical }
+            exp_annotations:
+              summary: No instance is running 1 shard(s), so their experiments are not watched.
+
+  - name: lost state fires for an hour
+    interval: 1m
+    input_series:
+      - { series: 'rearm_state_lost_timestamp_seconds{shard="0"}', values: 30x70 }
+    alert_rule_test:
+      - alertname: RearmStateLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { severity: critical, shard: "0" }
+            exp_annotations: { summary: "Shard 0 found its saved state gone, and started afresh." }
+      - { alertname: RearmStateLost, eval_time: 65m }
+
+  - name: a topic cannot be created again
+    interval: 1m
+    input_series:
+      - { series: 'rearm_kafka_problem_info{instance="a", problem="no right"}', values: 1x20 }
+    alert_rule_test:
+      - { alertname: RearmKafkaProblem, eval_time: 9m }
+      - alertname: RearmKafkaProblem
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations: { summary: "a has trouble with Kafka: no right." }

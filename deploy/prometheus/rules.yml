@@ -41,6 +41,14 @@ groups:
         annotations:
           summary: No instance is reading rewards, so no incident can open.
 
+      # With no shard at all the count is empty, and RearmNotWatching fires instead.
+      - alert: RearmShardMissing
+        expr: max(rearm_configured_shards) - count(count by (shard) (rearm_arms)) > 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "No instance is running {{ $value }} shard(s), so their experiments are not watched."
+
       - alert: RearmInstanceDown
         expr: up{job="rearm"} == 0
         for: 5m
@@ -112,4 +120,23 @@ groups:
         expr: time() - rearm_checkpoint_timestamp_seconds > 300
         labels: { severity: critical }
         annotations:
-          summary: "Shard {{ $labels.shard }} has saved nothing for {{ $value | humanizeDuration }}."
+          summary: >-
+            Shard {{ $labels.shard }} has saved nothing for {{ $value | humanizeDuration }}
+            {{- range printf "rearm_checkpoint_problem_info{shard=%q}" $labels.shard | query }}:
+            {{ .Labels.problem }}{{ end }}.
+
+      - alert: RearmStateLost
+        expr: time() - max by (shard) (rearm_state_lost_timestamp_seconds) < 3600
+        labels: { severity: critical }
+        annotations:
+          summary: "Shard {{ $labels.shard }} found its saved state gone, and started afresh."
+
+      - alert: RearmKafkaProblem
+        expr: count by (instance) (rearm_kafka_problem_info)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: >-
+            {{ $labels.instance }} has trouble with Kafka
+            {{- range printf "rearm_kafka_problem_info{instance=%q}" $labels.instance | query }}:
+            {{ .Labels.problem }}{{ end }}.

@@ -2,20 +2,25 @@
 
 import logging
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import partial
 
-from streams.config.hooks import KafkaHook
+from streams.config.hooks import Hook, KafkaHook
 from streams.config.kafka import Kafka
 from streams.config.settings import Settings
 from streams.daemon.daemon import Daemon
 from streams.daemon.shard import Shard
 from streams.engine.allocation import Allocation
+from streams.events import Event
+from streams.hooks.outbox import Outbox
 from streams.kafka.background import Service
 from streams.kafka.group import HEARTBEAT_SECONDS, Membership
+from streams.kafka.keeper import TopicKeeper
 from streams.kafka.source import KafkaSource
 from streams.kafka.store import KafkaStore
 from streams.kafka.weights.board import Board
 from streams.kafka.weights.publisher import Publisher
+from streams.state.base import Store
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +34,39 @@ class ClusterDaemon(Daemon):
         super().__init__(settings)
         outputs = {hook.topic for hook in settings.hooks.values() if isinstance(hook, KafkaHook)}
         self._kafka = kafka
-        self._membership = Membership(kafka, outputs)
+        self._membership = Membership(kafka)
+        self._outputs = {topic: TopicKeeper(kafka, topic, compacted=False) for topic in outputs}
+        self._stores: dict[int, KafkaStore] = {}
         self._board = Board(kafka)
         self._has_started = False
 
     def join_group(self) -> None:
         self._membership.start()
+        for keeper in self._outputs.values():
+            self.start_worker(keeper)
         self.start_worker(self._board)
-        self.start_worker(_Follower(self, self._membership, self._kafka))
+        self.start_worker(_Follower(self, self._membership, self._board))
         self.start_worker(Publisher(self._kafka, self.views, self._board))
+
+    def take_shard(self, number: int) -> Shard:
+        store = KafkaStore(self._kafka, number, partial(self._has_run, number))
+        self._stores[number] = store
+        return self.start_shard(number, KafkaSource(self._kafka, number), store)
+
+    def stop_shard(self, number: int) -> None:
+        super().stop_shard(number)
+        del self._stores[number]
+
+    def _has_run(self, shard: int) -> bool:
+        # A weights topic that the settings name may hold the weights of an earlier group.
+        return self._kafka.weights_topic is None and self._board.has_events_of(shard)
+
+    def _outbox(self, store: Store) -> Outbox:
+        return _TransactionalOutbox(self.settings, self._outputs)
+
+    def problems(self) -> set[str]:
+        services = [self._membership, *(store.keeper for store in list(self._stores.values()))]
+        return super().problems() | {problem for s in services if (problem := s.problem)}
 
     def close(self) -> None:
         try:
@@ -59,7 +88,8 @@ class ClusterDaemon(Daemon):
         if not self._membership.joined:
             return self._membership.problem or "joining the group"
         if self.restoring():
-            return self._board.problem or "restoring the state"
+            failures = (status.problem for status in list(self.checkpoints.values()))
+            return self._board.problem or next(filter(None, failures), "restoring the state")
         reason = super().unready() if self.shards else None
         self._has_started = reason is None
         return reason
@@ -75,23 +105,42 @@ class ClusterDaemon(Daemon):
         return notice.allocation if eligible is None else notice.allocation.among(eligible)
 
 
+class _TransactionalOutbox(Outbox):
+    """Publishes the events of `kafka` hooks with the checkpoint, while their topics take them.
+
+    Otherwise they wait in the hook's queue like any other hook's, so that no checkpoint fails.
+    """
+
+    def __init__(self, settings: Settings, outputs: Mapping[str, TopicKeeper]) -> None:
+        super().__init__(settings, publishes=True)
+        self._outputs = outputs
+
+    def _route(self, name: str, hook: Hook, event: Event, live: bool) -> None:
+        if isinstance(hook, KafkaHook):
+            would_overtake = self._mailboxes[name].status().waiting > 0
+            self._publishes = not (would_overtake or self._outputs[hook.topic].refusal)
+        super()._route(name, hook, event, live)
+
+
 class _Follower(Service):
     """Starts and stops shards, which can take a while, to match the assignment."""
 
-    def __init__(self, daemon: Daemon, membership: Membership, kafka: Kafka) -> None:
+    def __init__(self, daemon: ClusterDaemon, membership: Membership, board: Board) -> None:
         super().__init__("follow the group")
-        self._daemon, self._membership, self._kafka = daemon, membership, kafka
+        self._daemon, self._membership, self._board = daemon, membership, board
 
     def _work(self) -> None:
         running: dict[int, Shard] = {}
         not_before: dict[int, float] = {}
         while not self._stopping.wait(_FOLLOW_SECONDS):
+            # The weights topic helps to tell a first start from lost state, so it is read first.
+            if not (self._board.caught_up or self._board.problem):
+                continue
             assigned = self._membership.shards
             for number in assigned - running.keys():
                 if time.monotonic() >= not_before.get(number, 0.0):
                     log.info("taking shard %d", number)
-                    parts = KafkaSource(self._kafka, number), KafkaStore(self._kafka, number)
-                    running[number] = self._daemon.start_shard(number, *parts)
+                    running[number] = self._daemon.take_shard(number)
             for number, shard in list(running.items()):
                 if shard.failure:
                     self._daemon.check()  # which only lets lost ownership pass
@@ -102,3 +151,5 @@ class _Follower(Service):
                     log.info("handing over shard %d", number)
                 self._daemon.stop_shard(number)
                 del running[number]
+            for number in self._daemon.checkpoints.keys() - assigned:
+                del self._daemon.checkpoints[number]

@@ -8,8 +8,10 @@ from typing import Protocol
 from streams.config.settings import Settings
 from streams.daemon.rejects import RejectLog
 from streams.daemon.shard import Shard
+from streams.daemon.tally import CheckpointStatus
 from streams.engine.allocation import Allocation
 from streams.engine.view import EngineView
+from streams.hooks.outbox import Outbox
 from streams.sources.base import Source
 from streams.state.base import OwnershipLostError, Store
 
@@ -22,6 +24,8 @@ _STOP_SECONDS = 20.0  # within the 30 that supervisors allow before they kill
 class Worker(Protocol):
     """Something that runs beside the shards, from the daemon's start to its end."""
 
+    problem: str | None  # why it cannot do its work just now
+
     def start(self) -> None: ...
 
     def check(self) -> None:
@@ -33,6 +37,7 @@ class Worker(Protocol):
 class Daemon:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.checkpoints: dict[int, CheckpointStatus] = {}  # of its shards, running or not
         self._shards: dict[int, Shard] = {}
         self._workers: list[Worker] = []
         self._rejects = RejectLog(settings)
@@ -51,9 +56,15 @@ class Daemon:
 
     def start_shard(self, number: int, source: Source, store: Store) -> Shard:
         """The shard restores in its own thread, and closes the source and the store at its end."""
-        shard = self._shards[number] = Shard(number, self.settings, source, store, self._rejects)
+        status = self.checkpoints.setdefault(number, CheckpointStatus())
+        outbox = self._outbox(store)
+        shard = Shard(number, self.settings, source, store, outbox, self._rejects, status)
+        self._shards[number] = shard
         shard.start()
         return shard
+
+    def _outbox(self, store: Store) -> Outbox:
+        return Outbox(self.settings, publishes=store.publishes)
 
     def stop_shard(self, number: int) -> None:
         self._stop([self._shards[number]])
@@ -82,6 +93,10 @@ class Daemon:
                 raise shard.failure
         for worker in self._workers:
             worker.check()
+
+    def problems(self) -> set[str]:
+        """Say what is wrong with the work that runs beside the shards."""
+        return {problem for worker in self._workers if (problem := worker.problem)}
 
     def unhealthy(self) -> str | None:
         """Say why a restart would help. A source that is down is no such reason."""

@@ -13,14 +13,21 @@ from streams.batch import Records
 from streams.config.settings import Settings
 from streams.daemon.commands import Commands
 from streams.daemon.rejects import RejectLog
-from streams.daemon.tally import Tally, Timings
+from streams.daemon.tally import CheckpointStatus, Tally, Timings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
 from streams.engine.view import EngineView
 from streams.events import Event, sentence
 from streams.hooks.outbox import Outbox
 from streams.sources.base import Source
-from streams.state.base import Checkpoint, Checkpointed, OwnershipLostError, SingleRecord, Store
+from streams.state.base import (
+    Checkpoint,
+    Checkpointed,
+    OwnershipLostError,
+    SingleRecord,
+    StateLostError,
+    Store,
+)
 from streams.state.snapshot import damage_explained
 
 log = logging.getLogger(__name__)
@@ -37,7 +44,14 @@ class Shard:
     """Once it is `ready`, any thread may read its public attributes and submit `commands`."""
 
     def __init__(
-        self, number: int, settings: Settings, source: Source, store: Store, rejects: RejectLog
+        self,
+        number: int,
+        settings: Settings,
+        source: Source,
+        store: Store,
+        outbox: Outbox,
+        rejects: RejectLog,
+        status: CheckpointStatus,
     ) -> None:
         self.number = number
         self.source = source
@@ -45,7 +59,7 @@ class Shard:
         self._decoder = Decoder(settings.fields, settings.limits)
         self._engine = Engine(settings, isolate=True)
         self.view = EngineView(self._engine)
-        self.outbox = Outbox(settings, publishes=store.publishes)
+        self.outbox = outbox
         self.tally, self.timings = Tally(), Timings()
         self.commands = Commands()
         self._parts: list[Checkpointed] = [
@@ -65,6 +79,8 @@ class Shard:
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"shard-{number}", daemon=True)
         self._checkpointed_at = self._expired_at = 0.0
+        self._status = status
+        self._store_lost_state = False  # so this shard holds the only copy
         self._checkpoints_took = deque([0.0], maxlen=2)
 
     def start(self) -> None:
@@ -92,9 +108,10 @@ class Shard:
                 finally:
                     self.ready = False
                     self.outbox.close()
-                self._checkpoint()
+                self._save()
         except OwnershipLostError as error:
             log.warning("shard %d is given up: %s", self.number, error)
+            self._status.failed(str(error), self.tally.events)
             self.failure = error
         except Exception as error:
             self.failure = error
@@ -103,7 +120,7 @@ class Shard:
             self.failure.__cause__ = error
 
     def _restore(self) -> None:
-        if records := dict(self._store.load()):
+        if records := self._load():
             with damage_explained():
                 for part in self._parts:
                     part.restore(records)
@@ -113,8 +130,15 @@ class Shard:
             log.info("shard %d has no saved state, and starts afresh", self.number)
             self.source.open(None)
         self._send(self._engine.configure(), caught_up=False)
-        self.timings.saved_at = time.time()
         self.progressed_at = time.monotonic()
+
+    def _load(self) -> dict[str, bytes]:
+        try:
+            return dict(self._store.load())
+        except StateLostError as error:
+            log.error("the state of shard %d is gone: %s", self.number, error)
+            self.tally.state_lost_at = time.time()
+            return {}
 
     def _load_tally(self, record: bytes) -> None:
         self.tally = msgspec.json.decode(record, type=Tally)
@@ -139,7 +163,7 @@ class Shard:
         self._send(events, caught_up)
         self.commands.drain()
         if self._until_checkpoint() <= 0.0:
-            self._checkpoint()
+            self._save()
 
     def _has_redone_unsaved_work(self) -> bool:
         """The last owner worked for at most one pause after its checkpoint. This allows it two."""
@@ -171,21 +195,44 @@ class Shard:
             pause = _URGENT_PAUSE * cost
         return self._checkpointed_at + pause - time.monotonic()
 
-    def _checkpoint(self, whole: bool = False) -> None:
+    def _save(self) -> None:
+        """Save what has changed, or everything if the store has lost what it held."""
+        started = time.monotonic()
+        if not self._store_lost_state:
+            try:
+                self._checkpoint(whole=False)
+            except StateLostError:
+                self._store_lost_state = True
+        if self._store_lost_state:
+            self._save_whole()
+        self._checkpointed_at = time.monotonic()
+        self._checkpoints_took.append(self._checkpointed_at - started)
+
+    def _save_whole(self) -> None:
+        try:
+            self._checkpoint(whole=True)
+        except StateLostError as error:
+            if str(error) != self._status.problem:
+                log.error("shard %d holds the only copy of its state: %s", self.number, error)
+            self._status.failed(str(error), self.tally.events)
+        else:
+            log.warning("shard %d has written its whole state again", self.number)
+            self._store_lost_state = False
+            self._status.rewrites += 1
+
+    def _checkpoint(self, whole: bool) -> None:
         """The only place where state is written, and so the one owner of the order."""
         started = time.monotonic()
         # 1. Gather the state, the position that it reflects and the events that it raised.
         pending = [part.pending(whole) for part in self._parts]
         records = {key: value for each in pending for key, value in each.records.items()}
         messages = [message for each in pending for message in each.messages]
-        # 2. Write all of them or none.
+        # 2. Write all of them or none. With none, the store still says if it has lost the state.
+        self._store.commit(Checkpoint(records, messages, whole))
         if records or messages:
-            self._store.commit(Checkpoint(records, messages))
             self.timings.checkpoints += 1
             self.timings.checkpoint_seconds += time.monotonic() - started
         # 3. Only now may events and answers leave: a crash can repeat them, but not take them back.
         for part in self._parts:
             part.committed()
-        self._checkpointed_at = time.monotonic()
-        self._checkpoints_took.append(self._checkpointed_at - started)
-        self.timings.saved_at = time.time()
+        self._status.succeeded(self.tally.events, caught_up=self.source.status.caught_up)

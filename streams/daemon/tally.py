@@ -1,5 +1,6 @@
 """A shard's running totals."""
 
+import time
 from bisect import bisect_left
 from collections import Counter
 
@@ -16,6 +17,7 @@ class Tally(msgspec.Struct):
     events: int = 0  # accepted
     clipped: int = 0
     rejects: dict[Reason, int] = msgspec.field(default_factory=lambda: dict.fromkeys(Reason, 0))
+    state_lost_at: float | None = None  # when a start found the state gone, in epoch seconds
 
     def add_rejects(self, reasons: Counter[Reason]) -> None:
         self.rejects = {r: self.rejects.get(r, 0) + reasons[r] for r in Reason}
@@ -29,8 +31,25 @@ class Timings(msgspec.Struct):
     batch_seconds: float = 0.0
     checkpoints: int = 0
     checkpoint_seconds: float = 0.0
-    saved_at: float = 0.0  # epoch seconds at which nothing was last left unsaved
 
     def add_batch(self, seconds: float) -> None:
         self.batches[bisect_left(BATCH_SECONDS, seconds)] += 1
         self.batch_seconds += seconds
+
+
+class CheckpointStatus:
+    """Whether a shard's checkpoints succeed. It outlives the reloads that follow a failed one."""
+
+    def __init__(self) -> None:
+        self.saved_at = time.time()  # when nothing was last left unsaved
+        self.problem: str | None = None
+        self.rewrites = 0  # of the whole state, after the store had lost it
+        self._failed_at_events = 0
+
+    def failed(self, problem: str, events: int) -> None:
+        self.problem, self._failed_at_events = problem, max(self._failed_at_events, events)
+
+    def succeeded(self, events: int, *, caught_up: bool) -> None:
+        # A reloaded shard can save its old state again and then fail at the same place as before.
+        if self.problem is None or events > self._failed_at_events or caught_up:
+            self.saved_at, self.problem, self._failed_at_events = time.time(), None, 0

@@ -36,8 +36,9 @@ class Service(ABC):
     def __init__(self, job: str) -> None:
         self.problem: str | None = None  # why its last attempt failed
         self._job = job
+        self._logged: set[type] = set()  # an outage is logged once, and again for a new cause
         self._stopping = threading.Event()
-        self._ended: Future[None] = Future()
+        self._ended: Future[None] | None = None
 
     @abstractmethod
     def _work(self) -> None:
@@ -47,19 +48,21 @@ class Service(ABC):
         self._ended = in_background(self._run)
 
     def check(self) -> None:
-        if self._ended.done():
+        if self._ended and self._ended.done():
             self._ended.result()
 
     def close(self) -> None:
         self._stopping.set()
-        wait([self._ended], _CLOSING_SECONDS)
+        if self._ended:
+            wait([self._ended], _CLOSING_SECONDS)
 
     def _run(self) -> None:
         while not self._stopping.is_set():
             try:
                 self._work()
             except KafkaError as error:
-                if self.problem is None:
+                if type(error) not in self._logged or self.problem is None:
                     log.warning("cannot %s: %s; trying again", self._job, error)
+                self._logged.add(type(error))
                 self.problem = f"cannot {self._job}: {error}"
                 self._stopping.wait(_RETRY_SECONDS)

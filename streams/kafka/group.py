@@ -1,7 +1,8 @@
 """Which shards are this instance's: the partitions of the state topic that its group assigns it."""
 
-from collections.abc import Collection
 from contextlib import closing
+from types import SimpleNamespace
+from typing import Any
 
 from kafka import ConsumerRebalanceListener, KafkaConsumer, TopicPartition, errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
@@ -16,22 +17,38 @@ from streams.kafka.store import ensure_state_topic
 HEARTBEAT_SECONDS = 1.0  # at most; a standby learns from its next one that it is wanted
 
 
+class _ShardAssignor(CooperativeStickyAssignor):  # type: ignore[misc]
+    """Shares out the configured shards, whatever the broker says of the topic's partitions.
+
+    While the state topic is deleted, the owners hold the only copy and must keep their shards.
+    """
+
+    def __init__(self, settings: Kafka) -> None:
+        super().__init__()
+        self._layout = SimpleNamespace(
+            topics=lambda: {settings.state_topic},
+            partitions_for_topic=lambda _: set(range(settings.shards)),
+        )
+
+    def assign(self, cluster: Any, members: Any) -> Any:
+        return super().assign(self._layout, members)
+
+
 class Membership(Service, ConsumerRebalanceListener):  # type: ignore[misc]
     """Only a way to share out the work: the store's fencing keeps two owners from doing harm."""
 
-    def __init__(self, settings: Kafka, outputs: Collection[str] = ()) -> None:
-        """`outputs` are the topics that checkpoints write to, besides that of the state."""
+    def __init__(self, settings: Kafka) -> None:
         super().__init__(f"join the group {settings.group_id}")
         self.shards: frozenset[int] = frozenset()
         self.joined = False
-        self._settings, self._outputs = settings, outputs
+        self._settings = settings
         self._consumer: KafkaConsumer = None
 
     def _work(self) -> None:
-        with closing(clients.admin(self._settings)) as admin:
-            ensure_state_topic(admin, self._settings)
-            for topic in self._outputs:
-                topics.ensure(admin, topic, 1, compacted=False)
+        if not self.joined:  # from then on, the shards' owners look after the topic
+            with closing(clients.admin(self._settings)) as admin:
+                topic = ensure_state_topic(admin, self._settings)
+                topics.warn_if_unreplicated(admin, self._settings.state_topic, topic)
         self._consumer = self._connect()
         try:
             self._consumer.subscribe([self._settings.state_topic], listener=self)
@@ -57,7 +74,7 @@ class Membership(Service, ConsumerRebalanceListener):  # type: ignore[misc]
         return clients.consumer(
             self._settings,
             group_id=self._settings.group_id,
-            partition_assignment_strategy=[CooperativeStickyAssignor],
+            partition_assignment_strategy=[_ShardAssignor(self._settings)],
             session_timeout_ms=session_ms,
             max_poll_interval_ms=max(session_ms, 30_000),
             heartbeat_interval_ms=int(min(HEARTBEAT_SECONDS * 1000, session_ms / 4)),

@@ -2,12 +2,17 @@
 
 A checkpoint is one transaction. Each shard has one transactional id, and whoever loads the state
 takes it over, after which the broker refuses the writes of the owner before.
+
+A checkpoint holds only what has changed, so it means nothing in a topic that was deleted and
+created again. A keeper notices that within a second. Until it does, the offsets give it away:
+they start again at zero.
 """
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import pairwise
 
 from kafka import KafkaAdminClient, KafkaProducer, OffsetSpec, TopicPartition, errors
 
@@ -15,10 +20,12 @@ from streams.config.kafka import Kafka
 from streams.errors import FatalError, UsageError
 from streams.kafka import clients, topics
 from streams.kafka.background import in_background
-from streams.state.base import Checkpoint, OwnershipLostError
+from streams.kafka.keeper import TopicKeeper
+from streams.state.base import Changed, Checkpoint, Message, OwnershipLostError, StateLostError
 
 PART_BYTES = 2**18  # a quarter of what a broker takes by default
 _PATIENCE_SECONDS = 20.0  # without any progress
+_FENCED = (errors.ProducerFencedError, errors.InvalidProducerEpochError)
 
 
 class KafkaStore:
@@ -26,23 +33,35 @@ class KafkaStore:
 
     publishes = True
 
-    def __init__(self, settings: Kafka, shard: int = 0) -> None:
-        self._settings = settings
+    def __init__(
+        self, settings: Kafka, shard: int = 0, has_run: Callable[[], bool] = lambda: False
+    ) -> None:
+        """`has_run` says whether anything else shows that the shard once had state."""
+        self._settings, self._has_run = settings, has_run
         self._place = TopicPartition(settings.state_topic, shard)
         self._id = f"{settings.group_id}-{shard}"
+        self.keeper = TopicKeeper(settings, settings.state_topic, compacted=True)
         self._producer: KafkaProducer = None
-        self._parts: dict[str, int] = {}
+        self._parts: dict[str, int] = {}  # by key: the number of its records
+        self._generation: int | None = 0  # of the topic that holds the state; None if none does
+        self._last_offset = -1
+        self._messages: list[Message] = []  # of checkpoints that are not written yet
 
     def load(self) -> Iterator[tuple[str, bytes]]:
+        topic, shard = self._place
         try:
             with closing(clients.admin(self._settings)) as admin:
-                ensure_state_topic(admin, self._settings)
+                found = ensure_state_topic(admin, self._settings)
+                has_committed = self._has_committed(admin)  # which fencing makes the broker forget
                 self._fence()
-                topic, shard = self._place
                 ends = topics.offsets(admin, topic, [shard], OffsetSpec.LATEST, "read_uncommitted")
             values = self._read(ends[shard])
         except errors.KafkaError as error:
-            raise self._explained(error, "Read", f"topic {self._place.topic}") from None
+            raise self._explained(error, "Read", f"topic {topic}") from None
+        self.keeper.start_from(found)
+        self._last_offset = ends[shard] - 1
+        if not values and (has_committed or self._has_run()):
+            raise StateLostError(f"it has run before, but {topic}[{shard}] is empty")
         self._parts = {key: len(parts) for key, parts in values.items()}
         while values:
             key, parts = values.popitem()
@@ -51,26 +70,71 @@ class KafkaStore:
             yield key, b"".join(parts[number] for number in range(len(parts)))
 
     def commit(self, checkpoint: Checkpoint) -> None:
-        producer, (topic, shard) = self._producer, self._place
+        self._messages += checkpoint.messages
+        records, generation = checkpoint.records, self.keeper.generation
+        if self.keeper.refusal or (generation != self._generation and not checkpoint.whole):
+            raise self._lost()
+        if checkpoint.whole:
+            records, self._last_offset = dict.fromkeys(self._parts) | records, -1
+        if not records and not self._messages:
+            return
         try:
-            producer.begin_transaction()
-            receipts = [producer.send(m.topic, m.value, m.key) for m in checkpoint.messages]
-            for key, value in checkpoint.records.items():
-                for number, part in enumerate(self._split(key, value)):
-                    name = f"{key}#{number}".encode()
-                    receipts.append(producer.send(topic, part, name, partition=shard))
-            # Do not leave this to the commit: after a refused record, the client may take the
-            # transactional id back from the new owner and carry on.
-            for receipt in receipts:
-                receipt.get(_PATIENCE_SECONDS)
-            in_background(producer.commit_transaction).result(_PATIENCE_SECONDS)
+            self._transact(records)
         except (errors.KafkaError, TimeoutError) as error:
-            written = sorted({topic, *(message.topic for message in checkpoint.messages)})
+            gone = self.keeper.refusal or self.keeper.generation != self._generation
+            # While this owner has the only copy of the state, it yields only to another owner.
+            if gone and not _mentions(error, *_FENCED):
+                self._disconnect()
+                raise self._lost(error) from None
+            written = sorted({self._place.topic, *(message.topic for message in self._messages)})
             raise self._explained(error, "Write", f"topic {' and '.join(written)}") from None
+        self._generation, self._messages = generation, []
 
     def close(self) -> None:
+        self._disconnect()
+        self.keeper.close()
+
+    def _transact(self, records: Changed) -> None:
+        if self._producer is None:
+            self._fence()
+        producer, (topic, shard) = self._producer, self._place
+        parts = {key: _split(value) for key, value in records.items()}
+        producer.begin_transaction()
+        published = [producer.send(m.topic, m.value, m.key) for m in self._messages]
+        saved = [
+            producer.send(topic, part, f"{key}#{number}".encode(), partition=shard)
+            for key, own in parts.items()
+            # Tombstones remove the parts that only the key's last value had.
+            for number, part in enumerate([*own, *[None] * (self._parts.get(key, 0) - len(own))])
+        ]
+        # Do not leave the receipts to the commit: after a refused record, the client may take the
+        # transactional id back from the new owner and carry on.
+        for receipt in published:
+            receipt.get(_PATIENCE_SECONDS)
+        offsets = [self._last_offset, *(receipt.get(_PATIENCE_SECONDS).offset for receipt in saved)]
+        if any(later <= earlier for earlier, later in pairwise(offsets)):
+            self._disconnect()  # the next producer's fencing aborts this transaction
+            raise self._lost()
+        in_background(producer.commit_transaction).result(_PATIENCE_SECONDS)
+        self._last_offset = offsets[-1]
+        for key, own in parts.items():
+            if own:
+                self._parts[key] = len(own)
+            else:
+                self._parts.pop(key, None)
+
+    def _disconnect(self) -> None:
         if self._producer is not None:
             clients.discard(self._producer)
+            self._producer = None
+
+    def _has_committed(self, admin: KafkaAdminClient) -> bool:
+        """Brokers from 3.0 tell how the id's last transaction ended, by default for a week."""
+        try:
+            last = admin.describe_transactions([self._id])[self._id]
+        except errors.KafkaError:
+            return False
+        return last.state.value in ("PrepareCommit", "CompleteCommit")
 
     def _fence(self) -> None:
         """Returns once the last owner's open transaction is settled."""
@@ -83,7 +147,13 @@ class KafkaStore:
             retry_backoff_ms=20,
             allow_auto_create_topics=False,
         )
-        self._producer.init_transactions()
+        try:
+            self._producer.init_transactions()
+        except errors.KafkaTimeoutError:
+            raise errors.KafkaTimeoutError(
+                "no transaction coordinator answered; are there as many brokers as "
+                "transaction.state.log.replication.factor and transaction.state.log.min.isr?"
+            ) from None
 
     def _read(self, end: int) -> dict[str, dict[int, bytes]]:
         latest: dict[bytes, bytes] = {}
@@ -110,35 +180,54 @@ class KafkaStore:
                 raise self._damaged(f"rearm did not write the key {name[:80]!r}") from None
         return values
 
-    def _split(self, key: str, value: bytes | None) -> list[bytes | None]:
-        """The parts of a value, then tombstones for those that only its last value had."""
-        parts: list[bytes | None] = []
-        before = self._parts.pop(key, 0)
-        if value is not None:
-            parts += [value[at : at + PART_BYTES] for at in range(0, len(value) or 1, PART_BYTES)]
-            self._parts[key] = len(parts)
-        return parts + [None] * (before - len(parts))
-
     def _explained(self, error: Exception, operation: str, resource: str) -> Exception:
-        # The client wraps what ended a transaction in a general error.
-        text = f"{error!r} {error}"
-        if errors.TransactionalIdAuthorizationFailedError.__name__ in text:
+        if _mentions(error, errors.TransactionalIdAuthorizationFailedError):
             return topics.missing_right("Write", f"transactional id {self._id}")
-        if errors.TopicAuthorizationFailedError.__name__ in text:
+        if _mentions(error, errors.TopicAuthorizationFailedError):
             return topics.missing_right(operation, resource)
-        if errors.MessageSizeTooLargeError.__name__ in text:
+        if _mentions(error, errors.MessageSizeTooLargeError):
             return FatalError(f"max.message.bytes of {resource} must be {2 * PART_BYTES} or more")
-        return OwnershipLostError(str(error) or "Kafka did not answer in time")
+        if _mentions(error, *_FENCED):
+            return OwnershipLostError("another instance has taken it over")
+        cause = str(error) or "Kafka did not answer in time"
+        return OwnershipLostError(f"cannot {operation.lower()} the {resource}: {cause}")
+
+    def _lost(self, error: Exception | None = None) -> StateLostError:
+        self._generation = None
+        cause = f"the topic {self._place.topic} was deleted"
+        return StateLostError(self.keeper.refusal or (f"{cause}: {error!r}" if error else cause))
 
     def _damaged(self, how: str) -> FatalError:
         topic, shard = self._place
         return FatalError(f"the state in {topic}[{shard}] is damaged: {how}")
 
 
-def ensure_state_topic(admin: KafkaAdminClient, settings: Kafka) -> None:
-    topic = topics.ensure(admin, settings.state_topic, settings.shards, compacted=True)
-    if topic.partitions != settings.shards:
+def _split(value: bytes | None) -> list[bytes]:
+    if value is None:
+        return []
+    return [value[at : at + PART_BYTES] for at in range(0, len(value) or 1, PART_BYTES)]
+
+
+def _mentions(error: Exception, *kinds: type) -> bool:
+    """The client wraps what ended a transaction in a general error, so only the text tells."""
+    return any(kind.__name__ in f"{error!r} {error}" for kind in kinds)
+
+
+def ensure_state_topic(admin: KafkaAdminClient, settings: Kafka) -> topics.Topic:
+    name = settings.state_topic
+    topics.check_internal_topics(admin)
+    topic = topics.ensure(admin, name, settings.shards, compacted=True)
+    if (policy := topics.cleanup_policy(admin, name)) != "compact":
         raise UsageError(
-            f"the topic {settings.state_topic} holds {topic.partitions} shard(s), one a partition, "
+            f"the topic {name} has cleanup.policy={policy}, so Kafka would delete what rearm "
+            "keeps there; set cleanup.policy=compact"
+        )
+    # Spare partitions do no harm. If they hold state, the saved position refuses the new `shards`.
+    if topic.partitions < settings.shards:
+        raise UsageError(
+            f"the topic {name} holds {topic.partitions} shard(s), one a partition, "
             f"but shards = {settings.shards}; go back, or start anew with another `group`"
         )
+    if not topic.writable:
+        raise topics.missing_right("Write", f"topic {name}")
+    return topic

@@ -7,7 +7,7 @@ from kafka import errors
 from streams.config.kafka import Kafka
 from streams.errors import FatalError, UsageError
 from streams.kafka import clients
-from streams.state.base import Checkpoint, OwnershipLostError, Store
+from streams.state.base import Checkpoint, OwnershipLostError, StateLostError, Store
 
 _WITH_MEMBERS = ["STABLE", "PREPARING_REBALANCE", "COMPLETING_REBALANCE"]
 
@@ -26,13 +26,20 @@ def check_idle(settings: Kafka) -> None:
 def copy_state(source: Store, target: Store, *, replace: bool) -> int:
     """Make the target hold what the source does, all at once. Returns the number of records."""
     try:
-        records = dict(source.load())
+        records = _records(source)
         if not records:
             raise UsageError("there is no state to copy")
-        stale = dict.fromkeys(key for key, _ in target.load())
+        stale = dict.fromkeys(_records(target))
         if stale and not replace:
             raise UsageError("there is state at the destination already; --replace overwrites it")
         target.commit(Checkpoint({**stale, **records}))
-    except OwnershipLostError as error:
+    except (OwnershipLostError, StateLostError) as error:
         raise FatalError(f"the copy did not finish; run it again: {error}") from None
     return len(records)
+
+
+def _records(store: Store) -> dict[str, bytes]:
+    try:
+        return dict(store.load())
+    except StateLostError:
+        return {}

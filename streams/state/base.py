@@ -17,6 +17,7 @@ class Message(NamedTuple):
 class Checkpoint:
     records: Changed
     messages: Sequence[Message] = ()  # only for a store that `publishes`
+    whole: bool = False  # it has every record, and not only those that have changed
 
 
 class Checkpointed:
@@ -55,15 +56,25 @@ class OwnershipLostError(Exception):
     """This owner must drop the shard's state: another has it, or a commit's fate is unknown."""
 
 
+class StateLostError(Exception):
+    """The store no longer holds what was committed, and takes only a whole checkpoint.
+
+    Its user is still the owner. A refused checkpoint's messages go with the next that is taken.
+    """
+
+
 class Store(Protocol):
     """Used by one thread. A store that is damaged or full raises `FatalError`."""
 
     publishes: bool  # it can write Kafka messages in the same transaction as the records
 
     def load(self) -> Iterator[tuple[str, bytes]]:
-        """Become the only writer, and yield each committed record once, in any order."""
+        """Become the only writer, and yield each committed record once, in any order.
+
+        Raise `StateLostError` if there is none, although there has been.
+        """
 
     def commit(self, checkpoint: Checkpoint) -> None:
-        """Write all of the checkpoint or none of it."""
+        """Write all of the checkpoint or none of it. An empty one only checks the store."""
 
     def close(self) -> None: ...

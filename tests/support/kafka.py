@@ -32,6 +32,12 @@ class Broker(LocalKafka):
             admin.wait_for_topics([name], timeout_ms=60_000)
         return name
 
+    def delete(self, topic):
+        with self.admin() as admin:
+            (before,) = admin.describe_topics([topic])
+            admin.delete_topics([topic])
+            wait_for(lambda: admin.describe_topics([topic])[0]["topic_id"] != before["topic_id"])
+
     def producer(self, **options):
         options = {"linger_ms": 20, "batch_size": 100_000, **options}
         return closing(KafkaProducer(bootstrap_servers=self.address, **options))

@@ -1,6 +1,7 @@
-"""Events to a topic, when the state is local and so cannot share a transaction with them."""
+"""Events to a topic, when they cannot share a transaction with the state."""
 
 from collections.abc import Sequence
+from contextlib import closing
 
 from kafka import KafkaProducer
 from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
@@ -11,7 +12,7 @@ from streams.errors import UsageError
 from streams.events import Event
 from streams.hooks.senders.base import DeliveryError, Sender, message
 from streams.hooks.status import Failure
-from streams.kafka.clients import discard, producer
+from streams.kafka import clients, topics
 
 _FAILURES = {KafkaTimeoutError: Failure.TIMEOUT, KafkaConnectionError: Failure.UNREACHABLE}
 
@@ -30,7 +31,7 @@ class KafkaSender(Sender):
 
     def send(self, events: Sequence[Event]) -> None:
         try:
-            self._producer = self._producer or producer(self._cluster)
+            self._producer = self._producer or self._connect()
             messages = (message(self._hook.topic, event) for event in events)
             receipts = [self._producer.send(m.topic, m.value, m.key) for m in messages]
             self._producer.flush(self._hook.timeout_seconds)
@@ -40,7 +41,14 @@ class KafkaSender(Sender):
             self.close()  # the next attempt connects anew
             raise DeliveryError(_FAILURES.get(type(error), Failure.ERROR), str(error)) from None
 
+    def _connect(self) -> KafkaProducer:
+        # A producer would only time out on a topic that is missing, and name no cause.
+        with closing(clients.admin(self._cluster)) as admin:
+            if not topics.ensure(admin, self._hook.topic, 1, compacted=False).writable:
+                raise topics.missing_right("Write", f"topic {self._hook.topic}")
+        return clients.producer(self._cluster)
+
     def close(self) -> None:
         if self._producer is not None:
-            discard(self._producer)
+            clients.discard(self._producer)
             self._producer = None

@@ -11,9 +11,9 @@ from kafka import TopicPartition, errors
 from streams.config.kafka import Kafka
 from streams.engine.allocation import Allocation
 from streams.kafka import clients, topics
-from streams.kafka.background import Service
 from streams.kafka.weights import records
 from streams.kafka.weights.records import Part
+from streams.kafka.weights.topic import WeightsClient
 
 log = logging.getLogger(__name__)
 
@@ -37,26 +37,26 @@ class Notice:
         return records.decode(self.parts)
 
 
-class Board(Service):
+class Board(WeightsClient):
     """Its attributes are for any thread."""
 
     def __init__(self, settings: Kafka) -> None:
-        super().__init__(f"read the topic {settings.weights_to}")
+        super().__init__(settings, "read")
         self.notices: dict[str, Notice] = {}  # the latest of each experiment
         self.split: set[str] = set()  # experiments that have rewards in more than one shard
         self.caught_up = False
-        self._settings, self._place = settings, TopicPartition(settings.weights_to, 0)
+        self._place = TopicPartition(self._topic, 0)
         self._arriving: dict[str, list[Part]] = {}
         self._first_shard: dict[str, int] = {}
 
-    def _work(self) -> None:
-        with closing(clients.admin(self._settings)) as admin:
-            topics.ensure(admin, self._place.topic, 1, compacted=True)
+    def has_events_of(self, shard: int) -> bool:
+        return any(n.shard == shard and n.events for n in list(self.notices.values()))
+
+    def _use_topic(self) -> None:
         with closing(clients.consumer(self._settings, auto_offset_reset="earliest")) as consumer:
             consumer.assign([self._place])
             end, live = consumer.end_offsets([self._place])[self._place], False
-            self.problem = None
-            while not self._stopping.is_set():
+            while self._goes_on():
                 try:
                     live = live or (consumer.position(self._place, 1000) or 0) >= end
                     self.caught_up |= live

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from kafka import KafkaProducer, errors
 
@@ -10,9 +10,9 @@ from streams.config.kafka import Kafka
 from streams.engine.allocation import NoSuchArmError
 from streams.engine.view import EngineView
 from streams.kafka import clients, topics
-from streams.kafka.background import Service
 from streams.kafka.weights import records
 from streams.kafka.weights.board import Board
+from streams.kafka.weights.topic import WeightsClient
 
 # A round covers the experiments that have had events. A sweep covers all: plans change without
 # events, and a former owner may have had the last word. Each waits a multiple of its own CPU time.
@@ -20,26 +20,27 @@ _ROUND_SECONDS, _ROUND_PAUSE = 0.5, 20
 _SWEEP_SECONDS, _SWEEP_PAUSE = 5.0, 300
 
 
-class Publisher(Service):
+class Publisher(WeightsClient):
     def __init__(
         self,
         settings: Kafka,
         views: Callable[[], Mapping[int, EngineView]],  # by shard
         board: Board | None = None,
     ) -> None:
-        self._topic = str(settings.weights_to)
-        super().__init__(f"publish weights to {self._topic}")
-        self._settings, self._views, self._board = settings, views, board
+        super().__init__(settings, "publish weights to")
+        self._views, self._board = views, board
         self._published: dict[int, dict[str, tuple[int, int]]] = {}  # by shard: events and parts
 
-    def _work(self) -> None:
-        with closing(clients.admin(self._settings)) as admin:
-            topics.ensure(admin, self._topic, 1, compacted=True)
-        producer = clients.producer(self._settings, linger_ms=20, batch_size=records.PART_BYTES)
+    def _use_topic(self) -> None:
+        producer = clients.producer(
+            self._settings,
+            linger_ms=20,
+            batch_size=records.PART_BYTES,
+            allow_auto_create_topics=False,
+        )
         try:
-            self.problem = None
             pause = sweep_at = 0.0
-            while not self._stopping.wait(pause):
+            while not self._stopping.wait(pause) and self._goes_on():
                 sweep, started = time.monotonic() >= sweep_at, time.thread_time()
                 self._publish(producer, sweep)
                 cost = time.thread_time() - started

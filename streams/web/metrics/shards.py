@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from streams.config.limits import Limits
 from streams.daemon.shard import Shard
-from streams.daemon.tally import BATCH_SECONDS
+from streams.daemon.tally import BATCH_SECONDS, CheckpointStatus
 from streams.engine.view import Census
 from streams.web.metrics.exposition import distribution, family, labels, single
 
@@ -18,7 +18,7 @@ _OF_SHARDS = (
     ("source.status.lag_events", "source_lag_events", "Records of the topic not yet read."),
     ("source.status.lag_bytes", "source_lag_bytes", "Bytes of the file not yet read."),
     ("source.status.lost_events", "source_lost_events_total", "Records that expired unread."),
-    ("timings.saved_at", "checkpoint_timestamp_seconds", "When nothing was last left unsaved."),
+    ("tally.state_lost_at", "state_lost_timestamp_seconds", "When a start found the state gone."),
 )
 # These are left out while a shard recounts, since Prometheus takes any fall for a reset.
 _RUNNING_TOTALS = (
@@ -73,6 +73,30 @@ def shard_metrics(censuses: Mapping[Shard, Census], limits: Limits) -> Iterator[
     )
     yield from _timings(each)
     yield from _hooks(each)
+
+
+def checkpoint_metrics(statuses: Mapping[int, CheckpointStatus]) -> Iterator[str]:
+    """These also cover a shard that is being loaded, perhaps again and again."""
+    each = [(labels(shard=number), status) for number, status in statuses.items()]
+    yield family(
+        "checkpoint_timestamp_seconds",
+        "When nothing was last left unsaved.",
+        ((own, status.saved_at) for own, status in each),
+    )
+    yield family(
+        "checkpoint_problem_info",
+        "Why checkpoints fail.",
+        (
+            (f"{own},{labels(problem=problem[:300])}", 1)
+            for own, status in each
+            if (problem := status.problem)
+        ),
+    )
+    yield family(
+        "state_rewrites_total",
+        "Times that the whole state was written again, because its topic was deleted.",
+        ((own, status.rewrites) for own, status in each),
+    )
 
 
 def _usage(census: Census) -> dict[str, int]:

@@ -17,7 +17,7 @@ from streams.web.endpoint import Endpoint
 from streams.web.fleet import Fleet
 from streams.web.metrics.experiments import experiment_metrics
 from streams.web.metrics.exposition import family, labels, single
-from streams.web.metrics.shards import shard_metrics
+from streams.web.metrics.shards import checkpoint_metrics, shard_metrics
 
 
 def endpoints(daemon: Daemon) -> list[Endpoint]:
@@ -49,6 +49,18 @@ def _families(daemon: Daemon, answered: Mapping[tuple[str, int], int]) -> Iterat
         "Experiments whose rewards have turned up in more than one shard.",
         len(daemon.split_experiments()),
     )
+    yield family(
+        "kafka_problem_info",
+        "What is wrong with the group, or with a topic that rearm writes to.",
+        ((labels(problem=problem), 1) for problem in sorted({p[:300] for p in daemon.problems()})),
+    )
+    kafka = daemon.settings.kafka
+    yield single(
+        "configured_shards",
+        "Shards that all instances together should run.",
+        kafka.shards if kafka and not daemon.settings.follow else 1,
+    )
+    yield from checkpoint_metrics(dict(daemon.checkpoints))
     fleet = Fleet(daemon)
     yield from shard_metrics(fleet.censuses, daemon.settings.limits)
     yield from experiment_metrics(fleet, daemon.settings)

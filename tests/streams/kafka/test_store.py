@@ -13,7 +13,7 @@ from streams.kafka import clients
 from streams.kafka.background import in_background
 from streams.kafka.group import Membership
 from streams.kafka.store import PART_BYTES, KafkaStore
-from streams.state.base import Checkpoint, Message, OwnershipLostError
+from streams.state.base import Checkpoint, Message, OwnershipLostError, StateLostError
 from streams.state.sqlite import SqliteStore
 from tests.support.servers import wait_for
 
@@ -28,9 +28,11 @@ def load(broker, group):
     """Returns a new owner's store and what it loaded."""
     with ExitStack() as stores:
 
-        def take_over(shard=0, **settings):
+        def take_over(shard=0, has_run=False, **settings):
             defaults = {"brokers": broker.address, "group": group, "state": "kafka"}
-            store = KafkaStore(Kafka(topic="rewards", **defaults | settings), shard)
+            store = KafkaStore(
+                Kafka(topic="rewards", **defaults | settings), shard, lambda: has_run
+            )
             return stores.enter_context(closing(store)), dict(store.load())
 
         yield take_over
@@ -84,6 +86,59 @@ def test_a_checkpoint_outlasts_a_restart_of_the_broker(broker, load, monkeypatch
     assert load()[1] == {"count": b"2"}
 
 
+@pytest.mark.parametrize("created_by", ["the owner", "someone else, unnoticed"])
+def test_a_new_topic_takes_only_the_whole_state(broker, group, load, created_by):
+    topic, output = f"{group}-state", broker.topic()
+    store, _ = load()
+    store.commit(Checkpoint({"a": b"1", "b": b"1"}))
+    if created_by != "the owner":
+        store.keeper.close()
+    broker.delete(topic)
+    if created_by != "the owner":
+        broker.topic(1, topic, {"cleanup.policy": "compact"})
+    with pytest.raises(StateLostError, match="was deleted"):
+        store.commit(Checkpoint({"a": b"2"}, [Message(output, b"k", b"kept")]))
+    with pytest.raises(StateLostError):
+        store.commit(Checkpoint({}))
+    store.commit(Checkpoint({"a": b"2", "b": b"1"}, whole=True))
+    store.commit(Checkpoint({"c": b"1"}))
+    assert load()[1] == {"a": b"2", "b": b"1", "c": b"1"}
+    assert [record.value for record in broker.read(output)] == [b"kept"]
+
+
+def test_an_old_owner_cannot_fill_a_new_topic(broker, group, load):
+    (old, _), (new, _) = load(), load()
+    broker.delete(f"{group}-state")
+    wait_for(lambda: old.keeper.generation and new.keeper.generation)
+    with pytest.raises(OwnershipLostError):
+        old.commit(Checkpoint({"a": b"stale"}, whole=True))
+    new.commit(Checkpoint({"a": b"new"}, whole=True))
+    assert load()[1] == {"a": b"new"}
+
+
+def test_lost_state_is_told_from_a_first_start(broker, group, load):
+    load()[0].close()  # a first start that ended before its first checkpoint
+    store, _ = load()
+    store.commit(Checkpoint({"a": b"1"}))
+    store.close()
+    broker.delete(f"{group}-state")
+    with pytest.raises(StateLostError, match="has run before"):
+        load()
+    with pytest.raises(StateLostError, match="has run before"):
+        load(group=f"{group}-long-ago", has_run=True)
+
+
+def test_a_member_keeps_its_shards_while_the_topic_is_gone(broker, group):
+    settings = Kafka(broker.address, "rewards", group=group, state="kafka", shards=2)
+    with closing(Membership(settings)) as first, closing(Membership(settings)) as second:
+        first.start()
+        wait_for(lambda: first.shards == {0, 1})
+        broker.delete(settings.state_topic)
+        second.joined = True  # so that it does not create the topic
+        second.start()
+        wait_for(lambda: len(first.shards) == len(second.shards) == 1, seconds=30)
+
+
 def test_a_client_that_may_not_create_topics_does_not(broker, group):
     with closing(clients.consumer(Kafka(broker.address, "rewards"))) as consumer:
         consumer.subscribe([group])
@@ -119,8 +174,8 @@ def test_missing_rights_are_named(broker, group, load):
     broker.allow_only("DESCRIBE", "TRANSACTIONAL_ID", f"{group}-0")
     for operation, kind, name in [
         ("Create", "topic", topic),
-        ("Write", "transactional id", f"{group}-0"),
         ("Write", "topic", topic),
+        ("Write", "transactional id", f"{group}-0"),
         ("Read", "topic", topic),
     ]:
         with pytest.raises(UsageError, match=f"{operation} on {kind} {name}"):

@@ -7,6 +7,7 @@ import pytest
 
 from streams.config.kafka import Kafka
 from streams.engine.allocation import Allocation
+from streams.kafka import topics
 from streams.kafka.weights import records
 from streams.kafka.weights.board import Board
 from streams.kafka.weights.publisher import Publisher
@@ -61,6 +62,27 @@ def test_weights_grow_shrink_and_go(broker, settings, board):
     assert max(len(record.value or b"") for record in written) < 250_000
     latest = {record.key: record.value for record in written}
     assert [key for key, value in latest.items() if value] == [b"large"]
+
+
+def test_a_deleted_topic_comes_back_compacted_and_full(broker, settings, board):
+    view = View(idle=(1, SMALL))
+    with publishing(settings, board, {0: view}):
+        wait_for(lambda: board.notices)
+        broker.delete(settings.weights_topic)
+        view["later"] = (1, SMALL)
+        wait_for(lambda: "later" in board.notices)
+        wait_for(
+            lambda: {r.key for r in broker.read(settings.weights_topic)} == {b"idle", b"later"}
+        )
+    with broker.admin() as admin:
+        assert topics.cleanup_policy(admin, settings.weights_topic) == "compact"
+
+
+def test_a_topic_without_compaction_is_used_with_a_warning(broker, settings, caplog):
+    broker.topic(name=settings.weights_topic)
+    with publishing(settings, None, {0: View(small=(1, SMALL))}):
+        wait_for(lambda: broker.read(settings.weights_topic))
+    assert "cleanup.policy=delete" in caplog.text
 
 
 def test_a_set_that_was_cut_short_is_not_used(broker, settings, board):
