@@ -4,7 +4,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from streams.sources.fingerprint import is_distinctive
+from streams.sources.fingerprint import has_unique_lines, is_distinctive
 from streams.sources.lines import BLOCK_BYTES
 from streams.sources.log_folder import Entry, Log
 from streams.sources.position import Position
@@ -26,8 +26,7 @@ def overlaps(entry: Entry, position: Position) -> bool:
     for sample in (position.head, position.tail):
         # Where lines never repeat, each of them is evidence, however many were deleted between.
         read, lines = sample.splitlines(), entry.head.text[: len(sample)].splitlines()
-        unique = len(set(read)) == len(read) and is_distinctive(sample)
-        if unique and 2 * len(set(lines) & set(read)) > len(lines):
+        if has_unique_lines(sample) and 2 * len(set(lines) & set(read)) > len(lines):
             return True
         # Elsewhere only a long run is. One edit leaves at least one half of a sample whole.
         middle = len(sample) // 2

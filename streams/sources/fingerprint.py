@@ -12,14 +12,21 @@ _DISTINCT_BYTES = 1000  # enough by itself, where lines are long
 _DISTINCT_BITS = 40
 
 
+def has_unique_lines(text: bytes) -> bool:
+    """Whether no line repeats, among enough of them to suggest that events have times or ids."""
+    lines = text.splitlines()
+    enough = len(lines) >= _DISTINCT_LINES or len(text) >= _DISTINCT_BYTES
+    return enough and len(set(lines)) == len(lines)
+
+
 def is_distinctive(text: bytes) -> bool:
     """Whether another file that has this text must have been copied from the same log."""
     if text[: len(text) // 2] in text[1:]:  # one pattern, repeated
         return False
+    if has_unique_lines(text):
+        return True
     counts = Counter(text.splitlines())
     lines = counts.total()
-    if len(counts) == lines:
-        return lines >= _DISTINCT_LINES or len(text) >= _DISTINCT_BYTES
     # The information in the order of the lines, if each is drawn at its own frequency.
     return sum(count * math.log2(lines / count) for count in counts.values()) >= _DISTINCT_BITS
 

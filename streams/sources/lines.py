@@ -7,8 +7,8 @@ BLOCK_BYTES = 1 << 18
 
 
 class Block(NamedTuple):
-    passed: bytes  # all that is dealt with; empty at the end of the file
-    lines: bytes  # the part to decode; a line over the limit may be cut, still over the limit
+    passed: bytes  # the bytes by which the offset advances; empty at the end of the file
+    lines: bytes  # the part to decode; a line over the limit may be cut to just over it
     in_long_line: bool  # what comes next is the rest of such a line
 
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from streams.errors import FatalError
 from streams.sources import edits
-from streams.sources.fingerprint import Fingerprint, is_distinctive
+from streams.sources.fingerprint import Fingerprint, has_unique_lines, is_distinctive
 from streams.sources.log_folder import Entry, Listing, Log
 from streams.sources.position import Position
 
@@ -50,32 +50,25 @@ class Search:
         position, live = self._position, self._listing.live
         if longer := self._find_copies():
             return self._go_on_in(longer, position)
-        whole = bool(self._copies)
-        if position.offset and not whole:
+        if position.offset and not self._copies:
             # A copy that was made before the last lines were read, or an edited one.
             self._copies = [e for e in self._unknown if self._is_partial_copy(e)][:1]
-            for copy in self._copies:
-                if moved := edits.relocate(copy, position):
-                    return self._go_on_in(copy, moved)
+            if self._copies and (moved := edits.relocate(self._copies[0], position)):
+                return self._go_on_in(self._copies[0], moved)
         later = self._later_logs()
         following = later[0] if later else live
         if following is None:
             return None
-        warnings = []
-        if position.offset and not self._copies:
+        if position.offset and self._may_be_an_edit(following):
             if moved := edits.relocate(following, position):
                 return self._go_on_in(following, moved)
             if self._may_become_a_copy(following):
                 return None
             self._refuse_overlap(following)
-            warnings.append(
-                f"{following.path} follows a log of which no copy is left: "
-                f"any lines after line {position.line - 1} are lost"
-            )
         if position.offset and following is live:
             self._refuse_finished(following)
         start = Position(offset=0, inode=following.inode, finished=self._fingerprints(later))
-        return Step(following, start, warnings + self._skipped(later), self._loss())
+        return Step(following, start, self._vanished() + self._skipped(later), self._loss())
 
     def _find_copies(self) -> Entry | None:
         """Note the files that hold the position, and return one that has more to read."""
@@ -170,6 +163,21 @@ class Search:
         if log is None:
             return self._damaged
         return (self._copies[0], log.damage) if log.damage and self._copies else None
+
+    def _vanished(self) -> list[str]:
+        moved_away = self._exhausted is not None and self._exhausted.stat().st_nlink > 0
+        if self._copies or moved_away or not self._position.offset:
+            return []
+        return [
+            "the followed file was replaced and no copy lies beside it: "
+            f"any lines after line {self._position.line - 1} are lost"
+        ]
+
+    def _may_be_an_edit(self, following: Entry) -> bool:
+        """After a rotation the next file is new, unless it has lines that cannot occur twice."""
+        if not any(copy in self._listing.rotated for copy in self._copies):
+            return True
+        return following is self._listing.live and has_unique_lines(self._position.tail)
 
     def _may_become_a_copy(self, entry: Entry) -> bool:
         """Whether the file is too short to tell a new log from a copy that has just begun."""

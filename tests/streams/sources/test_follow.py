@@ -325,11 +325,37 @@ def test_reading_goes_on_after_an_early_line_is_deleted(scene, stopped, index):
     assert scene.has_each_line_once()
 
 
+@either_way
+@pytest.mark.parametrize("backup", ["rewards.jsonl.bak", "rewards.jsonl.1"])
+def test_a_file_that_is_trimmed_after_a_backup_is_not_read_again(scene, stopped, backup):
+    scene.write(5000)
+    scene.drain()
+    if stopped:
+        scene.restart()
+    scene.write(10)
+    shutil.copy(scene.path, scene.path.with_name(backup))
+    rewrite(scene.path, lambda lines: lines[-3000:])
+    scene.write(3)
+    assert scene.has_each_line_once()
+
+
+def test_a_file_that_is_moved_away_is_read_to_its_end(scene, caplog):
+    scene.write(5)
+    scene.drain()
+    scene.write(5)
+    (scene.path.parent / "archive").mkdir()
+    scene.path.rename(scene.path.parent / "archive" / "old")
+    scene.write(5)
+    assert scene.has_each_line_once()
+    assert not caplog.messages
+
+
 @pytest.mark.parametrize("index", [0, 2000])
 def test_a_deleted_line_is_noticed_among_lines_that_repeat(scene, index):
     lines = untimed(random.Random(1), 5010)
     scene.append(b"".join(lines[:5000]))
     scene.drain()
+    shutil.copy(scene.path, scene.path.with_name("rewards.jsonl.bak"))
     rewrite(scene.path, without(index))
     scene.append(b"".join(lines[5000:]))
     assert scene.drain() == [line.strip() for line in lines]
