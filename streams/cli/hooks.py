@@ -21,6 +21,8 @@ def hooks() -> None:
 @click.argument("names", nargs=-1, metavar="[HOOK]...")
 def test(names: tuple[str, ...], **flags: Any) -> None:
     """Send a test incident and its resolution through each hook. This does page."""
+    from streams.config.hooks import WebhookHook
+    from streams.hooks.status import Failure
     from streams.hooks.trial import try_hook
 
     settings = settings_from(flags)
@@ -32,7 +34,16 @@ def test(names: tuple[str, ...], **flags: Any) -> None:
     for name in names or settings.hooks:
         error = try_hook(name, settings)
         click.echo(f"{name}: {f'failed: {error}' if error else 'delivered'}")
-        failures += error is not None
+        if error is None:
+            continue
+        failures += 1
+        if error.answer:
+            click.echo(f"  The receiver said: {error.answer}")
+        if error.failure is Failure.REFUSED and isinstance(settings.hooks[name], WebhookHook):
+            click.echo(
+                "  A webhook posts rearm's own JSON. For Slack, Discord, Teams or another service "
+                'with a format of its own, use type = "apprise".'
+            )
     if failures:
         raise FatalError(f"{failures} of {len(names or settings.hooks)} hooks failed")
 

@@ -25,8 +25,8 @@ class Request(NamedTuple):
 class Receiver:
     """Answers with each of `script` in turn, then with `answer`.
 
-    An answer is a status, a status and headers, or HANG. With an SSL context in `tls` it
-    speaks HTTPS.
+    An answer is a status, a status and headers, those and a body, or HANG. With an SSL context
+    in `tls` it speaks HTTPS.
     """
 
     def __init__(self, *script, answer=200, port=0, tls=None):
@@ -64,7 +64,8 @@ class _Handler(BaseHTTPRequestHandler):
             return
         body = self.rfile.read(int(self.headers["content-length"]))
         answer = receiver.script.pop(0) if receiver.script else receiver.answer
-        status, headers = answer if isinstance(answer, tuple) else (answer, {})
+        status, headers, *text = answer if isinstance(answer, tuple) else (answer, {})
+        reply = b"".join(text)
         seen = {name.lower(): value for name, value in self.headers.items()}
         receiver.requests.append(
             Request(self.path, seen, body, status, time.time(), self.client_address)
@@ -74,9 +75,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.close_connection = True
             return
         self.send_response(status)
-        for name, value in {"content-length": "0", **headers}.items():
+        for name, value in {"content-length": str(len(reply)), **headers}.items():
             self.send_header(name, value)
         self.end_headers()
+        self.wfile.write(reply)
 
     def log_message(self, *_):
         pass

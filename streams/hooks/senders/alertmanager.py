@@ -85,7 +85,8 @@ class AlertmanagerSender(HttpSender):
             alerts = {key: self._alerts.items[key] for key in keys if key in self._alerts.items}
         if not alerts:
             return
-        self._post(msgspec.json.encode([self._posted(alert, now) for alert in alerts.values()]))
+        body = msgspec.json.encode([self._posted(alert, now) for alert in alerts.values()])
+        self._post(self._url, body)
         with self._lock:
             for key, alert in alerts.items():
                 if self._end(alert, now) + _LINGER < now:

@@ -11,6 +11,7 @@ from streams.config.hooks import AppriseHook, revealed
 from streams.errors import UsageError
 from streams.events import Event, IncidentOpened, IncidentResolved, sentence
 from streams.hooks.senders.base import DeliveryError, Sender
+from streams.hooks.senders.on_call import OnCall
 from streams.hooks.status import Failure
 
 # Its messages quote parts of the URL, which are the secrets.
@@ -27,7 +28,7 @@ _STATUS = re.compile(r"error=(\d{3})\b")
 
 class AppriseSender(Sender):
     def __init__(self, hook: AppriseHook) -> None:
-        # In the courier's thread: apprise's pool is shared by all hooks, and holds up the exit.
+        # Send in this hook's thread: apprise's pool is shared by all hooks, and delays the exit.
         inline = apprise.AppriseAsset(async_mode=False, service_timeout=0)
         self._service = apprise.Apprise.instantiate(revealed(hook.url), inline)
         if self._service is None:
@@ -35,16 +36,18 @@ class AppriseSender(Sender):
         self._apprise = apprise.Apprise(self._service, inline)
         self._timeout = hook.timeout_seconds
         self._service.socket_connect_timeout = self._service.socket_read_timeout = self._timeout
-        self._pagerduty = self._service.secure_protocol == "pagerduty"
-        # Services limit messages a second, so a storm shares messages where they are roomy enough.
-        self.batch = max(1, min(20, self._service.body_maxlen // _LONG_SENTENCE))
+        self._on_call = OnCall.of(self._service, hook)
+        if not self._on_call:
+            # Services limit the rate of messages, so events that queue up share one if it has room.
+            self.batch = max(1, min(20, self._service.body_maxlen // _LONG_SENTENCE))
 
     def send(self, events: Sequence[Event]) -> None:
         first = events[0]
-        if self._pagerduty:
-            incident = isinstance(first, IncidentOpened | IncidentResolved) and first.incident
-            self._service.dedup = f"rearm-{incident or first.id}"
-            self._service.action = "map"  # a success resolves the alert that has this key
+        if self._on_call:
+            if self._on_call.resolver and isinstance(first, IncidentResolved):
+                self._on_call.resolver.send(events)
+                return
+            self._on_call.address(first)
         title = f"{first.type.replace('.', ' ')} in {first.experiment}"
         worst = next((event for event in events if isinstance(event, IncidentOpened)), first)
         started = time.monotonic()
@@ -57,6 +60,10 @@ class AppriseSender(Sender):
             if not result:
                 raise self._error(result, time.monotonic() - started)
 
+    def close(self) -> None:
+        if self._on_call and self._on_call.resolver:
+            self._on_call.resolver.close()
+
     def _error(self, result: apprise.AppriseResult, seconds: float) -> DeliveryError:
         # The status of an HTTP service appears only in the call's log.
         for entry in result.logs():
@@ -67,5 +74,5 @@ class AppriseSender(Sender):
 
 
 def _inert(text: str) -> str:
-    """Keep names from starting a line or, with a zero-width space, from mentioning anyone."""
+    """Remove line breaks from names, and break up their mentions with a zero-width space."""
     return _MENTION.sub("@\u200b", "".join(c if c.isprintable() else " " for c in text))

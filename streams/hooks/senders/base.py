@@ -17,6 +17,7 @@ class DeliveryError(Exception):
         super().__init__(detail)
         self.failure = failure
         self.retry_after = retry_after
+        self.answer = ""  # the receiver's own words, redacted; shown by `hooks test` and not logged
 
     @classmethod
     def from_status(cls, status: int, retry_after: float = 0.0) -> "DeliveryError":

@@ -1,18 +1,32 @@
-"""Posting JSON, for the webhook and for Alertmanager."""
+"""The base of the senders that post JSON."""
 
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from itertools import islice
+from urllib.parse import unquote
 
 import httpx
 
 from streams.config.hooks import HttpHook, is_http_url, revealed
 from streams.errors import UsageError
 from streams.hooks.senders.base import DeliveryError, Sender
+from streams.hooks.senders.redaction import redacted
 from streams.hooks.status import Failure
 from streams.tls import without_strict_profile
+
+_ANSWER_CHUNKS = 3
+_ANSWER_BYTES = 4096
+_PUBLIC_HEADERS = (
+    "accept",
+    "accept-encoding",
+    "connection",
+    "content-length",
+    "content-type",
+    "host",
+    "user-agent",
+)
 
 
 class HttpSender(Sender):
@@ -21,6 +35,7 @@ class HttpSender(Sender):
         if not is_http_url(url):
             raise UsageError("the secret in `url` is not an http or https URL")
         headers = httpx.Headers({"content-type": "application/json", "user-agent": "rearm"})
+        headers["accept-encoding"] = "identity"
         for name, source in hook.headers.items():
             value = revealed(source).strip()
             if not (value.isascii() and value.isprintable()):
@@ -34,15 +49,16 @@ class HttpSender(Sender):
         tls = without_strict_profile(httpx.create_ssl_context())
         self._client = httpx.Client(headers=headers, timeout=self._timeout, verify=tls)
 
-    def _post(self, body: bytes, headers: Mapping[str, str] | None = None) -> None:
+    def _post(self, url: httpx.URL, body: bytes, headers: Mapping[str, str] | None = None) -> None:
         try:
-            with self._client.stream("POST", self._url, content=body, headers=headers) as answer:
-                if not answer.is_success:
-                    wait = _seconds(answer.headers.get("retry-after", ""))
-                    raise DeliveryError.from_status(answer.status_code, wait)
-                # A short answer is read, which keeps the connection; an endless one is cut off.
+            with self._client.stream("POST", url, content=body, headers=headers) as answer:
+                # A short answer is read whole, so the connection is reused. A long one is cut off.
+                text = b""
                 with suppress(httpx.TransportError):
-                    list(islice(answer.iter_raw(), 3))
+                    for chunk in islice(answer.iter_raw(), _ANSWER_CHUNKS):
+                        text += chunk
+                if not answer.is_success:
+                    raise _error(answer, text[:_ANSWER_BYTES].decode(errors="replace"))
         except httpx.TimeoutException:
             raise DeliveryError(Failure.TIMEOUT, f"no answer in {self._timeout:g} s") from None
         except httpx.NetworkError as error:
@@ -52,6 +68,16 @@ class HttpSender(Sender):
 
     def close(self) -> None:
         self._client.close()
+
+
+def _error(answer: httpx.Response, text: str) -> DeliveryError:
+    wait = _seconds(answer.headers.get("retry-after", ""))
+    error = DeliveryError.from_status(answer.status_code, wait)
+    request = answer.request
+    url = str(request.url).partition("://")[2]
+    values = [value for name, value in request.headers.items() if name not in _PUBLIC_HEADERS]
+    error.answer = redacted(text, [url, unquote(url), *values])
+    return error
 
 
 def _seconds(retry_after: str) -> float:

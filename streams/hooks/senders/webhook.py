@@ -35,4 +35,4 @@ class WebhookSender(HttpSender):
         if self._signers:
             signatures = (signer.sign(event.id, now, body.decode()) for signer in self._signers)
             headers["webhook-signature"] = " ".join(signatures)
-        self._post(body, headers)
+        self._post(self._url, body, headers)

@@ -31,6 +31,31 @@ def test_a_test_incident_goes_through_each_hook_and_ends(tmp_path):
     assert unknown.exit_code == 2 and "there are bad, good, alerts" in unknown.stderr
 
 
+def test_a_chat_that_refuses_a_webhook_is_quoted_without_secrets(tmp_path, monkeypatch):
+    answer = (
+        b'\x1b[2J{"error": "no_text",\r\n'
+        b'"url": "\\/services\\/T0AB\\/s3cretpath?key=k3y%2Fvalue", '
+        b'"login": "Bearer t0kenvalu...", "user": "pa55"}\xe2\x80\xae' + b" more" * 5000
+    )
+    config = tmp_path / "rearm.toml"
+    config.write_text("""[hooks.chat]
+        type = "webhook"
+        url = { env = "URL" }
+        headers = { X-Token = "Bearer t0kenvalue-long" }
+    """)
+    with Receiver(answer=(400, {}, answer)) as chat:
+        url = chat.url.replace("//", "//me:pa55@") + "/services/T0AB/s3cretpath?key=k3y%2Fvalue"
+        monkeypatch.setenv("URL", url)
+        result = rearm_hooks("test", "--config", config)
+    failed, reason, hint = result.stdout.split("\n")[:-1]
+    assert (result.exit_code, failed) == (1, "chat: failed: HTTP 400")
+    assert '"error": "no_text"' in reason and reason.isprintable() and len(reason) < 400
+    assert not [
+        word for word in ("T0AB", "s3cret", "k3y", "value", "t0ken", "pa55") if word in reason
+    ]
+    assert 'type = "apprise"' in hint
+
+
 def test_testing_no_hooks_is_bad_usage():
     assert rearm_hooks("test").exit_code == 2
 
