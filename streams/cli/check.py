@@ -14,8 +14,8 @@ def check(file: Path) -> None:
     from streams.config.hooks import AppriseHook, revealed
     from streams.config.loading import load_settings
     from streams.experiments.profiles import Profiles
+    from streams.hooks.records import OutboxRecords
     from streams.hooks.senders import make_sender
-    from streams.hooks.shelf import Journal
 
     settings = load_settings(file)
     Profiles(settings)  # each backend checks its own options
@@ -26,5 +26,5 @@ def check(file: Path) -> None:
             except UsageError as error:  # a file is often checked where its secrets are absent
                 click.echo(f"hook {name!r}: its `url` is not checked: {error}", err=True)
             else:
-                make_sender(name, settings, Journal()).close()
+                make_sender(name, settings, OutboxRecords()).close()
     click.echo(f"{file} is valid")

@@ -23,7 +23,7 @@ def test(names: tuple[str, ...], **flags: Any) -> None:
     """Send a test incident and its resolution through each hook. This does page."""
     from streams.config.hooks import WebhookHook
     from streams.hooks.status import Failure
-    from streams.hooks.trial import try_hook
+    from streams.hooks.synthetic import send_test_incident
 
     settings = settings_from(flags)
     if not settings.hooks:
@@ -32,7 +32,7 @@ def test(names: tuple[str, ...], **flags: Any) -> None:
         raise UsageError(f"no hook is named {unknown[0]!r}; there are {', '.join(settings.hooks)}")
     failures = 0
     for name in names or settings.hooks:
-        error = try_hook(name, settings)
+        error = send_test_incident(name, settings)
         click.echo(f"{name}: {f'failed: {error}' if error else 'delivered'}")
         if error is None:
             continue

@@ -1,1 +1,1 @@
-"""Carries checkpointed events out: outbox -> a mailbox per hook -> its courier -> a sender."""
+"""Delivers checkpointed events: the outbox -> a queue for each hook -> its worker -> a sender."""

@@ -18,37 +18,37 @@ from streams.events import (
     moment,
     sentence,
 )
+from streams.hooks.records import OutboxRecords, StoredTable
 from streams.hooks.senders.http import HttpSender
-from streams.hooks.shelf import Journal, Shelf
 
-_LEASE = 900.0  # an open alert outlives a stopped daemon by this long
-_LINGER = 300.0  # an ended alert is repeated for this long, as Alertmanager asks
+_LEASE_SECONDS = 900.0  # an open alert outlives a stopped daemon by this long
+_RESOLVED_REPEAT_SECONDS = 300.0  # Alertmanager asks that an ended alert be repeated this long
 
 
 class _Alert(msgspec.Struct, frozen=True):
-    labels: dict[str, str]  # its identity, so they stay even if the hook's settings change
+    labels: dict[str, str]  # they identify the alert, so a change of settings leaves them alone
     annotations: dict[str, str]
     started: float
-    over: float | None  # changes and verdicts are over as soon as they happen
+    over: float | None  # when it ended; changes and verdicts end as soon as they happen
     accepted: float | None = None  # when Alertmanager first took it
 
 
 class AlertmanagerSender(HttpSender):
     batch = 100
 
-    def __init__(self, name: str, hook: AlertmanagerHook, journal: Journal) -> None:
+    def __init__(self, name: str, hook: AlertmanagerHook, records: OutboxRecords) -> None:
         super().__init__(hook)
         base = self._url.path.rstrip("/").removesuffix("/api/v2/alerts")
         self._url = self._url.copy_with(path=f"{base}/api/v2/alerts")
         self._hook = hook
         self._lock = threading.Lock()
-        self._alerts = Shelf(journal, "alerts", name, _Alert)
+        self._alerts = StoredTable(records, "alerts", name, _Alert)
         self._next_repeat = 0.0
 
     def send(self, events: Sequence[Event]) -> None:
         with self._lock:
             for event in events:
-                self._note(event)
+                self._record(event)
         self._post_alerts(map(_key, events))
 
     def repeat_due(self) -> bool:
@@ -61,15 +61,15 @@ class AlertmanagerSender(HttpSender):
         while some := list(itertools.islice(keys, self.batch)):
             self._post_alerts(some)
 
-    def give_up(self, event: Event) -> None:
+    def on_dead_letter(self, event: Event) -> None:
         """An open incident still fires once Alertmanager is back; a resolved one must not."""
         with self._lock:
             if isinstance(event, IncidentOpened):
-                self._note(event)
+                self._record(event)
             else:
                 self._alerts.remove(_key(event))
 
-    def _note(self, event: Event) -> None:
+    def _record(self, event: Event) -> None:
         key = _key(event)
         known = self._alerts.items.get(key)
         if isinstance(event, IncidentResolved):
@@ -89,14 +89,14 @@ class AlertmanagerSender(HttpSender):
         self._post(self._url, body)
         with self._lock:
             for key, alert in alerts.items():
-                if self._end(alert, now) + _LINGER < now:
+                if self._end(alert, now) + _RESOLVED_REPEAT_SECONDS < now:
                     self._alerts.remove(key)
                 elif alert.accepted is None and key in self._alerts.items:
                     self._alerts.put(key, replace(alert, accepted=now))
 
     def _end(self, alert: _Alert, now: float) -> float:
         if alert.over is None:
-            return now + _LEASE
+            return now + _LEASE_SECONDS
         # An alert that ends before its group is next flushed notifies nobody.
         return max(alert.over, (alert.accepted or now) + self._hook.min_firing_seconds)
 

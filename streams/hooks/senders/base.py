@@ -1,4 +1,4 @@
-"""What a courier asks of a sender, and the forms in which senders pass an event on."""
+"""What a worker asks of a sender, and the forms in which senders pass an event on."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -21,13 +21,13 @@ class DeliveryError(Exception):
 
     @classmethod
     def from_status(cls, status: int, retry_after: float = 0.0) -> "DeliveryError":
-        # A 401, 403 or 404 is about the receiver, which may be mid-deployment, so it is retried.
+        # 401, 403 and 404 are retried: they concern the receiver, which may be being deployed.
         failure = Failure.REFUSED if status in (400, 410, 413, 415, 422) else Failure.ERROR
         return cls(Failure.THROTTLED if status == 429 else failure, f"HTTP {status}", retry_after)
 
 
 class Sender(ABC):
-    """Used by its courier's thread, except for `give_up` and `interrupt`."""
+    """Used by its worker's thread, except for `on_dead_letter` and `interrupt`."""
 
     batch = 1  # the most events that one call of `send` takes
 
@@ -39,13 +39,13 @@ class Sender(ABC):
         return False
 
     def repeat(self) -> None:  # noqa: B027
-        """Remind a receiver that forgets, or raise `DeliveryError`."""
+        """Send open alerts again, as Alertmanager needs, or raise `DeliveryError`."""
 
-    def give_up(self, event: Event) -> None:  # noqa: B027
+    def on_dead_letter(self, event: Event) -> None:  # noqa: B027
         """Learn that the event has become a dead letter. Must not block."""
 
     def interrupt(self) -> None:  # noqa: B027
-        """End whatever would outlive the process."""
+        """Stop any work that would outlive the process, such as a child process."""
 
     def close(self) -> None:  # noqa: B027
         """Free connections, after the last `send`."""

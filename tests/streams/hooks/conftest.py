@@ -1,10 +1,10 @@
 import pytest
 
-from streams.hooks import courier
+from streams.hooks import worker
 
 
 @pytest.fixture(autouse=True)
 def quick_retries(monkeypatch):
-    monkeypatch.setattr(courier, "FIRST_PAUSE", 0.02)
-    monkeypatch.setattr(courier, "LONGEST_PAUSE", 0.1)
-    monkeypatch.setattr(courier, "TICK", 0.05)
+    monkeypatch.setattr(worker, "FIRST_BACKOFF", 0.02)
+    monkeypatch.setattr(worker, "LONGEST_BACKOFF", 0.1)
+    monkeypatch.setattr(worker, "IDLE_SECONDS", 0.05)

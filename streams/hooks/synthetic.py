@@ -1,4 +1,4 @@
-"""A made-up incident, sent straight through a hook, to prove its settings."""
+"""A made-up incident that `rearm hooks test` sends through a hook, without the outbox."""
 
 import uuid
 from contextlib import closing
@@ -8,18 +8,18 @@ from typing import Any
 
 from streams.config.settings import Settings
 from streams.events import Event, IncidentOpened, IncidentResolved, event_id
-from streams.hooks.courier import attempt
+from streams.hooks.records import OutboxRecords
 from streams.hooks.senders import make_sender
 from streams.hooks.senders.base import DeliveryError
-from streams.hooks.shelf import Journal
+from streams.hooks.worker import attempt
 
 EXPERIMENT = "rearm-test"
 
 
-def try_hook(name: str, settings: Settings) -> DeliveryError | None:
+def send_test_incident(name: str, settings: Settings) -> DeliveryError | None:
     """Send an opening and then its resolution, so that nothing is left open. No retries."""
     events = _incident()
-    with closing(make_sender(name, settings, Journal())) as sender:
+    with closing(make_sender(name, settings, OutboxRecords())) as sender:
         for start in range(0, len(events), sender.batch):
             if error := attempt(partial(sender.send, events[start : start + sender.batch])):
                 return error

@@ -1,4 +1,4 @@
-"""Ordered dictionaries whose changes find their way into the next checkpoint."""
+"""The outbox's stored records, and ordered tables whose changes go into the next checkpoint."""
 
 import threading
 from collections import OrderedDict
@@ -15,8 +15,8 @@ PREFIX = "outbox/"
 _Item = TypeVar("_Item")
 
 
-class Journal:
-    """The outbox's records, keyed `outbox/SHELF/HOOK/KEY`: those restored and those unsaved."""
+class OutboxRecords:
+    """The outbox's records, keyed `outbox/TABLE/HOOK/KEY`: those restored and those unsaved."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -27,24 +27,24 @@ class Journal:
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._current = {key: value for key, value in records.items() if key.startswith(PREFIX)}
         for path in sorted(self._current):
-            shelf, _, rest = path.removeprefix(PREFIX).partition("/")
+            table, _, rest = path.removeprefix(PREFIX).partition("/")
             hook, _, key = rest.rpartition("/")
-            self._restored.setdefault((shelf, hook), {})[key] = records[path]
+            self._restored.setdefault((table, hook), {})[key] = records[path]
 
     def hooks(self) -> set[str]:
-        """Name the hooks that have restored records which no shelf has claimed."""
+        """Name the hooks that have restored records which no table has claimed."""
         return {hook for _, hook in self._restored}
 
-    def claim(self, shelf: str, hook: str) -> dict[str, bytes]:
-        return self._restored.pop((shelf, hook), {})
+    def claim(self, table: str, hook: str) -> dict[str, bytes]:
+        return self._restored.pop((table, hook), {})
 
     def delete_unclaimed(self) -> None:
-        for shelf, hook in list(self._restored):
-            for key in self.claim(shelf, hook):
-                self.write(shelf, hook, key, None)
+        for table, hook in list(self._restored):
+            for key in self.claim(table, hook):
+                self.write(table, hook, key, None)
 
-    def write(self, shelf: str, hook: str, key: str, value: bytes | None) -> None:
-        path = f"{PREFIX}{shelf}/{hook}/{key}"
+    def write(self, table: str, hook: str, key: str, value: bytes | None) -> None:
+        path = f"{PREFIX}{table}/{hook}/{key}"
         with self._lock:
             self._unsaved[path] = value
             if value is None:
@@ -58,19 +58,19 @@ class Journal:
             return {**self._current, **unsaved} if whole else unsaved
 
 
-class Shelf(Generic[_Item]):
+class StoredTable(Generic[_Item]):
     """Read `items` freely, and change it through the methods. The owner does the locking.
 
     A checkpoint can fall between any two calls, so to move an item, put it before removing it.
     """
 
-    def __init__(self, journal: Journal, name: str, hook: str, kind: type[_Item]) -> None:
-        self._journal = journal
+    def __init__(self, records: OutboxRecords, name: str, hook: str, kind: type[_Item]) -> None:
+        self._records = records
         self._place = (name, hook)
         try:
             self.items: OrderedDict[str, _Item] = OrderedDict(
                 (key, msgspec.json.decode(value, type=kind))
-                for key, value in journal.claim(name, hook).items()
+                for key, value in records.claim(name, hook).items()
             )
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise FatalError(f"the stored outbox of hook {hook!r} is damaged: {error}") from None
@@ -83,8 +83,8 @@ class Shelf(Generic[_Item]):
 
     def put(self, key: str, item: _Item) -> None:
         self.items[key] = item
-        self._journal.write(*self._place, key, msgspec.json.encode(item))
+        self._records.write(*self._place, key, msgspec.json.encode(item))
 
     def remove(self, key: str) -> None:
         if self.items.pop(key, None) is not None:
-            self._journal.write(*self._place, key, None)
+            self._records.write(*self._place, key, None)
