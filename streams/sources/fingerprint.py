@@ -1,34 +1,46 @@
 """Recognises a log by its content, since names, inodes and modification times all change."""
 
 import math
+import re
 import zlib
 from collections import Counter
+from itertools import pairwise
 
 import msgspec
 
-# Events without a time or an id repeat, so two logs can share some text by chance.
-_DISTINCT_LINES = 5
-_DISTINCT_BYTES = 1000  # enough by itself, where lines are long
-_DISTINCT_BITS = 40
+# A number that is not part of a name, or a piece of a hexadecimal id.
+_NUMBER = re.compile(rb"[0-9a-f]{8}|(?<![\w-])\d+")
+_ENOUGH_LINES, _ENOUGH_BYTES = 4, 4096  # either shows whether the events have times or ids
+# Events without them repeat, so two logs can share some text by chance. Either of these is too
+# much for chance.
+_DISTINCT_LINES, _DISTINCT_BITS = 100, 40
 
 
 def has_unique_lines(text: bytes) -> bool:
-    """Whether no line repeats, among enough of them to suggest that events have times or ids."""
-    lines = text.splitlines()
-    enough = len(lines) >= _DISTINCT_LINES or len(text) >= _DISTINCT_BYTES
-    return enough and len(set(lines)) == len(lines)
+    """Whether each line has numbers of its own, as it does if events have times or ids."""
+    lines = _whole_lines(text)
+    enough = len(lines) >= _ENOUGH_LINES or len(text) >= _ENOUGH_BYTES
+    numbers = {tuple(_NUMBER.findall(line)) for line in lines}
+    return enough and len(numbers) == len(lines) and not _is_periodic(text)
 
 
 def is_distinctive(text: bytes) -> bool:
     """Whether another file that has this text must have been copied from the same log."""
-    if text[: len(text) // 2] in text[1:]:  # one pattern, repeated
+    if _is_periodic(text):
         return False
-    if has_unique_lines(text):
-        return True
-    counts = Counter(text.splitlines())
-    lines = counts.total()
-    # The information in the order of the lines, if each is drawn at its own frequency.
-    return sum(count * math.log2(lines / count) for count in counts.values()) >= _DISTINCT_BITS
+    lines = _whole_lines(text)
+    # The information in each line given the one before, so that a fixed order counts for nothing.
+    before, pairs = Counter(lines[:-1]), Counter(pairwise(lines))
+    bits = sum(count * math.log2(before[first] / count) for (first, _), count in pairs.items())
+    return bits >= _DISTINCT_BITS or len(before) >= _DISTINCT_LINES or has_unique_lines(text)
+
+
+def _whole_lines(text: bytes) -> list[bytes]:
+    return text.split(b"\n")[1:-1]
+
+
+def _is_periodic(text: bytes) -> bool:
+    return text[: len(text) // 2] in text[1:]
 
 
 class Fingerprint(msgspec.Struct, frozen=True, array_like=True):

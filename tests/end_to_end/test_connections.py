@@ -9,6 +9,8 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
+import httpx
+
 from streams.config.loading import load_settings
 from streams.config.settings import host_and_port
 from tests.support.daemon import RunningDaemon, append_events
@@ -32,9 +34,9 @@ def test_idle_connections_leave_files_for_the_daemons_own_work(tmp_path):
             if number % 200 == 0:  # a connection that is in use is not the one to be closed
                 regular.request("GET", "/healthz")
                 assert regular.getresponse().read()
+        assert httpx.get(f"{daemon.url}/healthz", timeout=10, trust_env=False).is_success
         append_events(rewards, [{"arm": "a", "reward": "bad"}, {"arm": "a", "reward": 0}])
         daemon.wait_for_count(2)
-        assert daemon.status("/healthz") == 200
         assert '\\"bad\\"' in (daemon.state / "rejects.jsonl").read_text()
         assert daemon.stop() == 0
 

@@ -399,6 +399,28 @@ def test_a_new_log_of_like_lines_is_not_taken_for_an_edit(scene, seed):
         assert len(scene.drain()) == len(lines)
 
 
+@pytest.mark.parametrize("count", [12, 2000])
+@pytest.mark.parametrize("experiments", [12, 1000])
+def test_experiments_that_report_in_turn_are_not_taken_for_an_edit(scene, experiments, count):
+    rng, written = random.Random(1), 0
+    for replace in (scene.rename, scene.path.unlink, scene.copy_truncate, scene.compress):
+        line = b'{"experiment": "shop-%d", "arm": "a", "reward": %d}\n'
+        scene.append(b"".join(line % (n % experiments, rng.random() < 0.8) for n in range(count)))
+        written += count
+        assert len(scene.drain()) == written
+        replace()
+
+
+def test_a_writer_that_does_not_append_is_followed_through_copy_truncate(scene):
+    for _ in range(4):
+        scene.write(2000)
+        assert scene.has_each_line_once()
+        scene.write(10)
+        size = scene.path.stat().st_size
+        scene.copy_truncate()
+        os.truncate(scene.path, size)  # its next write lands at its old offset, after a hole
+
+
 @either_way
 @pytest.mark.parametrize("rotation", ["rename", "compress"])
 def test_logs_of_one_repeated_line_are_each_read(scene, stopped, rotation):

@@ -51,7 +51,7 @@ def test_what_is_over_before_the_group_wait_still_notifies(alertmanager):
 
 
 def test_ended_alerts_leave_the_state(monkeypatch):
-    monkeypatch.setattr(sender, "_LINGER", 0.1)
+    monkeypatch.setattr(sender, "_RESOLVED_REPEAT_SECONDS", 0.1)
     with Receiver() as server, Shard(hooks(server)) as shard:
         shard.send(resolved("unknown"), opened(), resolved())
         wait_for(lambda: shard.checkpoint() or not shard.records)
