@@ -117,7 +117,7 @@ class _TransactionalOutbox(Outbox):
 
     def _route(self, name: str, hook: Hook, event: Event, live: bool) -> None:
         if isinstance(hook, KafkaHook):
-            would_overtake = self._mailboxes[name].status().waiting > 0
+            would_overtake = self._queues[name].status().waiting > 0
             self._publishes = not (would_overtake or self._outputs[hook.topic].refusal)
         super()._route(name, hook, event, live)
 
