@@ -39,6 +39,15 @@ class IncidentOpened(_Event, frozen=True, kw_only=True, tag="incident.opened"):
     summary: str
 
 
+class IncidentUpdated(_Event, frozen=True, kw_only=True, tag="incident.updated"):
+    """An open incident gained an arm or got much worse. `arms` and `summary` are as of now."""
+
+    incident: str
+    arms: list[str]
+    at: datetime | None
+    summary: str
+
+
 class IncidentResolved(_Event, frozen=True, kw_only=True, tag="incident.resolved"):
     incident: str
     arms: list[str]
@@ -59,7 +68,8 @@ class VerdictWithdrawn(_Event, frozen=True, kw_only=True, tag="verdict.withdrawn
     samples: int
 
 
-Event: TypeAlias = Change | IncidentOpened | IncidentResolved | VerdictReached | VerdictWithdrawn
+IncidentEvent: TypeAlias = IncidentOpened | IncidentUpdated | IncidentResolved
+Event: TypeAlias = Change | IncidentEvent | VerdictReached | VerdictWithdrawn
 
 
 def event_id(*identity: str | int | float | None) -> str:
