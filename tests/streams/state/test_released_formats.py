@@ -103,12 +103,12 @@ def describe(daemon):
     }
 
 
-def test_state_of_format_1_goes_on_with_a_new_file(tmp_path):
+def test_the_small_fixture_of_format_1_opens_whole_and_goes_on(tmp_path):
     fixture, path = FIXTURES / "state-format-1", tmp_path / "rewards.jsonl"
     expected = json.loads((fixture / "expected.json").read_text())
     (tmp_path / "state").mkdir()
     shutil.copy(fixture / "state.sqlite", tmp_path / "state")
-    path.touch()
+    append_events(path, rewards((0.95, 0.8), 400) + rewards((0.3, 0.8), 200))
     with (
         Receiver() as pager,
         RunningDaemon(tmp_path, "--follow", path, config=config(pager.url)) as daemon,
