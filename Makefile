@@ -1,13 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WORKERS := --numprocesses=2 --dist=loadfile
 
-.PHONY: demo test lint kafka bench chaos soak
+.PHONY: demo test floors lint kafka bench chaos soak
 
 demo: .venv/has-rearm
 	$(BIN)/rearm demo
 
+# With bounds checks, a kernel that indexes past an array raises IndexError instead of reading on.
 test: .venv/has-tools
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(WORKERS)
+
+floors:
+	.ci/check-floors $(PYTHON) $(WORKERS)
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

@@ -54,6 +54,7 @@ class RunningDaemon:
 
     def __exit__(self, failure, *_):
         self.kill()
+        self.http.close()
         if failure:
             print(self.log[-5000:])
 

@@ -69,6 +69,7 @@ class Prometheus:
         return self
 
     def __exit__(self, *_):
+        self._http.close()
         self._process.kill()
         self._process.wait()
 

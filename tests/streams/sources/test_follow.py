@@ -128,6 +128,7 @@ def test_a_long_line_is_one_cut_message(tmp_path):
     scene.drain()
     scene.append(b"xx\nlast\n")
     assert scene.poll().locate(0).endswith(":3")
+    scene.source.close()
     first, long, last = scene.read
     assert (first, last) == (b"first", b"last")
     assert 100 < len(long) < 300_000
