@@ -1,9 +1,27 @@
-"""kafka-python's network client, with two faults of release 3.0.13 corrected."""
+"""kafka-python's network client, with three faults of release 3.0.13 corrected."""
 
+import threading
 from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.protocol.schemas import StructField
+
+_compiling = threading.RLock()
+_compiled_decoder = StructField.compiled_decode_from
+
+
+def _compiled_decoder_with_lock(*arguments: Any, **options: Any) -> Any:
+    """All clients share a decoder for each kind of response, which is compiled on first use.
+
+    Two threads that compile it at once can leave a broken one in the cache. Every request of that
+    kind then times out, for as long as the process lives.
+    """
+    with _compiling:
+        return _compiled_decoder(*arguments, **options)
+
+
+StructField.compiled_decode_from = _compiled_decoder_with_lock
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]
