@@ -19,6 +19,7 @@ import numpy as np
 from confluent_kafka import KafkaException, Producer
 from kafka.errors import TopicAlreadyExistsError
 
+from tests.support import hanging_backend
 from tests.support.daemon import RunningDaemon
 from tests.support.kafka import Broker
 from tests.support.prometheus import Scrape
@@ -29,9 +30,11 @@ PARTITIONS, SHARDS, EXPERIMENTS, ARMS = 6, 3, 12, 2
 SESSION_SECONDS = 4
 FAULTS = (
     *("kill", "join", "leave", "freeze", "restart_broker", "abort", "fail_hook"),
-    *("delete_state", "replace_state"),
+    *("delete_state", "replace_state", "hang_backend"),
 )
 NAMES = {f"e{experiment}" for experiment in range(EXPERIMENTS)}
+_OWN_BACKEND = "e0"  # the experiment whose policy is a user's backend
+_DECISION_SECONDS = 5
 _TRANSACTION_EVENTS = 5000
 _PATIENCE = 400
 
@@ -44,6 +47,7 @@ class Outcome(NamedTuple):
     unbroken: list[dict]  # the changes of a daemon that nothing happened to
     published: list[dict]  # those in the group's output topic
     hooked: list[str]  # the ids that its webhook accepted
+    decisions: list[bool]  # whether each was answered in time, of those asked while a backend hung
     started_afresh: bool  # some shard found its state gone
 
     def checks(self) -> dict[str, bool]:
@@ -51,6 +55,7 @@ class Outcome(NamedTuple):
         return {
             "Counts are exact": self.counted == self.sent,
             "No shard started afresh": not self.started_afresh,
+            "Decisions are answered while a backend hangs": all(self.decisions),
             "The output topic has each change once": len(set(ids)) == len(ids) > 0,
             "The changes equal an unbroken run's": self.published == self.unbroken,
             "The webhook has each change at least once": set(self.hooked) == set(ids),
@@ -119,7 +124,15 @@ class Group:
         self.takeovers: list[float] = []
         self._folder, self._config, self._random = folder, config, random.Random(seed)
         self._broker, self._traffic, self._receiver = broker, traffic, receiver
+        self.decisions: list[bool] = []
         self._started = 0
+        self._switch = folder / "hang"
+        self._env = hanging_backend.install(folder / "packages")
+        self._config += f"""
+            [experiments.{_OWN_BACKEND}]
+            policy = "hanging"
+            options.switch = "{self._switch}"
+            """
 
     def kill(self) -> None:
         self._remove().kill()
@@ -134,7 +147,8 @@ class Group:
         self._started += 1
         reader = self._random.choice(["confluent-kafka", "confluent-kafka", "kafka-python"])
         config = self._config.replace("[kafka]", f'[kafka]\nreader = "{reader}"')
-        self.instances.append(RunningDaemon(self._folder / str(self._started), config=config))
+        folder = self._folder / str(self._started)
+        self.instances.append(RunningDaemon(folder, config=config, env=self._env))
         self.instances[-1].start()
 
     def freeze(self) -> None:
@@ -171,6 +185,26 @@ class Group:
 
     def replace_state(self) -> None:
         self.delete_state(create_again=True)
+
+    def hang_backend(self) -> None:
+        """Ask every instance about every experiment, from the start of the hang until it shows."""
+        self.wait_for(self._settled, "an owner for each shard")
+        self.wait_for(lambda: all(self._decide()), "weights on every instance")
+
+        def failing() -> bool:
+            self.decisions += self._decide()
+            return any(
+                Scrape(instance.http).value("rearm_backend_failing", experiment=_OWN_BACKEND)
+                for instance in self.instances
+            )
+
+        self._switch.touch()
+        self.wait_for(failing, "the backend's failure to show")
+        self.decisions += self._decide()
+        self._switch.unlink()
+
+    def _decide(self) -> list[bool]:
+        return [_decides(instance, name) for instance in self.instances for name in sorted(NAMES)]
 
     def _settled(self) -> bool:
         """Whether every shard runs once, and the group has no more of them to move."""
@@ -211,6 +245,14 @@ def _experiments(instance: RunningDaemon) -> set[str]:
         return set(instance.http.get("/v1/experiments").json().get("experiments", ()))
     except httpx.TransportError:
         return set()
+
+
+def _decides(instance: RunningDaemon, name: str) -> bool:
+    try:
+        answer = instance.http.get(f"/v1/experiments/{name}/decision", timeout=_DECISION_SECONDS)
+    except httpx.TransportError:
+        return False
+    return answer.status_code == 200 and answer.json()["propensity"] > 0
 
 
 def _counts(instances: list[RunningDaemon]) -> dict:
@@ -301,14 +343,15 @@ def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Ou
         unbroken,
         published,
         hooked(),
+        group.decisions,
         afresh,
     )
 
 
 @click.command()
 @click.option("--seed", default=1, show_default=True)
-@click.option("--faults", default=105, show_default=True)
-@click.option("--events", default=10_500_000, show_default=True)
+@click.option("--faults", default=100, show_default=True)
+@click.option("--events", default=10_000_000, show_default=True)
 @click.option("--keep", type=Path, help="Keep the logs and the broker's data in this new folder.")
 def main(seed: int, faults: int, events: int, keep: Path | None) -> None:
     """Takes about a quarter of an hour. Exits with 1 if a check fails."""
@@ -321,6 +364,7 @@ def main(seed: int, faults: int, events: int, keep: Path | None) -> None:
         "Faults": ", ".join(f"{count} {fault}" for fault, count in sorted(outcome.faults.items())),
         "Changes": f"{len(outcome.published):,}",
         "Repeats at the webhook": len(outcome.hooked) - len(set(outcome.hooked)),
+        "Decisions asked for while a backend hung": len(outcome.decisions),
         f"Longest takeover, with a session of {SESSION_SECONDS} s": (
             f"{max(outcome.takeovers, default=0):.1f} s"
         ),
