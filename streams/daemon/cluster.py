@@ -10,6 +10,7 @@ from streams.config.kafka import Kafka
 from streams.config.settings import Settings
 from streams.daemon.daemon import Daemon
 from streams.daemon.shard import Shard
+from streams.daemon.tally import CheckpointStatus
 from streams.engine.allocation import Allocation
 from streams.events import Event
 from streams.hooks.outbox import Outbox
@@ -61,8 +62,8 @@ class ClusterDaemon(Daemon):
         # A weights topic that the settings name may hold the weights of an earlier group.
         return self._kafka.weights_topic is None and self._board.has_events_of(shard)
 
-    def _outbox(self, store: Store) -> Outbox:
-        return _TransactionalOutbox(self.settings, self._outputs)
+    def _outbox(self, store: Store, status: CheckpointStatus) -> Outbox:
+        return _TransactionalOutbox(self.settings, self._outputs, status)
 
     def problems(self) -> set[str]:
         services = [self._membership, *(store.keeper for store in list(self._stores.values()))]
@@ -111,14 +112,18 @@ class _TransactionalOutbox(Outbox):
     Otherwise they wait in the hook's queue like any other hook's, so that no checkpoint fails.
     """
 
-    def __init__(self, settings: Settings, outputs: Mapping[str, TopicKeeper]) -> None:
+    def __init__(
+        self, settings: Settings, outputs: Mapping[str, TopicKeeper], status: CheckpointStatus
+    ) -> None:
         super().__init__(settings, publishes=True)
-        self._outputs = outputs
+        self._outputs, self._status = outputs, status
 
     def _route(self, name: str, hook: Hook, event: Event, live: bool) -> None:
         if isinstance(hook, KafkaHook):
             would_overtake = self._queues[name].status().waiting > 0
-            self._publishes = not (would_overtake or self._outputs[hook.topic].refusal)
+            # One failure may be an outage. A second, after a reload has worked, is the topic's.
+            refused = self._outputs[hook.topic].refusal or self._status.failures_with_messages >= 2
+            self._publishes = not (would_overtake or refused)
         super()._route(name, hook, event, live)
 
 

@@ -57,13 +57,13 @@ class Daemon:
     def start_shard(self, number: int, source: Source, store: Store) -> Shard:
         """The shard restores in its own thread, and closes the source and the store at its end."""
         status = self.checkpoints.setdefault(number, CheckpointStatus())
-        outbox = self._outbox(store)
+        outbox = self._outbox(store, status)
         shard = Shard(number, self.settings, source, store, outbox, self._rejects, status)
         self._shards[number] = shard
         shard.start()
         return shard
 
-    def _outbox(self, store: Store) -> Outbox:
+    def _outbox(self, store: Store, status: CheckpointStatus) -> Outbox:
         return Outbox(self.settings, publishes=store.publishes)
 
     def stop_shard(self, number: int) -> None:

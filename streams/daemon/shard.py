@@ -228,7 +228,11 @@ class Shard:
         records = {key: value for each in pending for key, value in each.records.items()}
         messages = [message for each in pending for message in each.messages]
         # 2. Write all of them or none. With none, the store still says if it has lost the state.
-        self._store.commit(Checkpoint(records, messages, whole))
+        try:
+            self._store.commit(Checkpoint(records, messages, whole))
+        except OwnershipLostError:
+            self._status.failures_with_messages += bool(messages)
+            raise
         if records or messages:
             self.timings.checkpoints += 1
             self.timings.checkpoint_seconds += time.monotonic() - started

@@ -44,6 +44,7 @@ class CheckpointStatus:
         self.saved_at = time.time()  # when nothing was last left unsaved
         self.problem: str | None = None
         self.rewrites = 0  # of the whole state, after the store had lost it
+        self.failures_with_messages = 0  # since checkpoints last got anywhere
         self._failed_at_events = 0
 
     def failed(self, problem: str, events: int) -> None:
@@ -52,4 +53,5 @@ class CheckpointStatus:
     def succeeded(self, events: int, *, caught_up: bool) -> None:
         # A reloaded shard can save its old state again and then fail at the same place as before.
         if self.problem is None or events > self._failed_at_events or caught_up:
-            self.saved_at, self.problem, self._failed_at_events = time.time(), None, 0
+            self.saved_at, self.problem = time.time(), None
+            self.failures_with_messages = self._failed_at_events = 0

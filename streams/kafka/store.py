@@ -86,8 +86,11 @@ class KafkaStore:
             if gone and not _mentions(error, *_FENCED):
                 self._disconnect()
                 raise self._lost(error) from None
-            written = sorted({self._place.topic, *(message.topic for message in self._messages)})
-            raise self._explained(error, "Write", f"topic {' and '.join(written)}") from None
+            # A hook's topic must not end the daemon. Without messages, any other cause will recur.
+            if self._messages and not _mentions(error, *_FENCED):
+                written = sorted({self._place.topic, *(each.topic for each in self._messages)})
+                raise _failed("Write", f"topics {' and '.join(written)}", error) from None
+            raise self._explained(error, "Write", f"topic {self._place.topic}") from None
         self._generation, self._messages = generation, []
 
     def close(self) -> None:
@@ -189,8 +192,7 @@ class KafkaStore:
             return FatalError(f"max.message.bytes of {resource} must be {2 * PART_BYTES} or more")
         if _mentions(error, *_FENCED):
             return OwnershipLostError("another instance has taken it over")
-        cause = str(error) or "Kafka did not answer in time"
-        return OwnershipLostError(f"cannot {operation.lower()} the {resource}: {cause}")
+        return _failed(operation, resource, error)
 
     def _lost(self, error: Exception | None = None) -> StateLostError:
         self._generation = None
@@ -206,6 +208,11 @@ def _split(value: bytes | None) -> list[bytes]:
     if value is None:
         return []
     return [value[at : at + PART_BYTES] for at in range(0, len(value) or 1, PART_BYTES)]
+
+
+def _failed(operation: str, resource: str, error: Exception) -> OwnershipLostError:
+    cause = str(error) or "Kafka did not answer in time"
+    return OwnershipLostError(f"cannot {operation.lower()} the {resource}: {cause}")
 
 
 def _mentions(error: Exception, *kinds: type) -> bool:

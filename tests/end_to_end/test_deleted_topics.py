@@ -81,3 +81,17 @@ def test_topics_that_rearm_may_not_create_hold_up_nothing_else(broker, tmp_path)
             daemon.wait_for(lambda: len(receiver.accepted()) == 2 and broker.read(weights))
             daemon.wait_for(lambda: "problem_info{" not in Scrape(daemon.http).text)
             assert "is given up" not in daemon.log
+
+
+def test_a_topic_that_rejects_every_record_holds_up_nothing_else(broker, tmp_path):
+    topic, output = broker.topic(), broker.topic(configs={"max.message.bytes": "120"})
+    broker.produce(topic, [{"arm": "a", "reward": n < 200} for n in range(300)])
+    with Receiver() as receiver:
+        more = f"""{IN_KAFKA}
+            [hooks]
+            output = {{ type = "kafka", topic = "{output}", events = ["change"] }}
+            web = {{ type = "webhook", url = "{receiver.url}", events = ["change"] }}"""
+        with RunningDaemon(tmp_path, config=config(broker, topic, more)) as daemon:
+            daemon.wait_for(receiver.accepted, "the other hook")
+            assert daemon.counts() == {"a": 300}
+            assert "MessageSizeTooLargeError" in daemon.log
