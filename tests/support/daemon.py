@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 from urllib.parse import quote
 
@@ -39,6 +40,7 @@ class RunningDaemon:
         self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
         self.http = httpx.Client(base_url=self.url, timeout=60, trust_env=False)
+        weakref.finalize(self, self.http.close)  # not every caller uses `with`
         self.arguments = ["run", "--state", self.state, "--listen", self.address, *arguments]
         if config is not None:
             (folder / "rearm.toml").write_text(config)
@@ -54,7 +56,6 @@ class RunningDaemon:
 
     def __exit__(self, failure, *_):
         self.kill()
-        self.http.close()
         if failure:
             print(self.log[-5000:])
 
