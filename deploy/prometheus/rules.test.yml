@@ -95,6 +95,20 @@ tests:
           - exp_labels: { severity: warning, shard: "1" }
             exp_annotations: { summary: Shard 1 has been behind its source for 15 minutes. }
 
+  - name: a transaction that stays open fires, and those that commit every minute do not
+    interval: 1m
+    input_series:
+      - { series: 'rearm_source_open_transaction_seconds{shard="0"}', values: 0+60x10 }
+      - { series: 'rearm_source_open_transaction_seconds{shard="1"}', values: 55x10 }
+    alert_rule_test:
+      - { alertname: RearmOpenTransaction, eval_time: 4m }
+      - alertname: RearmOpenTransaction
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: { severity: warning, shard: "0" }
+            exp_annotations:
+              summary: An open transaction has kept records from shard 0 for 5 minutes.
+
   - name: a loss from before the first scrape fires for an hour
     interval: 1m
     input_series:

@@ -70,6 +70,12 @@ groups:
         annotations:
           summary: "Shard {{ $labels.shard }} has been behind its source for 15 minutes."
 
+      - alert: RearmOpenTransaction
+        expr: rearm_source_open_transaction_seconds > 300
+        labels: { severity: warning }
+        annotations:
+          summary: "An open transaction has kept records from shard {{ $labels.shard }} for 5 minutes."
+
       # Not increase(), which misses a loss that was found before the first scrape.
       - alert: RearmEventsLost
         expr: |

@@ -14,17 +14,19 @@ from detector.compiled import Ints, Table
 from streams.kafka.readers.base import Run
 
 _LOOKAHEAD = 2  # records that must follow one before its time can be judged
+_UNSEEN_RECORD_BYTES = 1e5  # assumed until a partition's first records arrive
 _EMPTY = Run(np.empty(0, object), np.empty(0, np.int64), np.empty(0, np.int64))
 
 
-class Lane:
-    """The records of one partition that have been read and wait for their turn."""
+class RecordQueue:
+    """The records of one partition that have been read and are not merged yet."""
 
     def __init__(self, offset: int) -> None:
         self.read_to = offset
-        self.end = offset  # as the broker last told it
+        self.end = offset  # the last stable offset, as the broker last told it
         self.count = 0
         self.bytes = 0.0  # an estimate
+        self.record_bytes = _UNSEEN_RECORD_BYTES  # the mean of the latest run
         self._runs = [_EMPTY]
 
     @property
@@ -33,8 +35,13 @@ class Lane:
         return self.read_to >= self.end
 
     @property
-    def starving(self) -> bool:
+    def lacks_lookahead(self) -> bool:
         return self.count <= _LOOKAHEAD
+
+    @property
+    def awaited(self) -> bool:
+        """No partition's records can be put in order until more of this one is read."""
+        return self.lacks_lookahead and not self.drained
 
     @property
     def position(self) -> int:
@@ -44,7 +51,8 @@ class Lane:
         """Return about how many bytes the run takes."""
         count = len(run.values)
         sample = run.values[:: 1 + count // 16]
-        size = count * (sum(map(sys.getsizeof, sample)) / len(sample) + 32)
+        self.record_bytes = sum(map(sys.getsizeof, sample)) / len(sample) + 32
+        size = count * self.record_bytes
         self.bytes += size
         self.count += count
         self.read_to = int(run.offsets[-1]) + 1
@@ -52,7 +60,7 @@ class Lane:
         return size
 
     def ranks(self, horizon: int) -> Ints:
-        """When each record is due, as far as is known: never before the one in front of it."""
+        """The times by which the records are merged, each raised to the latest before it."""
         times = self._joined().times
         # A record that is later than both of the next two would hold back all that follow it.
         own, second, third = times[:-2], times[1:-1], times[2:]
@@ -88,8 +96,8 @@ _NOTHING = Merged(*_EMPTY, _EMPTY.offsets)
 
 class Merge:
     def __init__(self, offsets: dict[int, int]) -> None:
-        self.lanes = {partition: Lane(offset) for partition, offset in offsets.items()}
-        # What is due stays as it was in the lanes, and is put in order piece by piece.
+        self.queues = {partition: RecordQueue(offset) for partition, offset in offsets.items()}
+        # What is due stays as it was in the queues, and is put in order piece by piece.
         self._due = _NOTHING
         self._order = _EMPTY.offsets
 
@@ -99,7 +107,11 @@ class Merge:
 
     @property
     def held(self) -> int:
-        return self.due + sum(lane.count for lane in self.lanes.values())
+        return self.due + sum(queue.count for queue in self.queues.values())
+
+    @property
+    def waiting(self) -> bool:
+        return any(queue.awaited for queue in self.queues.values())
 
     def take(self, limit: int, horizon: int) -> Merged | None:
         """Return the next records that no unread one could come before.
@@ -119,7 +131,7 @@ class Merge:
 
     def positions(self) -> dict[int, int]:
         """The offset of each partition's first record that has not been taken."""
-        positions = {partition: lane.position for partition, lane in self.lanes.items()}
+        positions = {partition: queue.position for partition, queue in self.queues.items()}
         if self.due:
             first = np.full(max(positions) + 1, np.iinfo(np.int64).max)
             np.minimum.at(first, self._due.partitions[self._order], self._due.offsets[self._order])
@@ -129,30 +141,36 @@ class Merge:
     def too_far_ahead(self, paused: set[int], budget: float) -> set[int]:
         """The partitions that must not be read for now, to keep within about `budget` bytes.
 
-        Pausing wastes what a client has fetched ahead, so it starts late and lasts a while.
+        A pause wastes what the client has prefetched. So none starts until the whole budget is
+        used, and it lasts until the partition holds half of its share.
         """
-        full = sum(lane.bytes for lane in self.lanes.values()) > budget
-        share = budget / len(self.lanes)
+        full = sum(queue.bytes for queue in self.queues.values()) > budget
+        share = budget / len(self.queues)
         return {
             partition
-            for partition, lane in self.lanes.items()
-            if not lane.starving
-            and (lane.bytes > share / 2 if partition in paused else full and lane.bytes > share)
+            for partition, queue in self.queues.items()
+            if not queue.lacks_lookahead
+            and (queue.bytes > share / 2 if partition in paused else full and queue.bytes > share)
         }
 
+    def records_in(self, budget: float) -> int:
+        """How many records can be read within about `budget` bytes, from whichever partition."""
+        coming = (queue for queue in self.queues.values() if queue.count or not queue.drained)
+        return 1 + int(budget / max((queue.record_bytes for queue in coming), default=1))
+
     def _release(self, horizon: int) -> None:
-        lanes = self.lanes
-        if any(lane.starving and not lane.drained for lane in lanes.values()):
+        queues = self.queues
+        if self.waiting:
             return
-        ranks = {p: lanes[p].ranks(horizon) for p in sorted(lanes) if lanes[p].count}
-        if unfinished := [(int(rank[-1]), p) for p, rank in ranks.items() if not lanes[p].drained]:
+        ranks = {p: queues[p].ranks(horizon) for p in sorted(queues) if queues[p].count}
+        if unfinished := [(int(rank[-1]), p) for p, rank in ranks.items() if not queues[p].drained]:
             frontier, slowest = min(unfinished)
             ranks = {
                 p: rank[: rank.searchsorted(frontier, "right" if p <= slowest else "left")]
                 for p, rank in ranks.items()
             }
         if ranks:
-            runs = [lanes[p].take(len(rank)) for p, rank in ranks.items()]
+            runs = [queues[p].take(len(rank)) for p, rank in ranks.items()]
             partitions = np.repeat(list(ranks), list(map(len, ranks.values())))
             values, times, offsets = map(np.concatenate, zip(*runs, strict=True))
             self._due = Merged(values, times, offsets, partitions)

@@ -9,21 +9,23 @@ from kafka.errors import KafkaError
 
 from streams.batch import Records
 from streams.config.kafka import Kafka
-from streams.kafka.merge import Lane, Merge, Merged
+from streams.kafka.lag import Lag
+from streams.kafka.merge import Merge, Merged, RecordQueue
 from streams.kafka.position import Position, restored
 from streams.kafka.readers import reader_class
 from streams.kafka.readers.base import LINGER_SECONDS, OutOfRangeError, Reader, ReadError
+from streams.kafka.stall import StallTimer
 from streams.kafka.survey import Survey, Surveyor
 from streams.sources.base import SourceStatus
 
 log = logging.getLogger(__name__)
 
 POLL_RECORDS = 16_384
-HELD_BYTES = 24e6  # of partitions that are ahead of the others
+HELD_BYTES = 24e6  # in all, before partitions that are ahead of the others are paused
 _GATHER_BYTES = 2.5e6  # a merge has a cost for each partition, so it waits for about this much
 _SURVEY_SECONDS = 2.0
 _FRESH_SECONDS = 0.25  # how old the partitions' ends may be when a backlog could be starting
-_RECENT_SECONDS = 10.0  # further behind than this is a backlog
+_STALL_SECONDS = 10.0  # of reading in vain, while the broker says that there are records
 _CLOCK_SKEW_SECONDS = 3600
 
 
@@ -36,7 +38,10 @@ class KafkaSource:
         self._reader: Reader | None = None
         self._paused: set[int] = set()
         self._out_of_range = False
-        self._goal = (0, -np.inf)  # the sum of the partitions' ends, and when it was that
+        # Surveys use another connection, so their success does not show that reading works.
+        self._reader_works = False
+        self._stall = StallTimer(_STALL_SECONDS)
+        self._lag = Lag()
         self.open(None)
 
     def open(self, position: bytes | None) -> None:
@@ -47,6 +52,7 @@ class KafkaSource:
 
     def poll(self, timeout: float) -> Records | None:
         if not self._merge.due:
+            started = time.monotonic()
             try:
                 self._fill(timeout)
             except (ReadError, KafkaError) as error:
@@ -54,9 +60,10 @@ class KafkaSource:
                 self._close_reader()
                 if not isinstance(error, OutOfRangeError):
                     self._report(f"cannot read from Kafka at {self._settings.brokers}: {error}")
+            self._stall.waited += time.monotonic() - started
         merged = self._merge.take(POLL_RECORDS, int(time.time() + _CLOCK_SKEW_SECONDS) * 1000)
-        if self.status.connected:
-            self._measure_lag()
+        if self._reader is not None or self.status.connected:
+            self._lag.update(self.status, self._merge, time.monotonic())
         return None if merged is None else _records(self._settings.topic, merged)
 
     def position(self) -> bytes:
@@ -73,59 +80,65 @@ class KafkaSource:
             self._connect(timeout)
             return
         was_empty = not self._merge.held
-        self._hold_back(self._reader)
+        self._pause_those_ahead(self._reader)
         self._gather(self._reader, timeout)
         self._skip_gaps(self._reader)
+        self._stall.check(self._merge)
+        self._reader_works |= not self._merge.waiting
         # After a quiet spell, the first partition to arrive may be the start of a backlog in all.
         urgent = was_empty and self._merge.held
-        every, patience = (_FRESH_SECONDS, _FRESH_SECONDS) if urgent else (_SURVEY_SECONDS, 0)
+        every, wait = (_FRESH_SECONDS, _FRESH_SECONDS) if urgent else (_SURVEY_SECONDS, 0)
         try:
-            survey = self._surveyor.news(every, patience, with_starts=False)
-        except KafkaError as error:  # the reader reconnects by itself, and may be getting on
+            survey = self._surveyor.poll(every, wait, with_starts=False)
+        except KafkaError as error:  # the reader is kept, since it reconnects by itself
             self._report(f"cannot reach Kafka at {self._settings.brokers}: {error}")
             return
         if survey is not None:
             self._follow(survey)
+        # After a problem, a whole interval between surveys must pass without another.
+        if self._reader_works and (survey is not None or self.status.problem is None):
+            self._report_connected()
 
-    def _hold_back(self, reader: Reader) -> None:
+    def _pause_those_ahead(self, reader: Reader) -> None:
         ahead = self._merge.too_far_ahead(self._paused, HELD_BYTES)
         for partition in ahead ^ self._paused:
             (reader.pause if partition in ahead else reader.resume)(partition)
         self._paused = ahead
 
     def _gather(self, reader: Reader, timeout: float) -> None:
-        lanes, started, gathered = self._merge.lanes, time.monotonic(), 0.0
+        queues, started, gathered = self._merge.queues, time.monotonic(), 0.0
         holding = self._merge.held > 0
+        limit = self._merge.records_in(_GATHER_BYTES)
 
         def time_left() -> float:
-            limit = min(timeout, LINGER_SECONDS) if holding or gathered else timeout
-            return max(started + limit - time.monotonic(), 0.0)
+            wait = min(timeout, LINGER_SECONDS) if holding or gathered else timeout
+            return max(started + wait - time.monotonic(), 0.0)
 
         while True:
-            for partition, run in reader.read(time_left()):
-                gathered += lanes[partition].append(run)
+            for partition, run in reader.read(limit, time_left()):
+                gathered += queues[partition].append(run)
             if gathered >= _GATHER_BYTES or not time_left():
                 break
 
     def _skip_gaps(self, reader: Reader) -> None:
-        """What a partition still seems to owe may be only markers and aborted records."""
-        for partition, lane in self._merge.lanes.items():
-            if lane.starving and not lane.drained:
-                lane.read_to = max(lane.read_to, reader.reached(partition))
-                if not lane.drained:
+        """The offsets up to a partition's end may hold only markers and aborted records."""
+        for partition, queue in self._merge.queues.items():
+            if queue.awaited:
+                queue.read_to = max(queue.read_to, reader.reached(partition))
+                if not queue.drained:
                     break
 
     def _follow(self, survey: Survey) -> None:
         self._check_identity(survey)
-        if not survey.exists or survey.ends.keys() - self._merge.lanes.keys():
+        if not survey.exists or survey.ends.keys() - self._merge.queues.keys():
             self._close_reader()
         else:
             self._take_ends(survey)
 
     def _connect(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
-        every = _SURVEY_SECONDS if self.status.problem or not self._merge.lanes else _FRESH_SECONDS
-        survey = self._surveyor.news(every, timeout, with_starts=True)
+        every = _SURVEY_SECONDS if self.status.problem or not self._merge.queues else _FRESH_SECONDS
+        survey = self._surveyor.poll(every, timeout, with_starts=True)
         if survey is None or survey.starts.keys() != survey.ends.keys():
             time.sleep(max(deadline - time.monotonic(), 0))
             return
@@ -136,57 +149,54 @@ class KafkaSource:
         if not survey.exists:
             self._report(f"the topic {self._settings.topic} does not exist")
             return
-        if offsets := {partition: lane.read_to for partition, lane in self._merge.lanes.items()}:
-            self._reader = self._reader_class(self._settings, offsets)
         self._take_ends(survey)
+        if offsets := {partition: queue.read_to for partition, queue in self._merge.queues.items()}:
+            self._reader = self._reader_class(self._settings, offsets)
+        else:  # The topic has fewer partitions than there are shards.
+            self._report_connected()
 
     def _place(self, partition: int, start: int, end: int) -> None:
         """Settle where a partition is to be read from."""
-        name, lanes = f"{self._settings.topic}[{partition}]", self._merge.lanes
-        lane = lanes.get(partition)
-        if lane is None:
-            lanes[partition] = Lane(start if self._placed or self._settings.from_beginning else end)
+        name, queues = f"{self._settings.topic}[{partition}]", self._merge.queues
+        queue = queues.get(partition)
+        if queue is None:
+            queues[partition] = RecordQueue(
+                start if self._placed or self._settings.from_beginning else end
+            )
             if self._placed:
                 log.info("%s is new: reading it from its beginning", name)
-        elif lane.read_to < start:
-            lost = start - lane.read_to
+        elif queue.read_to < start:
+            lost = start - queue.read_to
             log.error("%s: %d offsets expired unread; going on from %d", name, lost, start)
             self.status.lost_events += lost
-            lane.read_to = start
-        elif lane.read_to > end and self._out_of_range:
-            log.error("%s was cut back from offset %d; going on from %d", name, lane.read_to, end)
-            self.status.lost_events += lane.count
-            lanes[partition] = Lane(end)
+            queue.read_to = start
+        elif queue.read_to > end and self._out_of_range:
+            log.error("%s was cut back from offset %d; going on from %d", name, queue.read_to, end)
+            self.status.lost_events += queue.count
+            queues[partition] = RecordQueue(end)
 
     def _check_identity(self, survey: Survey) -> None:
-        """Only another id voids the offsets: a broker that lags can deny a topic that exists."""
+        """Only a new id voids the offsets, as a broker with stale metadata can miss the topic."""
         if self._topic_id and survey.topic_id and survey.topic_id != self._topic_id:
             message = "the topic %s was deleted and created again: reading it from its beginning"
             log.warning(message, self._settings.topic)
             self.status.lost_events += self.status.lag_events or 0
             self._close_reader()
-            self._merge, self._goal = Merge({}), (0, -np.inf)
+            self._merge, self._lag = Merge({}), Lag()
         self._topic_id = survey.topic_id or self._topic_id
 
     def _take_ends(self, survey: Survey) -> None:
         for partition, end in survey.ends.items():
-            self._merge.lanes[partition].end = end
+            self._merge.queues[partition].end = end
+        self._lag.note(survey, time.monotonic())
+
+    def _report_connected(self) -> None:
         if not self.status.connected:
             log.info("reading %s from Kafka at %s", self._settings.topic, self._settings.brokers)
         self.status.connected, self.status.problem = True, None
 
-    def _measure_lag(self) -> None:
-        lanes, now = self._merge.lanes.values(), time.monotonic()
-        done = sum(lane.read_to for lane in lanes) - self._merge.held
-        end = sum(max(lane.end, lane.read_to) for lane in lanes)
-        self.status.lag_events = end - done
-        goal, since = self._goal
-        if done >= goal:
-            self._goal = (end, now)
-        recent = now - since < _RECENT_SECONDS
-        self.status.caught_up = done == end or (recent and (done >= goal or self.status.caught_up))
-
     def _report(self, problem: str) -> None:
+        self._stall.waited = 0.0
         if problem != self.status.problem:
             log.warning("%s; waiting for it", problem)
         self.status.connected, self.status.caught_up, self.status.problem = False, False, problem
@@ -194,7 +204,7 @@ class KafkaSource:
     def _close_reader(self) -> None:
         if self._reader is not None:
             self._reader.close()
-        self._reader, self._paused = None, set()
+        self._reader, self._reader_works, self._paused = None, False, set()
 
 
 def _records(topic: str, merged: Merged) -> Records:

@@ -1,4 +1,4 @@
-"""Keeps an eye on the rewards topic: which one it is, its partitions and where they end."""
+"""Asks the broker for the rewards topic's id, its partitions, and where they start and end."""
 
 import time
 from concurrent.futures import Future, wait
@@ -16,7 +16,8 @@ class Survey(NamedTuple):
     exists: bool
     topic_id: str | None
     starts: dict[int, int]  # of the shard's partitions; only if asked for
-    ends: dict[int, int]  # of what is committed
+    ends: dict[int, int]  # the last stable offsets: a reader stops at an open transaction
+    high_watermarks: dict[int, int]  # the ends of all that is written
 
 
 class Surveyor:
@@ -29,14 +30,14 @@ class Surveyor:
         self._pending: Future[Survey] | None = None
         self._asked_at = -float("inf")
 
-    def news(self, every: float, patience: float, with_starts: bool) -> Survey | None:
+    def poll(self, every: float, timeout: float, with_starts: bool) -> Survey | None:
         """Ask if the last time is `every` seconds ago. Returns, or raises, each answer once."""
         if self._pending is None:
             if time.monotonic() - self._asked_at < every:
                 return None
             self._asked_at = time.monotonic()
             self._pending = in_background(lambda: self._survey(with_starts))
-        if not wait([self._pending], patience).done:
+        if not wait([self._pending], timeout).done:
             return None
         answered, self._pending = self._pending, None
         return answered.result()
@@ -53,11 +54,13 @@ class Surveyor:
             admin = self._admin = self._admin or clients.admin(self._settings)
             topic = _describe(admin, name)
             if topic is None:
-                return Survey(False, None, {}, {})
+                return Survey(False, None, {}, {}, {})
             mine = range(self._shard, topic.partitions, self._settings.shards)
             starts = topics.offsets(admin, name, mine if with_starts else (), OffsetSpec.EARLIEST)
+            # Asked first, so that it exceeds an end only if a transaction is open.
+            written = topics.offsets(admin, name, mine, OffsetSpec.LATEST, "read_uncommitted")
             ends = topics.offsets(admin, name, mine, OffsetSpec.LATEST)
-            return Survey(True, topic.id, starts, ends)
+            return Survey(True, topic.id, starts, ends, written)
         except Exception:
             self._disconnect()  # connecting anew tells a refused login from a broker that is down
             raise

@@ -14,6 +14,7 @@ class SourceStatus:
     caught_up: bool = False  # what is left to read is recent traffic, not a backlog
     lag_events: int | None = None
     lag_bytes: int | None = None
+    open_transaction_seconds: float | None = None  # for how long one has kept records unreadable
     lost_events: int = 0  # gone from the source before they were read
     problem: str | None = None  # why it is not connected
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 from detector.compiled import Ints, Table
 from streams.config.kafka import Kafka
 
-# Small fetches stay in the processor's cache, and expand to little even when well compressed.
+# Small fetches stay in the processor's cache.
 FETCH_BYTES = 2**20
 # The broker waits a little for this much, so that a trickle costs few fetches.
 FETCH_MIN_BYTES = 2**15
@@ -13,7 +13,7 @@ LINGER_SECONDS = 0.05  # how long records that have arrived may wait for more
 
 
 def partition_fetch_bytes(partitions: int) -> int:
-    """A merge holds a fetch of every partition at once. Less than a usual batch would save none."""
+    """The merge holds a fetch of every partition at once, so more partitions get smaller ones."""
     return min(max(2**22 // partitions, 2**16), 2**18)
 
 
@@ -37,11 +37,8 @@ class Reader(Protocol):
     def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
         """Read these partitions, each from its offset."""
 
-    def read(self, timeout: float) -> list[tuple[int, Run]]:
-        """Return runs with their partitions, or none after at most `timeout` seconds.
-
-        They are short enough for other threads to get their turn.
-        """
+    def read(self, limit: int, timeout: float) -> list[tuple[int, Run]]:
+        """Return up to `limit` records, by partition, or none after at most `timeout` seconds."""
 
     def reached(self, partition: int) -> int:
         """An offset below which nothing is left to return. It passes aborted records too."""

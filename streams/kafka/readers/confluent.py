@@ -1,10 +1,12 @@
 """The reader of the `fast` extra. Only C code touches each message, and as little as can be."""
 
 import logging
+from collections.abc import Iterable
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
+import msgspec
 import numpy as np
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
 
@@ -14,25 +16,49 @@ from streams.errors import UsageError
 from streams.kafka import clients, topics
 from streams.kafka.readers import base
 from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
+from streams.kafka.readers.fetch_size import SAMPLE_SECONDS, FetchSize
 
 MESSAGES = 512  # a call holds the GIL throughout, and decisions wait for it
 
 
+class _Statistics(msgspec.Struct):
+    """librdkafka's totals since the consumer was made."""
+
+    rx_bytes: int = 0  # on the wire
+    rxmsgs: int = 0
+    rxmsg_bytes: int = 0  # of keys and values, after decompression
+
+
 class ConfluentReader:
     def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
-        self._topic = settings.topic
+        self._settings = settings
         self._reached = dict(offsets)
+        self._paused: set[int] = set()
         self._refusal: str | None = None
-        options = consumer_options(settings, len(offsets)) | _security(settings)
+        self._fetch_size = FetchSize()
+        self._connect()
+
+    def _connect(self) -> None:
+        """Make a consumer with the present fetch size, which it cannot change afterwards."""
+        self._fetch_bytes, self._totals = self._fetch_size.bytes, _Statistics()
+        options = consumer_options(self._settings, len(self._reached), self._fetch_bytes)
+        options |= _security(self._settings) | {
+            "error_cb": self._on_error,
+            "stats_cb": self._on_statistics,
+            "statistics.interval.ms": int(SAMPLE_SECONDS * 1000),
+        }
         try:
-            self._consumer: Any = Consumer(options | {"error_cb": self._on_error})
+            self._consumer: Any = Consumer(options)
         except KafkaException as error:
             raise UsageError(f"confluent-kafka cannot use [kafka]: {error.args[0].str()}") from None
-        self._consumer.assign([TopicPartition(self._topic, *start) for start in offsets.items()])
+        self._consumer.incremental_assign(self._places(self._reached.keys() - self._paused))
 
-    def read(self, timeout: float) -> list[tuple[int, Run]]:
+    def read(self, limit: int, timeout: float) -> list[tuple[int, Run]]:
+        if self._fetch_bytes != self._fetch_size.bytes:
+            self.close()
+            self._connect()
         # This waits out its timeout unless it gets all that it was asked for.
-        messages = self._consumer.consume(MESSAGES, min(timeout, base.LINGER_SECONDS))
+        messages = self._consumer.consume(min(limit, MESSAGES), min(timeout, base.LINGER_SECONDS))
         if self._refusal:
             raise ReadError(self._refusal)
         if not messages:
@@ -45,11 +71,13 @@ class ConfluentReader:
             for i in reversed(notices):
                 self._note(messages.pop(i))
         values = np.fromiter(map(Message.value, messages), object, len(messages))
-        runs: list[tuple[Any, Run]] = []
+        runs: list[tuple[int, Run]] = []
         stop = 0
         # Each fetch is queued one partition after another, so runs are long.
+        partition: Any
         for partition, group in groupby(messages, Message.partition):
             offsets = _offsets(list(group))
+            self._advance(partition, int(offsets[-1]) + 1)
             start, stop = stop, stop + len(offsets)
             runs.append((partition, Run(values[start:stop], times[start:stop], offsets)))
         return runs
@@ -57,31 +85,48 @@ class ConfluentReader:
     def reached(self, partition: int) -> int:
         return self._reached[partition]
 
+    def _advance(self, partition: int, offset: int) -> None:
+        self._reached[partition] = max(self._reached[partition], offset)
+
     def _note(self, notice: Any) -> None:
         error = notice.error()
         match error.name():
             case "_PARTITION_EOF":
-                partition = notice.partition()
-                self._reached[partition] = max(self._reached[partition], notice.offset())
+                self._advance(notice.partition(), notice.offset())
             case "_AUTO_OFFSET_RESET":
                 raise OutOfRangeError(error.str())
             case "TOPIC_AUTHORIZATION_FAILED":
-                raise topics.missing_right("Read", f"topic {self._topic}")
+                raise topics.missing_right("Read", f"topic {self._settings.topic}")
             case "GROUP_AUTHORIZATION_FAILED":
                 pass  # The client always looks up its group, but reads assigned partitions without.
             case _:
                 raise ReadError(error.str())
 
     def _on_error(self, error: Any) -> None:
-        """The client would try again for ever, while surveys by the other client show all well."""
+        """After a refused login or certificate, the client would retry for ever in silence."""
         if error.name() in ("_AUTHENTICATION", "_SSL"):
             self._refusal = error.str()
 
+    def _on_statistics(self, report: str) -> None:
+        before, now = self._totals, msgspec.json.decode(report, type=_Statistics)
+        self._totals = now
+        self._fetch_size.observe(
+            received=now.rx_bytes - before.rx_bytes,
+            records=now.rxmsgs - before.rxmsgs,
+            decompressed=now.rxmsg_bytes - before.rxmsg_bytes,
+        )
+
     def pause(self, partition: int) -> None:
-        self._consumer.pause([TopicPartition(self._topic, partition)])
+        """Unassign it, so that it resumes at a known offset whatever the client had prefetched."""
+        self._paused.add(partition)
+        self._consumer.incremental_unassign(self._places([partition]))
 
     def resume(self, partition: int) -> None:
-        self._consumer.resume([TopicPartition(self._topic, partition)])
+        self._paused.remove(partition)
+        self._consumer.incremental_assign(self._places([partition]))
+
+    def _places(self, partitions: Iterable[int]) -> list[TopicPartition]:
+        return [TopicPartition(self._settings.topic, p, self._reached[p]) for p in partitions]
 
     def close(self) -> None:
         self._consumer.close()
@@ -94,7 +139,9 @@ def _offsets(run: list[Any]) -> Ints:
     return np.fromiter(map(Message.offset, run), np.int64, len(run))
 
 
-def consumer_options(settings: Kafka, partitions: int) -> dict[str, Any]:
+def consumer_options(
+    settings: Kafka, partitions: int, fetch_bytes: int = base.FETCH_BYTES
+) -> dict[str, Any]:
     return {
         "bootstrap.servers": ",".join(settings.addresses),
         "client.id": "rearm",
@@ -105,9 +152,10 @@ def consumer_options(settings: Kafka, partitions: int) -> dict[str, Any]:
         "enable.partition.eof": True,
         "auto.offset.reset": "error",
         "isolation.level": "read_committed",
-        "fetch.max.bytes": base.FETCH_BYTES,
-        "max.partition.fetch.bytes": base.partition_fetch_bytes(partitions),
-        "fetch.min.bytes": base.FETCH_MIN_BYTES,
+        "fetch.max.bytes": fetch_bytes,
+        "message.max.bytes": fetch_bytes,  # only limits requests, but may not exceed the above
+        "max.partition.fetch.bytes": min(base.partition_fetch_bytes(partitions), fetch_bytes),
+        "fetch.min.bytes": min(base.FETCH_MIN_BYTES, fetch_bytes // 2),
         "fetch.wait.max.ms": 100,
         # Fetching while messages are still being taken makes two threads fight over the allocator.
         "queued.min.messages": MESSAGES,

@@ -1,4 +1,4 @@
-"""The reader that is always there."""
+"""The reader that needs no extra. Its client decompresses one batch at a time, as it is read."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,15 +13,17 @@ from streams.kafka import clients, topics
 from streams.kafka.readers import base
 from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
 
+RECORDS = 1024  # in one poll: fewer cost speed, and more cost memory if they are suddenly large
+
 
 class KafkaPythonReader:
     def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
         self._topic = settings.topic
         self._partitions = {number: TopicPartition(settings.topic, number) for number in offsets}
+        self._just_paused = False
         self._consumer = clients.consumer(
             settings,
             auto_offset_reset="none",
-            max_poll_records=2048,
             fetch_max_bytes=base.FETCH_BYTES,
             max_partition_fetch_bytes=base.partition_fetch_bytes(len(offsets)),
             fetch_min_bytes=base.FETCH_MIN_BYTES,
@@ -31,9 +33,11 @@ class KafkaPythonReader:
         for number, offset in offsets.items():
             self._consumer.seek(self._partitions[number], offset)
 
-    def read(self, timeout: float) -> list[tuple[int, Run]]:
+    def read(self, limit: int, timeout: float) -> list[tuple[int, Run]]:
+        # Just after a pause, the client waits out its timeout before it turns to buffered records.
+        wait_ms, self._just_paused = 0 if self._just_paused else timeout * 1000, False
         with self._translated_errors():
-            polled = self._consumer.poll(timeout * 1000)
+            polled = self._consumer.poll(wait_ms, min(limit, RECORDS))
         return [(key.partition, _run(records)) for key, records in polled.items()]
 
     def reached(self, partition: int) -> int:
@@ -53,6 +57,7 @@ class KafkaPythonReader:
 
     def pause(self, partition: int) -> None:
         self._consumer.pause(self._partitions[partition])
+        self._just_paused = True
 
     def resume(self, partition: int) -> None:
         self._consumer.resume(self._partitions[partition])

@@ -17,6 +17,11 @@ _OF_SHARDS = (
     ("source.status.caught_up", "source_caught_up", "Whether any backlog has been read."),
     ("source.status.lag_events", "source_lag_events", "Records of the topic not yet read."),
     ("source.status.lag_bytes", "source_lag_bytes", "Bytes of the file not yet read."),
+    (
+        "source.status.open_transaction_seconds",
+        "source_open_transaction_seconds",
+        "How long a producer's open transaction has kept records from being read.",
+    ),
     ("source.status.lost_events", "source_lost_events_total", "Records that expired unread."),
     ("tally.state_lost_at", "state_lost_timestamp_seconds", "When a start found the state gone."),
 )

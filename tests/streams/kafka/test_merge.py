@@ -26,16 +26,16 @@ def one_at_a_time(partitions):
 def started(partitions, positions):
     merge = Merge(positions)
     for p, times in enumerate(partitions):
-        merge.lanes[p].end = len(times)
+        merge.queues[p].end = len(times)
     return merge
 
 
 def fetch(merge, partitions, p, count):
-    start = merge.lanes[p].read_to
+    start = merge.queues[p].read_to
     times = np.array(partitions[p][start : start + count], np.int64)
     if len(times):
         offsets = start + np.arange(len(times))
-        merge.lanes[p].append(Run(np.array([b"x" * 100] * len(times), object), times, offsets))
+        merge.queues[p].append(Run(np.array([b"x" * 100] * len(times), object), times, offsets))
 
 
 def merged(partitions, rng, restarts=0.0, budget=np.inf):
@@ -45,7 +45,7 @@ def merged(partitions, rng, restarts=0.0, budget=np.inf):
         paused = merge.too_far_ahead(paused, budget)
         if (p := int(rng.integers(len(partitions)))) not in paused:
             fetch(merge, partitions, p, rng.integers(1, 30))
-        most = max(most, sum(lane.bytes for lane in merge.lanes.values()))
+        most = max(most, sum(queue.bytes for queue in merge.queues.values()))
         if taken := merge.take(int(rng.integers(1, 60)), HORIZON):
             order += zip(taken.partitions.tolist(), taken.offsets.tolist(), strict=True)
         if rng.random() < restarts:

@@ -1,5 +1,6 @@
 import json
 import logging
+import time
 from contextlib import ExitStack, closing
 
 import numpy as np
@@ -11,6 +12,9 @@ from streams.config.kafka import Kafka, Sasl, Tls
 from streams.config.section import Secret
 from streams.errors import UsageError
 from streams.kafka import clients, source, topics
+from streams.kafka.readers import confluent, reader_class
+from streams.kafka.readers.base import ReadError
+from streams.kafka.readers.fetch_size import FetchSize
 from streams.kafka.source import KafkaSource
 from tests.support.servers import wait_for
 
@@ -106,9 +110,86 @@ def test_aborted_and_open_transactions_neither_count_nor_stall(broker, opened):
                 (producer.abort_transaction if value < 0 else producer.commit_transaction)()
         broker.produce(topic, [2], partitions=[2])
         reading = opened(topic)
-        assert sorted(read(reading, 3) + read_all(reading)) == [0, 1, 2]
+        assert sorted(read(reading, 3)) == [0, 1, 2]
+        assert poll_until(reading, lambda _: reading.status.lag_events == 1) == []
         producer.commit_transaction()
     assert read(reading, 1) == [3]
+
+
+def test_records_behind_an_open_transaction_are_lag(broker, opened, monkeypatch):
+    monkeypatch.setattr(source, "_STALL_SECONDS", 1.0)
+    topic = broker.topic(2)
+    reading = opened(topic)
+    status = reading.status
+    with broker.producer(transactional_id=topic) as producer:
+        producer.init_transactions()
+        producer.begin_transaction()
+        producer.send(topic, b"-1", partition=0).get()
+        broker.produce(topic, range(5000), partitions=[0] * 5000)
+        assert poll_until(reading, lambda _: (status.open_transaction_seconds or 0) > 1.5) == []
+        assert status.lag_events == 5001
+        # The other partition is read, and its pages are not held back as those of a backlog.
+        broker.produce(topic, ["other"], partitions=[1])
+        assert read(reading, 1) == ["other"]
+        assert status.connected and status.caught_up
+        producer.abort_transaction()
+    assert read_all(reading) == list(range(5000))
+    poll_until(reading, lambda _: status.open_transaction_seconds == 0)
+
+
+@pytest.mark.parametrize("fault", ["silence", "errors"])
+def test_a_reader_that_gets_nowhere_does_not_look_connected(broker, opened, monkeypatch, fault):
+    monkeypatch.setattr(source, "_STALL_SECONDS", 0.5)
+    topic = broker.topic(2)
+    reading = opened(topic)
+    status, kind = reading.status, reading._reader_class
+    poll_until(reading, lambda _: status.connected)
+    real_read = kind.read
+
+    def faulty_read(self, limit, timeout):
+        real_read(self, limit, timeout)
+        if fault == "errors":
+            raise ReadError("a corrupt batch")
+        return []
+
+    with monkeypatch.context() as broken:
+        broken.setattr(kind, "read", faulty_read)
+        broken.setattr(kind, "reached", lambda self, partition: 0)
+        broker.produce(topic, [0, 1], partitions=[1, 1])
+        poll_until(reading, lambda _: status.problem)
+        until = time.monotonic() + 1  # Several surveys succeed in this time.
+        while time.monotonic() < until:
+            assert reading.poll(0.02) is None
+            assert not status.connected and not status.caught_up
+        assert ("a corrupt batch" if fault == "errors" else "partition 1") in status.problem
+    assert read(reading, 2) == [0, 1]
+    poll_until(reading, lambda _: status.connected and status.problem is None)
+
+
+def test_pauses_and_new_fetch_sizes_lose_and_repeat_nothing(broker, reader, monkeypatch):
+    topic, random = broker.topic(3), np.random.default_rng(0)
+    broker.produce(topic, range(9000), partitions=np.arange(9000) % 3, batch_size=2000)
+    broker.allow_only("READ", "TOPIC", topic)
+    settings = Kafka(topic=topic, reader=reader, **broker.login())
+    offsets, paused = {0: [], 1: [], 2: []}, set()
+    monkeypatch.setattr(FetchSize, "observe", lambda *_, **__: None)
+    fetch_size = FetchSize()
+    monkeypatch.setattr(confluent, "FetchSize", lambda: fetch_size)
+    with closing(reader_class(settings)(settings, dict.fromkeys(offsets, 0))) as reading:
+
+        def step():
+            for partition, run in reading.read(300, 0.05):
+                assert partition not in paused
+                offsets[partition] += run.offsets.tolist()
+                if random.random() < 0.1:
+                    fetch_size.bytes = int(random.choice([2**12, 2**16, 2**20]))
+            other = int(random.integers(3))
+            (reading.resume if other in paused else reading.pause)(other)
+            paused.symmetric_difference_update({other})
+            return min(map(len, offsets.values())) >= 3000
+
+        wait_for(step)
+    assert list(offsets.values()) == [list(range(3000))] * 3
 
 
 def test_a_first_start_at_the_end_is_remembered(broker, opened):
