@@ -68,7 +68,8 @@ class VerdictWithdrawn(_Event, frozen=True, kw_only=True, tag="verdict.withdrawn
     samples: int
 
 
-IncidentEvent: TypeAlias = IncidentOpened | IncidentUpdated | IncidentResolved
+PagingEvent: TypeAlias = IncidentOpened | IncidentUpdated  # these must reach a person
+IncidentEvent: TypeAlias = PagingEvent | IncidentResolved
 Event: TypeAlias = Change | IncidentEvent | VerdictReached | VerdictWithdrawn
 
 

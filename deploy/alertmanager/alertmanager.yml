@@ -13,6 +13,9 @@ route:
       receiver: tickets
     - matchers: ['severity="critical"']
       receiver: pager
+      # PagerDuty and Opsgenie page once for each group, so each update of an incident needs its own.
+      # An update has a new `event` if it comes from the hook, and a new `summary` from Prometheus.
+      group_by: [alertname, experiment, incident, event, summary]
 
 # An incident can arrive both from the hook and from Prometheus's rule. One page is enough.
 inhibit_rules:

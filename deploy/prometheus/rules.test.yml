@@ -19,6 +19,28 @@ tests:
       - { alertname: RearmIncidentOpen, eval_time: 9m, exp_alerts: *incident }
       - { alertname: RearmIncidentOpen, eval_time: 17m }
 
+  - name: an update fires again in spite of lag, and nothing ends before the incident does
+    interval: 1m
+    input_series:
+      - series: rearm_incident_info{instance="a", experiment="shop", incident="1", summary="It fell."}
+        values: 1x4 stale
+      - series: rearm_incident_info{instance="a", experiment="shop", incident="1", summary="It died."}
+        values: _x5 1x4 stale 1x9 stale
+      - series: rearm_source_caught_up{instance="a"}
+        values: 1x2 0x30
+    alert_rule_test:
+      - { alertname: RearmIncidentOpen, eval_time: 4m, exp_alerts: *incident }
+      - alertname: RearmIncidentOpen
+        eval_time: 5m
+        exp_alerts: &updated
+          - exp_labels: { severity: critical, experiment: shop, incident: "1", summary: It fell. }
+            exp_annotations: { summary: It fell. }
+          - exp_labels: { severity: critical, experiment: shop, incident: "1", summary: It died. }
+            exp_annotations: { summary: It died. }
+      - { alertname: RearmIncidentOpen, eval_time: 10m, exp_alerts: *updated }
+      - { alertname: RearmIncidentOpen, eval_time: 20m, exp_alerts: *updated }
+      - { alertname: RearmIncidentOpen, eval_time: 24m }
+
   - name: a busy experiment that stops is silent, and a sparse one is not
     interval: 1m
     input_series:

@@ -4,12 +4,16 @@ groups:
     rules:
       # An incident in a backlog may be long over, so it pages only once the source has caught up.
       # If the source falls behind later, the alert stays.
+      # An update changes `summary`, and so fires a further alert. The earlier ones fire until the
+      # incident is over, since their end would read as a recovery.
       - alert: RearmIncidentOpen
         expr: |
           max by (experiment, incident, summary) (
             rearm_incident_info unless on (instance) rearm_source_caught_up == 0
             or
             rearm_incident_info and on (experiment, incident) ALERTS{alertname="RearmIncidentOpen"}
+            or
+            ALERTS{alertname="RearmIncidentOpen"} and on (experiment, incident) rearm_incident_info
           )
         keep_firing_for: 2m # through a restart or a failover
         labels: { severity: critical }

@@ -20,7 +20,7 @@ def hooks() -> None:
 @config_option
 @click.argument("names", nargs=-1, metavar="[HOOK]...")
 def test(names: tuple[str, ...], **flags: Any) -> None:
-    """Send a test incident and its resolution through each hook. This does page."""
+    """Send a test incident, its update and its end through each hook. This does page."""
     from streams.config.hooks import WebhookHook
     from streams.hooks.status import Failure
     from streams.hooks.synthetic import send_test_incident

@@ -8,14 +8,19 @@ from msgspec import Meta
 from streams.config.section import Seconds, Secret, Section, Text
 
 EventType: TypeAlias = Literal[
-    "change", "incident.opened", "incident.resolved", "verdict", "verdict.withdrawn"
+    "change",
+    "incident.opened",
+    "incident.updated",
+    "incident.resolved",
+    "verdict",
+    "verdict.withdrawn",
 ]
 Wait = Annotated[float, Meta(ge=0, le=86_400)]
 Period = Annotated[float, Meta(gt=0, le=600)]
 HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+\Z")]
 Identifier = Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]*\Z")]
 
-_INCIDENTS: tuple[EventType, ...] = ("incident.opened", "incident.resolved")
+_INCIDENTS: tuple[EventType, ...] = ("incident.opened", "incident.updated", "incident.resolved")
 
 
 class _Hook(Section, frozen=True, kw_only=True, tag_field="type"):
@@ -29,6 +34,12 @@ class _Hook(Section, frozen=True, kw_only=True, tag_field="type"):
     retention_seconds: Seconds = 86_400.0
     # How long an old incident from a backlog waits for its resolution before it is sent anyway.
     catch_up_seconds: Wait = 300.0
+
+    def takes(self, event_type: str) -> bool:
+        """Updates come with openings, since a second outage can arrive as an update."""
+        return event_type in self.events or (
+            event_type == "incident.updated" and "incident.opened" in self.events
+        )
 
 
 class HttpHook(_Hook, frozen=True, kw_only=True):
@@ -52,8 +63,11 @@ class AlertmanagerHook(HttpHook, frozen=True, kw_only=True, tag="alertmanager"):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if len(set(_INCIDENTS) & set(self.events)) == 1:
-            raise ValueError("Alertmanager needs both incident `events`, or its alerts never end")
+        if len({self.takes(event_type) for event_type in _INCIDENTS}) > 1:
+            raise ValueError(
+                "Alertmanager needs both incident.opened and incident.resolved in `events`, "
+                "or its alerts never end"
+            )
         if taken := {"alertname", "experiment", "incident", "event"} & set(self.labels):
             raise ValueError(f"`labels` cannot set {min(taken)!r}, which identifies the alert")
 

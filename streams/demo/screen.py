@@ -14,7 +14,12 @@ from rich.text import Text
 from streams.demo.shop import HEALTHY, Shop
 from streams.events import Change, Event, sentence
 
-_STYLES = {"change": "yellow", "incident.opened": "bold red", "incident.resolved": "bold green"}
+_STYLES = {
+    "change": "yellow",
+    "incident.opened": "bold red",
+    "incident.updated": "bold red",
+    "incident.resolved": "bold green",
+}
 _LEVELS = "_▁▂▃▄▅▆▇█"
 _COLUMNS = 30
 _STEPS_A_COLUMN = 8

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from streams.config.hooks import Hook, KafkaHook
 from streams.config.settings import Settings
-from streams.events import Event, IncidentOpened, IncidentResolved
+from streams.events import Event, IncidentResolved, PagingEvent
 from streams.hooks.queue import HookQueue
 from streams.hooks.records import OutboxRecords
 from streams.hooks.senders import make_sender
@@ -16,7 +16,7 @@ from streams.hooks.status import DeadLetter, HookStatus
 from streams.hooks.worker import DeliveryWorker
 from streams.state.base import Checkpoint, Checkpointed, Message
 
-OLD_SECONDS = 900.0  # an incident that opened longer ago than this comes from a backlog
+OLD_SECONDS = 900.0  # an opening or update that is older than this comes from a backlog
 _CLOSING_SECONDS = 1.0
 
 
@@ -118,13 +118,13 @@ class Outbox(Checkpointed):
 
 
 def _wants(hook: Hook, event: Event) -> bool:
-    return event.type in hook.events and (
+    return hook.takes(event.type) and (
         hook.experiments is None or event.experiment in hook.experiments
     )
 
 
 def _may_be_over(event: Event, live: bool) -> bool:
-    """Whether this is an opening from a backlog, which may also hold its resolution."""
-    if not isinstance(event, IncidentOpened):
+    """Whether this is a page from a backlog, which may also hold the incident's resolution."""
+    if not isinstance(event, PagingEvent):
         return False
     return not live if event.at is None else event.at.timestamp() < time.time() - OLD_SECONDS

@@ -5,11 +5,12 @@ import itertools
 import logging
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import msgspec
 
-from streams.events import Event, IncidentOpened, IncidentResolved
+from streams.events import Event, IncidentOpened, IncidentResolved, PagingEvent
 from streams.hooks.records import OutboxRecords, StoredTable
 from streams.hooks.status import DeadLetter, Failure, HookStatus
 
@@ -22,12 +23,20 @@ class QueuedEvent(msgspec.Struct, frozen=True, omit_defaults=True):
     number: int
     event: Event
     queued: float
-    hold: float = 0.0  # seconds that an opening from a backlog waits for its resolution
+    hold: float = 0.0  # seconds that a page from a backlog waits for the resolution
     reason: str = ""  # why it became a dead letter
 
     @property
     def key(self) -> str:
         return f"{self.number:016d}"
+
+
+@dataclasses.dataclass
+class _Hold:
+    """The held pages of one incident, oldest first. They are sent or cancelled together."""
+
+    until: float  # monotonic time
+    entries: list[QueuedEvent]
 
 
 class HookQueue:
@@ -49,16 +58,17 @@ class HookQueue:
         self._newest = int(max([*self._waiting.items, *self._dead.items], default=0))
         self._saving = self._newest  # the last number in the checkpoint under way
         self._durable = self._newest  # the last number that is checkpointed, and so may be sent
-        # The held openings by incident, each with the monotonic time at which its hold ends.
-        self._held: dict[str, tuple[QueuedEvent, float]] = {}
+        self._held: dict[str, _Hold] = {}  # by incident, in the order in which they end
         for entry in self._waiting.items.values():
             self._hold(entry)
-        self._dead_openings = {_opened_incident(entry) for entry in self._dead.items.values()}
+        self._dead_pages = Counter(_paged_incident(e.event) for e in self._dead.items.values())
 
     # For the shard's thread.
 
     def add(self, event: Event, hold: float = 0.0) -> None:
         with self._changed:
+            if held := self._held.get(_paged_incident(event)):
+                hold = held.entries[0].hold  # even a recent update must not outlive its opening
             self._newest += 1
             entry = QueuedEvent(self._newest, event, time.time(), hold)
             self._waiting.put(entry.key, entry)
@@ -68,29 +78,31 @@ class HookQueue:
             )
 
     def cancel(self, resolution: IncidentResolved) -> bool:
-        """Take back the incident's opening, if that is still held."""
+        """Take back the incident's held pages, and say whether its opening was among them."""
         with self._changed:
             if resolution.incident not in self._held:
                 return False
-            entry, _ = self._held.pop(resolution.incident)
-            self._waiting.remove(entry.key)
+            entries = self._held.pop(resolution.incident).entries
+            for entry in entries:
+                self._waiting.remove(entry.key)
             self._counts.skipped += 1
             self._changed.notify()
-        log.info("hook %s: not sent, since it is already over: %r", self.hook, resolution.summary)
-        return True
+        log.info("hook %s: not paged, since it is already over: %r", self.hook, resolution.summary)
+        return isinstance(entries[0].event, IncidentOpened)
 
     def end_holds(self, until: float) -> bool:
         """End the holds that are due by this monotonic time, and say whether there were any."""
         with self._changed:
-            due = list(itertools.takewhile(lambda held: held[1] <= until, self._held.values()))
-            for entry, _ in due:
-                del self._held[_opened_incident(entry)]
+            due = itertools.takewhile(lambda held: held.until <= until, self._held.values())
+            entries = [entry for held in due for entry in held.entries]
+            for entry in entries:
+                self._unhold(entry)
                 self._waiting.put(entry.key, QueuedEvent(entry.number, entry.event, entry.queued))
-                # The end of the hold must be checkpointed before the opening is sent. Otherwise a
+                # The end of the hold must be checkpointed before the page is sent. Otherwise a
                 # crash would restore the hold, and the resolution would be dropped as unneeded.
                 self._saving = min(self._saving, entry.number - 1)
                 self._durable = min(self._durable, self._saving)
-            return bool(due)
+            return bool(entries)
 
     def begin_checkpoint(self) -> None:
         """A checkpoint is about to save the events as they are now."""
@@ -129,9 +141,9 @@ class HookQueue:
                     # In the second case it is sent again after them, to keep the order.
                     continue
                 event = entry.event
-                if isinstance(event, IncidentResolved) and event.incident in self._dead_openings:
-                    # Without this, resending the opening would leave the incident open for good.
-                    self._store_dead_letter(entry, "delivered, and kept to follow its opening")
+                if isinstance(event, IncidentResolved) and self._dead_pages[event.incident]:
+                    # Without this, resending the page would leave the incident open for good.
+                    self._store_dead_letter(entry, "delivered, and kept to follow its incident")
                 self._waiting.remove(entry.key)
 
     def count_failure(self, failure: Failure) -> None:
@@ -177,7 +189,7 @@ class HookQueue:
             keys = list(self._dead.items)
             for key in keys:
                 self._dead.remove(key)
-            self._dead_openings.clear()
+            self._dead_pages.clear()
             return len(keys)
 
     # With the lock held.
@@ -191,7 +203,15 @@ class HookQueue:
 
     def _hold(self, entry: QueuedEvent) -> None:
         if entry.hold:
-            self._held[_opened_incident(entry)] = (entry, time.monotonic() + entry.hold)
+            new = _Hold(time.monotonic() + entry.hold, [])
+            self._held.setdefault(_paged_incident(entry.event), new).entries.append(entry)
+
+    def _unhold(self, entry: QueuedEvent) -> None:
+        if entry.hold:
+            incident = _paged_incident(entry.event)
+            self._held[incident].entries.remove(entry)
+            if not self._held[incident].entries:
+                del self._held[incident]
 
     def _dead_letter_while(self, condition: Callable[[QueuedEvent], bool], reason: str) -> None:
         while (entry := self._waiting.first()) and condition(entry):
@@ -199,15 +219,18 @@ class HookQueue:
                 log.error("hook %s: events are becoming dead letters: %s", self.hook, reason)
             self._store_dead_letter(entry, reason)
             self._waiting.remove(entry.key)
-            self._held.pop(_opened_incident(entry), None)
+            self._unhold(entry)
             self.on_dead_letter(entry.event)
 
     def _store_dead_letter(self, entry: QueuedEvent, reason: str) -> None:
         self._dead.put(entry.key, QueuedEvent(entry.number, entry.event, entry.queued, 0, reason))
-        self._dead_openings.add(_opened_incident(entry))
+        self._dead_pages[_paged_incident(entry.event)] += 1
         while len(self._dead) > self._limit and (oldest := self._dead.first()):
             self._dead.remove(oldest.key)
-            self._dead_openings.discard(_opened_incident(oldest))
+            incident = _paged_incident(oldest.event)
+            self._dead_pages[incident] -= 1
+            if not self._dead_pages[incident]:
+                del self._dead_pages[incident]
             self._counts.dropped += 1
             if self._counts.dropped.bit_count() == 1:  # at 1, 2, 4, 8...
                 log.error(
@@ -217,6 +240,6 @@ class HookQueue:
                 )
 
 
-def _opened_incident(entry: QueuedEvent) -> str:
-    """Name the incident that the event opens, if it opens one."""
-    return entry.event.incident if isinstance(entry.event, IncidentOpened) else ""
+def _paged_incident(event: Event) -> str:
+    """Name the incident that the event opens or updates, if it does either."""
+    return event.incident if isinstance(event, PagingEvent) else ""

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from streams.config.settings import Settings
-from streams.events import Event, IncidentOpened, IncidentResolved, event_id
+from streams.events import Event, IncidentOpened, IncidentResolved, IncidentUpdated, event_id
 from streams.hooks.records import OutboxRecords
 from streams.hooks.senders import make_sender
 from streams.hooks.senders.base import DeliveryError
@@ -17,8 +17,11 @@ EXPERIMENT = "rearm-test"
 
 
 def send_test_incident(name: str, settings: Settings) -> DeliveryError | None:
-    """Send an opening and then its resolution, so that nothing is left open. No retries."""
+    """Send an opening, an update and the resolution, so that nothing is left open. No retries."""
     events = _incident()
+    if not settings.hooks[name].takes("incident.resolved"):
+        # Such a hook keeps no record of its updates' alerts, and so could not close this one.
+        events = [event for event in events if not isinstance(event, IncidentUpdated)]
     with closing(make_sender(name, settings, OutboxRecords())) as sender:
         for start in range(0, len(events), sender.batch):
             if error := attempt(partial(sender.send, events[start : start + sender.batch])):
@@ -35,8 +38,10 @@ def _incident() -> list[Event]:
         "at": datetime.now(UTC),
     }
     opening = f"{EXPERIMENT}: this is a test of the hook, and nothing is wrong."
+    update = f"{EXPERIMENT}: this is a test of an update, which should notify you again."
     ending = f"{EXPERIMENT}: the test is over."
     return [
         IncidentOpened(id=event_id(incident, "opened"), summary=opening, **shared),
+        IncidentUpdated(id=event_id(incident, "updated"), summary=update, **shared),
         IncidentResolved(id=event_id(incident), summary=ending, reason="recovered", **shared),
     ]

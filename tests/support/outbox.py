@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 
 from streams.config.settings import Settings
-from streams.events import Change, IncidentOpened, IncidentResolved, VerdictReached
+from streams.events import Change, IncidentOpened, IncidentResolved, IncidentUpdated, VerdictReached
 from streams.hooks.outbox import Outbox
 from tests.support.servers import wait_for
 
@@ -14,6 +14,10 @@ AWKWARD = '<!channel> @everyone "; rm <script>$(id)\n\x1b[31m[bold]é'
 
 def opened(name="i1", *, age=0, experiment="checkout", arm="a"):
     return IncidentOpened(**_incident("opened", name, age, experiment, arm))
+
+
+def updated(name="i1", number=1, *, age=0, experiment="checkout", arm="b"):
+    return IncidentUpdated(**_incident(f"updated{number}", name, age, experiment, arm))
 
 
 def resolved(name="i1", *, age=0, experiment="checkout", arm="a"):

@@ -29,7 +29,7 @@ def _make(name: str, settings: Settings, records: OutboxRecords) -> Sender:
         case hooks.AppriseHook():
             from streams.hooks.senders.apprise import AppriseSender
 
-            return AppriseSender(hook)
+            return AppriseSender(name, hook, records)
         case hooks.CommandHook():
             from streams.hooks.senders.command import CommandSender
 

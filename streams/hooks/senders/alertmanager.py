@@ -1,4 +1,8 @@
-"""Events as alerts. Alertmanager keeps none across a restart, so they are posted repeatedly."""
+"""Events as alerts. Alertmanager keeps none across a restart, so they are posted repeatedly.
+
+Alertmanager notifies of a new set of labels, and not of changed annotations. So each update of an
+incident is a further alert. The earlier ones stay, since their end would read as a recovery.
+"""
 
 import itertools
 import threading
@@ -12,8 +16,10 @@ from streams.config.hooks import AlertmanagerHook
 from streams.events import (
     Change,
     Event,
-    IncidentOpened,
+    IncidentEvent,
     IncidentResolved,
+    IncidentUpdated,
+    PagingEvent,
     event_id,
     moment,
     sentence,
@@ -43,13 +49,17 @@ class AlertmanagerSender(HttpSender):
         self._hook = hook
         self._lock = threading.Lock()
         self._alerts = StoredTable(records, "alerts", name, _Alert)
+        self._groups: dict[str, set[str]] = {}  # the keys of each incident's alerts
+        for key in self._alerts.items:
+            self._groups.setdefault(_group(key), set()).add(key)
         self._next_repeat = 0.0
 
     def send(self, events: Sequence[Event]) -> None:
         with self._lock:
             for event in events:
                 self._record(event)
-        self._post_alerts(map(_key, events))
+            keys = [key for event in events for key in self._related(event)]
+        self._post_alerts(keys)
 
     def repeat_due(self) -> bool:
         return bool(self._alerts) and time.monotonic() >= self._next_repeat
@@ -64,20 +74,41 @@ class AlertmanagerSender(HttpSender):
     def on_dead_letter(self, event: Event) -> None:
         """An open incident still fires once Alertmanager is back; a resolved one must not."""
         with self._lock:
-            if isinstance(event, IncidentOpened):
+            if isinstance(event, PagingEvent):
                 self._record(event)
             else:
-                self._alerts.remove(_key(event))
+                for key in self._related(event):
+                    self._remove(key)
 
     def _record(self, event: Event) -> None:
         key = _key(event)
         known = self._alerts.items.get(key)
         if isinstance(event, IncidentResolved):
-            if known and known.over is None:
-                annotations = known.annotations | {"resolution": event.summary}
-                self._alerts.put(key, replace(known, annotations=annotations, over=time.time()))
-        elif known is None or (isinstance(event, IncidentOpened) and known.over is not None):
-            self._alerts.put(key, _alert(event, self._hook.labels))
+            self._amend(event, {"resolution": event.summary}, over=time.time())
+        elif known is None or (isinstance(event, PagingEvent) and known.over is not None):
+            alert = _alert(event, self._hook.labels)
+            if isinstance(event, IncidentUpdated):
+                # Reminders then say what is true now, and templates find a common summary.
+                self._amend(event, alert.annotations, over=None)
+            self._alerts.put(key, alert)
+            self._groups.setdefault(_group(key), set()).add(key)
+
+    def _amend(self, event: Event, annotations: dict[str, str], over: float | None) -> None:
+        """Change the open alerts of the event's incident."""
+        for key in self._related(event):
+            if (alert := self._alerts.items[key]).over is None:
+                amended = alert.annotations | annotations
+                self._alerts.put(key, replace(alert, annotations=amended, over=over))
+
+    def _related(self, event: Event) -> list[str]:
+        """List the keys of all alerts of the event's incident, or else of its own alert."""
+        return sorted(self._groups.get(_group(_key(event)), ()))
+
+    def _remove(self, key: str) -> None:
+        self._alerts.remove(key)
+        others = self._groups.pop(_group(key), set()) - {key}
+        if others:
+            self._groups[_group(key)] = others
 
     def _post_alerts(self, keys: Iterable[str]) -> None:
         now = time.time()
@@ -90,7 +121,7 @@ class AlertmanagerSender(HttpSender):
         with self._lock:
             for key, alert in alerts.items():
                 if self._end(alert, now) + _RESOLVED_REPEAT_SECONDS < now:
-                    self._alerts.remove(key)
+                    self._remove(key)
                 elif alert.accepted is None and key in self._alerts.items:
                     self._alerts.put(key, replace(alert, accepted=now))
 
@@ -110,17 +141,25 @@ class AlertmanagerSender(HttpSender):
 
 
 def _key(event: Event) -> str:
-    if isinstance(event, IncidentOpened | IncidentResolved):
-        return event_id(event.experiment, event.incident)
-    return event.id
+    """Name the event's alert in the state: INCIDENT, INCIDENT.UPDATE or else the event's id."""
+    if not isinstance(event, IncidentEvent):
+        return event.id
+    incident = event_id(event.experiment, event.incident)
+    return f"{incident}.{event.id}" if isinstance(event, IncidentUpdated) else incident
+
+
+def _group(key: str) -> str:
+    return key.partition(".")[0]
 
 
 def _alert(event: Event, extra: dict[str, str]) -> _Alert:
     now = time.time()
     labels = {"experiment": event.experiment} | extra
     annotations = {"summary": sentence(event)}
-    if isinstance(event, IncidentOpened):
+    if isinstance(event, PagingEvent):
         own = {"alertname": "RearmIncident", "incident": event.incident, "severity": "critical"}
+        if isinstance(event, IncidentUpdated):
+            own["event"] = event.id
         started = min(event.at.timestamp(), now) if event.at else now
         return _Alert(own | labels, annotations | {"arms": ", ".join(event.arms)}, started, None)
     name = "RearmChange" if isinstance(event, Change) else "RearmVerdict"

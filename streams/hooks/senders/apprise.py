@@ -9,7 +9,8 @@ import apprise
 
 from streams.config.hooks import AppriseHook, revealed
 from streams.errors import UsageError
-from streams.events import Event, IncidentOpened, IncidentResolved, sentence
+from streams.events import Event, PagingEvent, sentence
+from streams.hooks.records import OutboxRecords
 from streams.hooks.senders.base import DeliveryError, Sender
 from streams.hooks.senders.on_call import OnCall
 from streams.hooks.status import Failure
@@ -19,6 +20,7 @@ logging.getLogger("apprise").propagate = False
 
 _TYPES = {
     "incident.opened": apprise.NotifyType.FAILURE,
+    "incident.updated": apprise.NotifyType.FAILURE,
     "incident.resolved": apprise.NotifyType.SUCCESS,
 }
 _LONG_SENTENCE = 2_000
@@ -27,7 +29,7 @@ _STATUS = re.compile(r"error=(\d{3})\b")
 
 
 class AppriseSender(Sender):
-    def __init__(self, hook: AppriseHook) -> None:
+    def __init__(self, name: str, hook: AppriseHook, records: OutboxRecords) -> None:
         # Send in this hook's thread: apprise's pool is shared by all hooks, and delays the exit.
         inline = apprise.AppriseAsset(async_mode=False, service_timeout=0)
         self._service = apprise.Apprise.instantiate(revealed(hook.url), inline)
@@ -36,20 +38,22 @@ class AppriseSender(Sender):
         self._apprise = apprise.Apprise(self._service, inline)
         self._timeout = hook.timeout_seconds
         self._service.socket_connect_timeout = self._service.socket_read_timeout = self._timeout
-        self._on_call = OnCall.of(self._service, hook)
+        self._on_call = OnCall.of(self._service, name, hook, records)
         if not self._on_call:
             # Services limit the rate of messages, so events that queue up share one if it has room.
             self.batch = max(1, min(20, self._service.body_maxlen // _LONG_SENTENCE))
 
     def send(self, events: Sequence[Event]) -> None:
-        first = events[0]
         if self._on_call:
-            if self._on_call.resolver and isinstance(first, IncidentResolved):
-                self._on_call.resolver.send(events)
-                return
-            self._on_call.address(first)
+            (event,) = events
+            self._on_call.send(event, lambda: self._notify(events))
+        else:
+            self._notify(events)
+
+    def _notify(self, events: Sequence[Event]) -> None:
+        first = events[0]
         title = f"{first.type.replace('.', ' ')} in {first.experiment}"
-        worst = next((event for event in events if isinstance(event, IncidentOpened)), first)
+        worst = next((event for event in events if isinstance(event, PagingEvent)), first)
         started = time.monotonic()
         with self._apprise.notify(
             title=f"rearm: {_inert(title) if len(events) == 1 else f'{len(events)} events'}",
@@ -61,8 +65,8 @@ class AppriseSender(Sender):
                 raise self._error(result, time.monotonic() - started)
 
     def close(self) -> None:
-        if self._on_call and self._on_call.resolver:
-            self._on_call.resolver.close()
+        if self._on_call:
+            self._on_call.close()
 
     def _error(self, result: apprise.AppriseResult, seconds: float) -> DeliveryError:
         # The status of an HTTP service appears only in the call's log.

@@ -2,9 +2,12 @@
 
 Left alone, apprise takes that key from the URL or from the message's title. All incidents would
 then share one alert, or a resolution would name an alert that was never opened.
+
+A message under the key of an open alert is only added to its log, and notifies nobody. So each
+update of an incident opens a further alert, and the resolution closes them all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -13,7 +16,9 @@ from apprise.plugins import jira, opsgenie
 
 from streams.config.hooks import AppriseHook, HttpHook
 from streams.errors import UsageError
-from streams.events import Event, IncidentOpened, IncidentResolved, sentence
+from streams.events import Event, IncidentOpened, IncidentResolved, IncidentUpdated, sentence
+from streams.hooks.records import OutboxRecords, StoredTable
+from streams.hooks.senders.base import DeliveryError
 from streams.hooks.senders.http import HttpSender
 
 # The attribute that holds an alert's key, by apprise plugin.
@@ -37,12 +42,15 @@ _OPSGENIE_APIS = {"opsgenie": opsgenie.OPSGENIE_API_LOOKUP, "jira": jira.JIRA_AP
 
 
 class OnCall:
-    """Sets up a plugin so that each incident opens and closes an alert of its own."""
+    """Sets up a plugin so that each incident opens and closes alerts of its own."""
 
-    def __init__(self, service: Any, hook: AppriseHook) -> None:
+    def __init__(self, service: Any, name: str, hook: AppriseHook, records: OutboxRecords) -> None:
         self._service, plugin = service, _plugin(service)
         self._key_attribute = _KEY_ATTRIBUTES[plugin]
-        self.resolver: OpsgenieResolver | None = None  # sends resolutions in the plugin's place
+        self._resolver: OpsgenieResolver | None = None  # sends resolutions in the plugin's place
+        self._resolves = hook.takes("incident.resolved")
+        # The keys of the alerts that updates have opened, by incident.
+        self._updates = StoredTable(records, "updates", name, list[str])
         # These override options of the URL that would keep an alert from opening or closing.
         service.action = "map"
         if plugin == "splunk":
@@ -52,22 +60,56 @@ class OnCall:
         elif plugin in _OPSGENIE_APIS:
             service.action = "new"  # "map" makes a verdict a note on no alert, and sends nothing
             url = _OPSGENIE_APIS[plugin][service.region_name]
-            self.resolver = OpsgenieResolver(url, service.apikey, hook.timeout_seconds)
+            self._resolver = OpsgenieResolver(url, service.apikey, hook.timeout_seconds)
 
     @classmethod
-    def of(cls, service: Any, hook: AppriseHook) -> "OnCall | None":
+    def of(
+        cls, service: Any, name: str, hook: AppriseHook, records: OutboxRecords
+    ) -> "OnCall | None":
         """Return None for a service that only shows messages. Refuse one that cannot resolve."""
-        if _cannot_resolve(service) and "incident.resolved" in hook.events:
+        if _cannot_resolve(service) and hook.takes("incident.resolved"):
             raise UsageError(
                 f"apprise cannot close an alert in {service.service_name}, so a resolution would "
                 "page again. Use a hook of type alertmanager, or close alerts by hand and set "
                 'events = ["incident.opened"]'
             )
-        return cls(service, hook) if _plugin(service) in _KEY_ATTRIBUTES else None
+        return cls(service, name, hook, records) if _plugin(service) in _KEY_ATTRIBUTES else None
 
-    def address(self, event: Event) -> None:
-        """Have the plugin's next message go to this event's alert."""
-        setattr(self._service, self._key_attribute, _alert_key(event))
+    def send(self, event: Event, notify: Callable[[], None]) -> None:
+        """Open the event's alert, or close those of its incident. `notify` calls the plugin."""
+        if isinstance(event, IncidentResolved):
+            self._resolve(event, notify)
+            return
+        key = _alert_key(event)
+        if isinstance(event, IncidentUpdated) and self._resolves:
+            # Stored first, since an attempt that times out may still have opened the alert.
+            keys = self._updates.items.get(event.incident, [])
+            if key not in keys:
+                self._updates.put(event.incident, [*keys, key])
+        self._send_to(key, event, notify)
+
+    def close(self) -> None:
+        if self._resolver:
+            self._resolver.close()
+
+    def _resolve(self, event: IncidentResolved, notify: Callable[[], None]) -> None:
+        errors = []
+        for key in [_alert_key(event), *self._updates.items.get(event.incident, [])]:
+            try:
+                self._send_to(key, event, notify)
+            except DeliveryError as error:  # one alert that cannot be closed leaves no other open
+                errors.append(error)
+        if errors:
+            raise errors[0]
+        self._updates.remove(event.incident)
+
+    def _send_to(self, key: str, event: Event, notify: Callable[[], None]) -> None:
+        if self._resolver and isinstance(event, IncidentResolved):
+            self._resolver.alias = key
+            self._resolver.send([event])
+        else:
+            setattr(self._service, self._key_attribute, key)
+            notify()
 
 
 class OpsgenieResolver(HttpSender):
@@ -75,6 +117,8 @@ class OpsgenieResolver(HttpSender):
 
     apprise closes only by ids that it keeps in memory. Without one it sends nothing, and succeeds.
     """
+
+    alias = ""  # of the alert that `send` closes
 
     def __init__(self, url: str, api_key: str, timeout: float) -> None:
         login = f"GenieKey {api_key}"
@@ -84,7 +128,7 @@ class OpsgenieResolver(HttpSender):
 
     def send(self, events: Sequence[Event]) -> None:
         (event,) = events
-        path = f"{self._url.path.rstrip('/')}/{_alert_key(event)}/close"
+        path = f"{self._url.path.rstrip('/')}/{self.alias}/close"
         url = self._url.copy_with(path=path, params={"identifierType": "alias"})
         self._post(url, msgspec.json.encode({"source": "rearm", "note": sentence(event)}))
 

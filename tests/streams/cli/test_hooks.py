@@ -23,6 +23,7 @@ def test_a_test_incident_goes_through_each_hook_and_ends(tmp_path):
         assert result.stdout == "bad: failed: HTTP 500\ngood: delivered\nalerts: delivered\n"
         assert [body["type"] for body in good.accepted()] == [
             "incident.opened",
+            "incident.updated",
             "incident.resolved",
         ]
         assert wait_for(lambda: alertmanager.notified("firing"))

@@ -17,6 +17,7 @@ URL = "https://example.com"
         ({"type": "webhook", "url": URL, "events": ["incident"]}, r"\$.events"),
         ({"type": "webhook", "url": URL, "topic": "a"}, "unknown field `topic`"),
         ({"type": "alertmanager", "url": URL, "events": ["incident.opened"]}, "never end"),
+        ({"type": "alertmanager", "url": URL, "events": ["incident.updated"]}, "never end"),
         ({"type": "alertmanager", "url": URL, "labels": {"incident": "a"}}, "identifies"),
         ({"type": "alertmanager", "url": URL, "labels": {"a-b": "a"}}, r"\$.labels"),
         ({"type": "command", "command": "notify --all"}, "Expected `array`"),

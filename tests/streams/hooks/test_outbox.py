@@ -4,7 +4,7 @@ import time
 import pytest
 
 from streams.errors import FatalError
-from tests.support.outbox import Shard, change, opened, resolved, verdict
+from tests.support.outbox import Shard, change, opened, resolved, updated, verdict
 from tests.support.receiver import HANG, Receiver
 from tests.support.servers import free_port, wait_for
 
@@ -241,3 +241,61 @@ def test_an_opening_that_was_sent_is_not_held_again_after_a_kill():
             second.send(resolved(age=DAY), caught_up=False)
             second.drain()
     assert ids(pager) == ["i1-opened", "i1-opened", "i1-resolved"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "sent"),
+    [
+        ({}, ["i1-opened", "i1-updated1", "i1-resolved"]),
+        ({"events": ["incident.opened"]}, ["i1-opened", "i1-updated1"]),
+        ({"events": ["incident.updated"]}, ["i1-updated1"]),
+        ({"events": ["incident.resolved"]}, ["i1-resolved"]),
+    ],
+)
+def test_whoever_gets_openings_gets_updates(choice, sent):
+    with Receiver() as pager, Shard(webhook(pager, **choice)) as shard:
+        shard.send(opened(), updated(), resolved())
+        shard.drain()
+    assert ids(pager) == sent
+
+
+def test_a_cancelled_opening_takes_its_updates_with_it_after_a_restart():
+    over = opened("over", age=DAY), updated("over", age=DAY), updated("over", 2, age=60)
+    with Receiver() as pager:
+        with Shard(webhook(pager)) as first:
+            first.send(*over, opened(age=DAY), updated(age=DAY), caught_up=False)
+        with Shard(webhook(pager), first.records) as second:
+            second.send(resolved("over"), caught_up=False)
+            second.send()
+            assert second.drain().skipped == 1
+    assert ids(pager) == ["i1-opened", "i1-updated1"] and second.records == {}
+
+
+def test_an_update_that_is_long_over_does_not_page_and_its_incident_still_resolves():
+    with Receiver() as pager, Shard(webhook(pager)) as shard:
+        shard.send(opened())
+        shard.send(updated(age=DAY), caught_up=False)
+        shard.send(resolved(age=DAY), caught_up=False)
+        assert shard.drain().skipped == 1
+    assert ids(pager) == ["i1-opened", "i1-resolved"]
+
+
+def test_a_held_update_is_sent_when_its_opening_is_pushed_out_of_the_queue():
+    with Receiver() as pager, Shard(webhook(pager), limits={"outbox_events": 2}) as shard:
+        shard.send(opened(age=DAY), updated(age=DAY), verdict(), caught_up=False)
+        shard.send()
+        shard.drain()
+    assert (dead_ids(shard), ids(pager)) == (["i1-opened"], ["i1-updated1", "v1"])
+
+
+def test_an_update_that_is_sent_again_is_followed_by_the_resolution():
+    with Receiver(200, 410) as pager:
+        with Shard(webhook(pager)) as first:
+            first.send(opened(), updated())
+            first.drain()
+        with Shard(webhook(pager), first.records) as second:
+            second.send(resolved())
+            second.drain()
+            second.outbox.resend()
+            assert second.drain().dead_letters == 0
+    assert ids(pager) == ["i1-opened", "i1-resolved", "i1-updated1", "i1-resolved"]

@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
+from streams.events import event_id
 from streams.hooks.senders import alertmanager as sender
 from tests.support.alertmanager import Alertmanager
-from tests.support.outbox import AWKWARD, Shard, change, opened, resolved, verdict
+from tests.support.outbox import AWKWARD, Shard, change, opened, resolved, updated, verdict
 from tests.support.receiver import Receiver
 from tests.support.servers import wait_for
 
@@ -53,7 +56,7 @@ def test_what_is_over_before_the_group_wait_still_notifies(alertmanager):
 def test_ended_alerts_leave_the_state(monkeypatch):
     monkeypatch.setattr(sender, "_RESOLVED_REPEAT_SECONDS", 0.1)
     with Receiver() as server, Shard(hooks(server)) as shard:
-        shard.send(resolved("unknown"), opened(), resolved())
+        shard.send(resolved("unknown"), opened(), updated(), resolved())
         wait_for(lambda: shard.checkpoint() or not shard.records)
     assert {alert["labels"]["incident"] for body in server.accepted() for alert in body} == {"i1"}
     assert server.requests[0].path == "/api/v2/alerts"
@@ -61,8 +64,43 @@ def test_ended_alerts_leave_the_state(monkeypatch):
 
 def test_after_an_outage_past_the_retention_only_open_incidents_fire():
     with Receiver(answer=503) as server, Shard(hooks(server, retention_seconds=0.1)) as shard:
-        shard.send(opened("over"), opened("open"), resolved("over"))
-        assert shard.drain().dead_letters == 3
+        shard.send(opened("over"), updated("over"), opened("open"), updated("open"))
+        shard.send(resolved("over"))
+        assert shard.drain().dead_letters == 5
         server.answer = 200
-        (alert,) = wait_for(server.accepted)[0]
-    assert alert["labels"]["incident"] == "open"
+        alerts = wait_for(server.accepted)[0]
+    assert [alert["labels"]["incident"] for alert in alerts] == ["open", "open"]
+
+
+def test_each_update_pages_in_a_group_of_its_own_and_all_end_together(alertmanager):
+    def groups(status):
+        bodies = alertmanager.receiver.accepted()
+        return {body["groupKey"] for body in bodies if body["status"] == status}
+
+    with Shard(hooks(alertmanager)) as first:
+        first.send(opened())
+        wait_for(lambda: groups("firing"))
+        first.send(updated())
+        wait_for(lambda: len(groups("firing")) == 2)
+    with Shard(hooks(alertmanager), first.records) as second:
+        second.send(updated(number=2, arm="c"))
+        wait_for(lambda: len(groups("firing")) == 3)
+        told = [alert["annotations"]["arms"] for alert in alertmanager.notified("firing")]
+        assert told == ["a", "b", "c"] and not alertmanager.notified("resolved")
+        assert [alert["annotations"]["arms"] for alert in alertmanager.firing()] == ["c"] * 3
+        second.send(resolved())
+        wait_for(lambda: groups("resolved") == groups("firing"))
+    assert not alertmanager.firing()
+    assert {request.path for request in alertmanager.receiver.requests} == {"/pager"}
+
+
+def test_an_alert_saved_by_the_first_release_is_updated_and_resolved():
+    labels = {"alertname": "RearmIncident", "experiment": "checkout", "incident": "i1"}
+    saved = {"labels": labels, "annotations": {}, "started": 1.0, "over": None, "accepted": 2.0}
+    records = {f"outbox/alerts/main/{event_id('checkout', 'i1')}": json.dumps(saved).encode()}
+    with Receiver() as server, Shard(hooks(server), records) as shard:
+        shard.send(updated(), resolved())
+        shard.drain()
+    old, new = server.accepted()[-1]
+    assert old["labels"] == labels and new["labels"]["event"] == "i1-updated1"
+    assert "resolution" in old["annotations"] and "resolution" in new["annotations"]

@@ -4,7 +4,7 @@ import pytest
 from apprise.plugins import pagerduty, slack
 
 from streams.errors import UsageError
-from tests.support.outbox import AWKWARD, Shard, opened, resolved, verdict
+from tests.support.outbox import AWKWARD, Shard, opened, resolved, updated, verdict
 from tests.support.receiver import HANG, Receiver
 from tests.support.servers import free_port, wait_for
 
@@ -78,3 +78,12 @@ def test_the_url_stays_out_of_logs_and_errors(capsys, monkeypatch):
         Shard(hooks("nothing://hunter2"))
     logged = capsys.readouterr().err
     assert "could not notify Pager Duty" in logged and "hunter2" not in logged + str(caught.value)
+
+
+def test_an_update_is_a_message_as_loud_as_an_opening():
+    with Receiver() as receiver, Shard(hooks(as_json(receiver))) as shard:
+        shard.send(updated())
+        shard.drain()
+    (body,) = receiver.accepted()
+    assert (body["title"], body["type"]) == ("rearm: incident updated in checkout", "failure")
+    assert body["message"] == "checkout: b updated1."

@@ -4,10 +4,10 @@ import pytest
 
 from streams.errors import UsageError
 from streams.kafka import clients
-from tests.support.outbox import Shard, opened, resolved
+from tests.support.outbox import Shard, opened, resolved, updated
 from tests.support.servers import free_port
 
-BACKLOG = [opened(age=86_400), resolved(age=80_000)]
+BACKLOG = [opened(age=86_400), updated(age=83_000), resolved(age=80_000)]
 
 
 def shard_for(brokers, topic, publishes=False):
@@ -19,9 +19,9 @@ def test_a_topic_gets_even_incidents_that_are_long_over(broker):
     topic = broker.topic(partitions=3)
     with shard_for(broker.address, topic) as shard:
         shard.send(*BACKLOG, caught_up=False)
-        assert shard.drain().delivered == 2
+        assert shard.drain().delivered == 3
     records = [(record.key, json.loads(record.value)["id"]) for record in broker.read(topic)]
-    assert records == [(b"checkout", "i1-opened"), (b"checkout", "i1-resolved")]
+    assert records == [(b"checkout", event.id) for event in BACKLOG]
 
 
 def test_a_store_that_publishes_takes_the_events_into_its_checkpoint():
@@ -29,8 +29,8 @@ def test_a_store_that_publishes_takes_the_events_into_its_checkpoint():
         shard.outbox.add(BACKLOG, caught_up=False)
         assert shard.outbox.urgent
         shard.checkpoint()
-    assert [json.loads(sent.value)["id"] for sent in shard.messages] == ["i1-opened", "i1-resolved"]
-    assert shard.status().delivered == 2 and shard.records == {}
+    assert [json.loads(sent.value)["id"] for sent in shard.messages] == [e.id for e in BACKLOG]
+    assert shard.status().delivered == 3 and shard.records == {}
 
 
 def test_events_wait_for_a_broker_that_is_down(monkeypatch):

@@ -8,7 +8,7 @@ from apprise.plugins import jira, opsgenie
 from click.testing import CliRunner
 
 from streams.cli.main import main
-from tests.support.outbox import Shard, opened, resolved, verdict
+from tests.support.outbox import Shard, opened, resolved, updated, verdict
 from tests.support.receiver import Receiver
 
 KEY = "abcdef0123456789abcdef0123456789"
@@ -41,11 +41,12 @@ def service(monkeypatch):
 
 def two_incidents_across_a_restart(url):
     with Shard(hooks(url)) as shard:
-        shard.send(opened("i1"), opened("i2"))
-        assert shard.drain().delivered == 2
+        shard.send(opened("i1"), opened("i2"), updated("i1"))
+        assert shard.drain().delivered == 3
     with Shard(hooks(url), shard.records) as shard:
         shard.send(resolved("i2"), resolved("i1"))
         assert shard.drain().delivered == 2
+    assert shard.records == {}
 
 
 @pytest.mark.parametrize(
@@ -71,7 +72,7 @@ def two_incidents_across_a_restart(url):
         (f"teampager://0123456789/tpwh_{KEY}", "dedupKey", "status", "resolved"),
     ],
 )
-def test_each_incident_opens_and_closes_its_own_alert(service, url, key, field, closed):
+def test_each_incident_opens_and_closes_its_own_alerts(service, url, key, field, closed):
     two_incidents_across_a_restart(url)
     bodies = [
         json.loads(body) if body.startswith("{") else dict(parse_qsl(body))
@@ -80,18 +81,22 @@ def test_each_incident_opens_and_closes_its_own_alert(service, url, key, field, 
     assert [(body[key], body.get(field) == closed) for body in bodies] == [
         ("rearm-i1", False),
         ("rearm-i2", False),
+        ("rearm-i1-updated1", False),
         ("rearm-i2", True),
         ("rearm-i1", True),
+        ("rearm-i1-updated1", True),
     ]
 
 
 @pytest.mark.parametrize("url", [f"opsgenie://{KEY}?region=eu", f"jira://{KEY}?alias=one"])
 def test_opsgenie_and_jira_close_by_alias(service, url):
     two_incidents_across_a_restart(url)
-    assert [body["alias"] for body in service.accepted()[:2]] == ["rearm-i1", "rearm-i2"]
-    assert [request.path for request in service.requests[2:]] == [
+    aliases = [body["alias"] for body in service.accepted()[:3]]
+    assert aliases == ["rearm-i1", "rearm-i2", "rearm-i1-updated1"]
+    assert [request.path for request in service.requests[3:]] == [
         "/v2/alerts/rearm-i2/close?identifierType=alias",
         "/v2/alerts/rearm-i1/close?identifierType=alias",
+        "/v2/alerts/rearm-i1-updated1/close?identifierType=alias",
     ]
     assert {request.headers["authorization"] for request in service.requests} == {f"GenieKey {KEY}"}
 
@@ -103,6 +108,31 @@ def test_opsgenie_counts_as_delivered_only_what_it_accepted(service):
         status = shard.drain()
     assert (status.delivered, status.failures["error"]) == (2, 1)
     assert [request.status for request in service.requests] == [200, 503, 200]
+
+
+def test_an_alert_that_cannot_be_closed_leaves_no_other_open(service):
+    service.script = [ACCEPTED, 503, ACCEPTED, 400]
+    with Shard(hooks("pagerduty://routing@key")) as shard:
+        shard.send(opened(), updated(), resolved())
+        assert shard.drain().dead_letters == 1
+        shard.outbox.resend()
+        shard.drain()
+    assert [(body["event_action"], body["dedup_key"]) for body in service.accepted()] == [
+        ("trigger", "rearm-i1"),
+        ("trigger", "rearm-i1-updated1"),
+        ("resolve", "rearm-i1-updated1"),
+        ("resolve", "rearm-i1"),
+        ("resolve", "rearm-i1-updated1"),
+    ]
+    assert service.accepted()[1]["payload"]["severity"] == "critical" and shard.records == {}
+
+
+def test_a_hook_without_resolutions_keeps_nothing(service):
+    only_pages = hooks("pagerduty://routing@key")["main"] | {"events": ["incident.opened"]}
+    with Shard({"main": only_pages}) as shard:
+        shard.send(opened(), updated(), resolved())
+        assert shard.drain().delivered == 2
+    assert shard.records == {}
 
 
 def check(tmp_path, settings):
