@@ -2,18 +2,16 @@
 
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from functools import partial
 
-from streams.config.hooks import Hook, KafkaHook
+from streams.config.hooks import KafkaHook
 from streams.config.kafka import Kafka
 from streams.config.settings import Settings
 from streams.daemon.daemon import Daemon
 from streams.daemon.shard import Shard
 from streams.daemon.tally import CheckpointStatus
 from streams.engine.allocation import Allocation
-from streams.events import Event
-from streams.hooks.outbox import Outbox
 from streams.kafka.background import Service
 from streams.kafka.group import HEARTBEAT_SECONDS, Membership
 from streams.kafka.keeper import TopicKeeper
@@ -21,7 +19,6 @@ from streams.kafka.source import KafkaSource
 from streams.kafka.store import KafkaStore
 from streams.kafka.weights.board import Board
 from streams.kafka.weights.publisher import Publisher
-from streams.state.base import Store
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +59,9 @@ class ClusterDaemon(Daemon):
         # A weights topic that the settings name may hold the weights of an earlier group.
         return self._kafka.weights_topic is None and self._board.has_events_of(shard)
 
-    def _outbox(self, store: Store, status: CheckpointStatus) -> Outbox:
-        return _TransactionalOutbox(self.settings, self._outputs, status)
+    def _can_publish(self, status: CheckpointStatus, topic: str) -> bool:
+        # One failure may be an outage. A second, after a reload has worked, is the topic's.
+        return not self._outputs[topic].refusal and status.failures_with_messages < 2
 
     def problems(self) -> set[str]:
         services = [self._membership, *(store.keeper for store in list(self._stores.values()))]
@@ -104,27 +102,6 @@ class ClusterDaemon(Daemon):
         if notice is None or (outline and outline.events >= notice.events):
             return super().allocation(experiment, eligible)
         return notice.allocation if eligible is None else notice.allocation.among(eligible)
-
-
-class _TransactionalOutbox(Outbox):
-    """Publishes the events of `kafka` hooks with the checkpoint, while their topics take them.
-
-    Otherwise they wait in the hook's queue like any other hook's, so that no checkpoint fails.
-    """
-
-    def __init__(
-        self, settings: Settings, outputs: Mapping[str, TopicKeeper], status: CheckpointStatus
-    ) -> None:
-        super().__init__(settings, publishes=True)
-        self._outputs, self._status = outputs, status
-
-    def _route(self, name: str, hook: Hook, event: Event, live: bool) -> None:
-        if isinstance(hook, KafkaHook):
-            would_overtake = self._queues[name].status().waiting > 0
-            # One failure may be an outage. A second, after a reload has worked, is the topic's.
-            refused = self._outputs[hook.topic].refusal or self._status.failures_with_messages >= 2
-            self._publishes = not (would_overtake or refused)
-        super()._route(name, hook, event, live)
 
 
 class _Follower(Service):

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Collection
+from functools import partial
 from typing import Protocol
 
 from streams.config.settings import Settings
@@ -57,14 +58,15 @@ class Daemon:
     def start_shard(self, number: int, source: Source, store: Store) -> Shard:
         """The shard restores in its own thread, and closes the source and the store at its end."""
         status = self.checkpoints.setdefault(number, CheckpointStatus())
-        outbox = self._outbox(store, status)
+        outbox = Outbox(self.settings, partial(self._can_publish, status))
         shard = Shard(number, self.settings, source, store, outbox, self._rejects, status)
         self._shards[number] = shard
         shard.start()
         return shard
 
-    def _outbox(self, store: Store, status: CheckpointStatus) -> Outbox:
-        return Outbox(self.settings, publishes=store.publishes)
+    def _can_publish(self, status: CheckpointStatus, topic: str) -> bool:
+        """Whether a shard's next checkpoint can write to the topic. Local state never can."""
+        return False
 
     def stop_shard(self, number: int) -> None:
         self._stop([self._shards[number]])

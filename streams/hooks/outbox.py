@@ -3,7 +3,7 @@
 import math
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from streams.config.hooks import Hook, KafkaHook
 from streams.config.settings import Settings
@@ -24,11 +24,14 @@ class Outbox(Checkpointed):
     """One thread calls `restore` and `start`, then `add`, `pending` and `committed`, then `close`.
 
     The methods about status and dead letters are for any thread.
+
+    `can_publish` says whether the next checkpoint can write to a topic in its own transaction. If
+    not, a `kafka` hook's events wait in its queue like any other's, so that no checkpoint fails.
     """
 
-    def __init__(self, settings: Settings, *, publishes: bool) -> None:
+    def __init__(self, settings: Settings, can_publish: Callable[[str], bool]) -> None:
         self._settings = settings
-        self._publishes = publishes
+        self._can_publish = can_publish
         self._records = OutboxRecords()
         self._queues = {name: self._new_queue(name) for name in settings.hooks}
         self._workers: list[DeliveryWorker] = []
@@ -110,7 +113,8 @@ class Outbox(Checkpointed):
             return
         if not _wants(hook, event):
             return
-        if self._publishes and isinstance(hook, KafkaHook):
+        # An event in the checkpoint would overtake those that wait in the queue.
+        if isinstance(hook, KafkaHook) and self._can_publish(hook.topic) and queue.is_empty():
             self._messages.append((name, message(hook.topic, event)))
         else:
             queue.add(event, hook.catch_up_seconds if _may_be_over(event, live) else 0)

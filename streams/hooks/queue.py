@@ -160,6 +160,10 @@ class HookQueue:
 
     # For any thread.
 
+    def is_empty(self) -> bool:
+        with self._changed:
+            return not self._waiting
+
     def status(self) -> HookStatus:
         with self._changed:
             oldest = self._waiting.first()

@@ -31,8 +31,6 @@ _FENCED = (errors.ProducerFencedError, errors.InvalidProducerEpochError)
 class KafkaStore:
     """A value is kept as the records KEY#0, KEY#1 and so on."""
 
-    publishes = True
-
     def __init__(
         self, settings: Kafka, shard: int = 0, has_run: Callable[[], bool] = lambda: False
     ) -> None:

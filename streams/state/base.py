@@ -16,7 +16,7 @@ class Message(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Checkpoint:
     records: Changed
-    messages: Sequence[Message] = ()  # only for a store that `publishes`
+    messages: Sequence[Message] = ()  # only for a store in Kafka, which has transactions
     whole: bool = False  # it has every record, and not only those that have changed
 
 
@@ -65,8 +65,6 @@ class StateLostError(Exception):
 
 class Store(Protocol):
     """Used by one thread. A store that is damaged or full raises `FatalError`."""
-
-    publishes: bool  # it can write Kafka messages in the same transaction as the records
 
     def load(self) -> Iterator[tuple[str, bytes]]:
         """Become the only writer, and yield each committed record once, in any order.

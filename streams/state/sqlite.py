@@ -15,8 +15,6 @@ _IN_USE = "This folder holds rearm's state, in state.sqlite.\n"
 
 
 class SqliteStore:
-    publishes = False
-
     def __init__(self, folder: Path) -> None:
         """Lock the folder, creating it if need be."""
         self._path = folder / "state.sqlite"

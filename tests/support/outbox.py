@@ -55,8 +55,9 @@ class Shard:
     def __init__(self, hooks, records=(), publishes=False, **settings):
         self.records = dict(records)
         self.messages = []
+        self.publishes = publishes
         settings = msgspec.convert({"hooks": hooks, **settings}, Settings)
-        self.outbox = Outbox(settings, publishes=publishes)
+        self.outbox = Outbox(settings, lambda topic: self.publishes)
         self.outbox.restore(self.records)
         self.outbox.start()
 

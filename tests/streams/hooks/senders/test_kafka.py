@@ -33,6 +33,15 @@ def test_a_store_that_publishes_takes_the_events_into_its_checkpoint():
     assert shard.status().delivered == 3 and shard.records == {}
 
 
+def test_a_checkpoint_does_not_overtake_events_that_wait(monkeypatch):
+    monkeypatch.setattr(clients, "CONNECT_SECONDS", 0.3)
+    with shard_for(f"127.0.0.1:{free_port()}", "events") as shard:
+        shard.send(opened())
+        shard.publishes = True
+        shard.send(updated())
+        assert shard.status().waiting == 2 and not shard.messages
+
+
 def test_events_wait_for_a_broker_that_is_down(monkeypatch):
     monkeypatch.setattr(clients, "CONNECT_SECONDS", 0.3)
     with shard_for(f"127.0.0.1:{free_port()}", "events") as shard:
