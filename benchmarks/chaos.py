@@ -354,7 +354,7 @@ def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Ou
 @click.option("--events", default=10_000_000, show_default=True)
 @click.option("--keep", type=Path, help="Keep the logs and the broker's data in this new folder.")
 def main(seed: int, faults: int, events: int, keep: Path | None) -> None:
-    """Takes about a quarter of an hour. Exits with 1 if a check fails."""
+    """Takes about ten minutes. Exits with 1 if a check fails."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = keep or Path(scratch)
         with Broker(folder / "kafka") as broker:
