@@ -36,7 +36,7 @@ class Outbox(Checkpointed):
         self._queues = {name: self._new_queue(name) for name in settings.hooks}
         self._workers: list[DeliveryWorker] = []
         self._messages: list[tuple[str, Message]] = []  # each with its hook
-        self._publishing: Counter[str] = Counter()  # by hook, in the checkpoint under way
+        self._publishing: Counter[str] = Counter()  # by hook, until a checkpoint is committed
         self._caught_up = False
         self.urgent = False  # events wait for a checkpoint
 
@@ -76,7 +76,7 @@ class Outbox(Checkpointed):
 
     def pending(self, whole: bool = False) -> Checkpoint:
         messages, self._messages = self._messages, []
-        self._publishing = Counter(name for name, _ in messages)
+        self._publishing.update(name for name, _ in messages)
         for queue in self._queues.values():
             queue.begin_checkpoint()
         self.urgent = False

@@ -47,6 +47,15 @@ def test_delivered_events_leave_the_state():
     assert shard.records == {}
 
 
+def test_events_of_a_refused_checkpoint_count_as_delivered_with_the_next():
+    kafka = {"brokers": f"127.0.0.1:{free_port()}", "topic": "rewards"}
+    with Shard({"main": {"type": "kafka", "topic": "out"}}, publishes=True, kafka=kafka) as shard:
+        shard.outbox.add([opened()], caught_up=True)
+        assert shard.outbox.pending().messages  # which the store keeps, if it refuses
+        shard.send(resolved())
+        assert shard.status().delivered == 2
+
+
 def test_each_hook_chooses_its_events():
     events = [change(), opened(), verdict(), verdict("v2", experiment="search")]
     with Receiver() as usual, Receiver() as changes, Receiver() as search:
