@@ -20,8 +20,8 @@ _Result = TypeVar("_Result")
 # After this long a call is slow, and its caller lets go of the engine's lock while it waits.
 SLOW_SECONDS = 0.3
 INTERRUPT_SECONDS = 30.0
-# With this many slow calls under way in one policy, further ones are refused without a try.
-_MOST_SLOW_CALLS = 4
+# While this many calls to one policy have timed out and still run, it gets no further call.
+_MOST_HUNG_CALLS = 4
 _PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 15.0, 3_600.0
 _LOG_SECONDS = 60.0
 
@@ -66,11 +66,14 @@ class Call:
         return self.done.wait(max(self.started + seconds - time.monotonic(), 0.0))
 
     def interrupt(self) -> None:
-        """End an endless loop, which would take half of the interpreter from everyone else."""
+        """End an endless loop, which would take half of the interpreter from everyone else.
+
+        A loop that retries after any `Exception` lets `SystemExit` through.
+        """
         if not self._interrupted:
             self._interrupted = True
             thread = ctypes.c_ulong(self._thread.ident or 0)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(TimeoutError))
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(thread, ctypes.py_object(SystemExit))
 
 
 def _serve(calls: SimpleQueue[Call]) -> None:
@@ -82,28 +85,30 @@ class Guard:
     """Makes the calls to one experiment's backend, and records their failures."""
 
     __slots__ = (
+        "_hung_calls",
         "_logged_at",
         "_paused_until",
         "_slow",
-        "_slow_calls",
         "_timeouts",
+        "_writer_waits",
         "errors",
         "failures",
         "subject",
     )
 
-    def __init__(self, subject: str, slow_calls: set[Call] | None) -> None:
-        """`slow_calls` is shared by a policy's guards, and None if the policy is our own."""
+    def __init__(self, subject: str, hung_calls: set[Call] | None) -> None:
+        """`hung_calls` is shared by a policy's guards, and None if the policy is our own."""
         self.errors: dict[str, str] = {}  # by task, until that task succeeds again
         self.failures = 0
-        self.subject, self._slow_calls = subject, slow_calls
+        self.subject, self._hung_calls = subject, hung_calls
         self._slow: Call | None = None
+        self._writer_waits = False
         self._timeouts = 0
         self._logged_at = self._paused_until = -math.inf
 
     @property
     def may_block(self) -> bool:
-        return self._slow_calls is not None
+        return self._hung_calls is not None
 
     @property
     def problem(self) -> str | None:
@@ -113,15 +118,15 @@ class Guard:
         self,
         task: str,
         job: Callable[[], _Result],
-        patience: float,
+        timeout: float,
         held: "threading.Lock | None" = None,
     ) -> _Result:
-        """Return what the job does within `patience` seconds, or raise `BackendError`.
+        """Return what the job does within `timeout` seconds, or raise `BackendError`.
 
         `held` is a lock that the caller holds, and that is let go during a long wait.
         """
         try:
-            result = self._on_thread(job, patience, held) if self.may_block else job()
+            result = self._on_thread(job, timeout, held) if self.may_block else job()
         except BackendError as error:
             raise self._failed(task, str(error), error.__cause__) from None
         except Exception as error:
@@ -130,44 +135,49 @@ class Guard:
             self.errors.pop(task, None)
         return result
 
-    def wait_until_free(self, patience: float, held: threading.Lock) -> None:
-        """Give a slow call that another thread has made until it is `patience` seconds old."""
-        if (slow := self._slow) and not slow.wait(0.0):
-            _wait(slow, patience, held)
+    def wait_until_free(self, timeout: float, held: threading.Lock) -> None:
+        """Give a slow call that another thread has made until it is `timeout` seconds old.
+
+        No new call starts meanwhile, or a reader that got the lock first would take the turn.
+        """
+        if self._slow and not self._slow.done.is_set():
+            self._writer_waits = True
+            _wait(self._slow, timeout, held)
+            self._writer_waits = False
 
     def _on_thread(
-        self, job: Callable[[], _Result], patience: float, held: "threading.Lock | None"
+        self, job: Callable[[], _Result], timeout: float, held: "threading.Lock | None"
     ) -> _Result:
-        assert self._slow_calls is not None
-        self._check_free(self._slow_calls)
+        assert self._hung_calls is not None
+        self._check_free(self._hung_calls)
         call = Call(job)
         if not call.wait(SLOW_SECONDS):
             self._slow = call
-            self._slow_calls.add(call)
-            if not _wait(call, patience, held):
-                # Each timeout holds up its caller, so one that keeps recurring is tried ever less.
+            if not _wait(call, timeout, held):
+                self._hung_calls.add(call)
+                # Each timeout holds up the caller, so the pause doubles with every further one.
                 pause = _PAUSE_SECONDS * (2.0 ** min(self._timeouts, 16) - 1.0)
                 self._paused_until = time.monotonic() + min(pause, _LONGEST_PAUSE_SECONDS)
                 self._timeouts += 1
-                raise BackendError(f"gave no answer in {patience:.0f} s")
+                raise BackendError(f"gave no answer in {timeout:.0f} s")
         if call.error is not None:
             raise BackendError(f"raised {call.error!r}") from call.error
         result: _Result = call.result
         return result
 
-    def _check_free(self, slow_calls: set[Call]) -> None:
+    def _check_free(self, hung_calls: set[Call]) -> None:
         now = time.monotonic()
-        for call in list(slow_calls):
+        for call in list(hung_calls):
             if call.done.is_set():
-                slow_calls.discard(call)
+                hung_calls.discard(call)
             elif now - call.started > INTERRUPT_SECONDS:
                 call.interrupt()
-        if self._slow in slow_calls:
+        if self._writer_waits or (self._slow and not self._slow.done.is_set()):
             raise BackendError("has not returned from an earlier call")
         if now < self._paused_until:
             raise BackendError("is paused, since it has timed out more than once")
-        if len(slow_calls) >= _MOST_SLOW_CALLS:
-            raise BackendError(f"is not tried while it hangs in {len(slow_calls)} other calls")
+        if len(hung_calls) >= _MOST_HUNG_CALLS:
+            raise BackendError(f"is not tried while it hangs in {len(hung_calls)} other calls")
         if self._timeouts and now > self._paused_until + _LONGEST_PAUSE_SECONDS:
             self._timeouts = 0
 
@@ -180,11 +190,11 @@ class Guard:
         return BackendError(problem)
 
 
-def _wait(call: Call, patience: float, held: "threading.Lock | None") -> bool:
+def _wait(call: Call, timeout: float, held: "threading.Lock | None") -> bool:
     if held is None:
-        return call.wait(patience)
+        return call.wait(timeout)
     held.release()
     try:
-        return call.wait(patience)
+        return call.wait(timeout)
     finally:
         held.acquire()

@@ -1,0 +1,84 @@
+"""A backend that is slow, but within its time, must miss no reward."""
+
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from streams.engine import guard
+from streams.engine.guard import BackendError, Guard
+from tests.support.servers import wait_for
+
+
+@pytest.fixture(autouse=True)
+def soon_slow(monkeypatch):
+    monkeypatch.setattr(guard, "SLOW_SECONDS", 0.02)
+
+
+def start_slow_read(threads, own, lock, finish):
+    """Return once the reader has let go of the lock."""
+    begun = threading.Event()
+
+    def read():
+        with lock:
+            own.call("weights", lambda: begun.set() or finish.wait(30), 30, lock)
+
+    threads.submit(read)
+    assert begun.wait(30)
+    with lock:
+        pass
+
+
+def test_a_reader_does_not_overtake_rewards_that_wait_for_the_backend():
+    own, lock = Guard("it", set()), threading.Lock()
+    finish, waiting = threading.Event(), threading.Event()
+
+    def write():
+        with lock:
+            waiting.set()
+            own.wait_until_free(30, lock)
+            return own.call("update", lambda: "learned", 30, lock)
+
+    with ThreadPoolExecutor(2) as threads:
+        start_slow_read(threads, own, lock, finish)
+        written = threads.submit(write)
+        assert waiting.wait(30)
+        with lock, suppress(BackendError):  # a second reader gets the lock before the writer
+            finish.set()
+            time.sleep(0.1)
+            own.call("weights", lambda: time.sleep(0.3), 30, lock)
+        assert written.result() == "learned"
+
+
+def test_slow_answers_in_other_experiments_do_not_count_as_hangs():
+    shared, lock, finish = set(), threading.Lock(), threading.Event()
+    with ThreadPoolExecutor(4) as threads:
+        try:
+            for _ in range(4):
+                start_slow_read(threads, Guard("another", shared), lock, finish)
+            assert Guard("it", shared).call("update", lambda: "learned", 30) == "learned"
+        finally:
+            finish.set()
+
+
+def test_a_loop_that_retries_after_any_error_is_interrupted(monkeypatch):
+    monkeypatch.setattr(guard, "INTERRUPT_SECONDS", 0.2)
+    own, give_up = Guard("it", set()), threading.Event()
+
+    def retry():
+        while not give_up.is_set():
+            with suppress(Exception):
+                time.sleep(0.05)
+
+    def answers():
+        with suppress(BackendError):
+            return own.call("weights", lambda: True, 30)
+
+    with pytest.raises(BackendError):
+        own.call("weights", retry, 0.1)
+    try:
+        wait_for(answers, "the interruption", seconds=10)
+    finally:
+        give_up.set()
