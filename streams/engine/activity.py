@@ -68,13 +68,9 @@ class Activity(Part):
         silence = now - self.arms["heard_at"][: len(owners)]
         overdue: Bools = silence > expiries[catalog.experiments["profile"][owners]]
         for experiment in np.unique(owners[overdue]).tolist():
-            listed, members = (
-                catalog.profile(experiment).listed,
-                catalog.members.get(experiment, {}),
-            )
-            if idle := [
-                arm for name, arm in members.items() if overdue[arm] and name not in listed
-            ]:
+            listed, members = catalog.profile(experiment).listed, catalog.members[experiment]
+            idle = [arm for name, arm in members.items() if overdue[arm] and name not in listed]
+            if idle:
                 yield experiment, idle
 
 

@@ -32,18 +32,21 @@ Report: TypeAlias = Mapping[str, float | str | None]
 # How long a user's backend may take to answer a reader, and to do anything else.
 READ_SECONDS = 1.5
 WRITE_SECONDS = 5.0
-_SECONDS_A_ROW = 0.0002  # more, to learn
+_SECONDS_A_ROW = 0.0002  # added to `WRITE_SECONDS` for each reward or arm
 
 
 class Backends(Part):
-    """All methods but `tables` want the engine's lock held. They may let go of it meanwhile."""
+    """Callers hold the engine's lock, which a method may release while it waits for a backend.
+
+    The exceptions are `tables` and `close`.
+    """
 
     def __init__(self, catalog: Catalog, lock: threading.Lock, isolate: bool) -> None:
         self._catalog, self._lock, self._isolate = catalog, lock, isolate
         self._learns = np.array([p.prototype.learns for p in catalog.profiles.all])
         self._fallback = registry.create(registry.DEFAULT, {}, seed=None)
         self._guards: dict[int, Guard] = {}
-        self._slow_calls: dict[str, set[Call]] = defaultdict(set)  # by policy
+        self._hung_calls: dict[str, set[Call]] = defaultdict(set)  # by policy
         self._learners: dict[int, Learner] = {}
         self._restored: dict[int, SavedLearner] = {}  # until `configure`
         self._behind: set[int] = set()  # learners that have yet to be given some arm
@@ -52,24 +55,22 @@ class Backends(Part):
     # For the engine.
 
     def configure(self, experiment: int) -> Sequence[Event]:
-        name, profile = (
-            self._catalog.experiment_names[experiment],
-            self._catalog.profile(experiment),
-        )
+        name = self._catalog.experiment_names[experiment]
+        profile = self._catalog.profile(experiment)
         policy = profile.settings.policy.lower()
-        slow_calls = self._slow_calls[policy] if self._isolate and profile.may_block else None
-        self._guards[experiment] = Guard(f"the policy {policy!r} of {name!r}", slow_calls)
+        hung_calls = self._hung_calls[policy] if self._isolate and profile.may_block else None
+        self._guards[experiment] = Guard(f"the policy {policy!r} of {name!r}", hung_calls)
         options = msgspec.json.encode(profile.settings.options, order="sorted")
         fresh = SavedLearner(policy, options, 0, None, 0, None)
-        saved, events = self._restored.pop(experiment, fresh), []
+        saved = self._restored.pop(experiment, fresh)
+        events: list[Event] = []
         if (saved.policy, saved.options) != (policy, options):
             log.warning(
                 "%r has another policy or other options now: its backend starts afresh, while its "
                 "counts, detectors and incidents go on",
                 name,
             )
-            if saved.verdict:
-                events.append(_announce(name, saved, saved.verdict._replace(withdrawn=True)))
+            events = _withdraw(name, saved)
             fresh.verdicts, saved = saved.verdicts, fresh
             self._dirty.add(experiment)
         if profile.prototype.learns:
@@ -90,11 +91,11 @@ class Backends(Part):
                 self._behind.remove(experiment)
 
     def observe(self, rows: Rows, changes: Table) -> list[tuple[int, Event]]:
-        """Feed the backends that learn. Return each verdict with the row that led to it."""
+        """Feed the backends that learn. Return each verdict with the row that it follows."""
         if not self._learners:
             return []
         found = []
-        for experiment, job, size in self._lessons(rows, changes):
+        for experiment, job, size in self._updates(rows, changes):
             with suppress(BackendError):
                 self._write(experiment, "update", job, size)
             self._dirty.add(experiment)
@@ -106,23 +107,14 @@ class Backends(Part):
         return found
 
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
-        kept, learner = (
-            ~np.isin(self._catalog.slots(experiment), arms),
-            self._learners.get(experiment),
-        )
-        if learner and kept.any():
-            try:
-                self._write(experiment, "update", partial(learner.keep_arms, kept), len(kept))
-                learner.saved.state = None  # it is for arms that are gone
-            except BackendError:  # its arms no longer match, so only a new one will do
-                fresh = msgspec.structs.replace(learner.saved, arms=0, state=None)
-                self._start_learner(experiment, fresh)
-        elif learner:
+        kept = ~np.isin(self._catalog.slots(experiment), arms)
+        if experiment in self._learners:
+            self._dirty.add(experiment)
+            if kept.any():
+                return self._keep_arms(experiment, kept)
             self._close(experiment)
             del self._learners[experiment]
             self._behind.discard(experiment)
-        if learner:
-            self._dirty.add(experiment)
         if not kept.any():
             del self._guards[experiment]
         return ()
@@ -151,9 +143,7 @@ class Backends(Part):
         return weigh(self._lock).copy if experiment in self._learners else weigh
 
     def points(self, experiment: int, arms: Arms, allowed: Bools) -> Points:
-        return (
-            self._ask(experiment, "points", lambda backend: _points(backend, arms, allowed)) or {}
-        )
+        return self._ask(experiment, "points", partial(_points, arms=arms, allowed=allowed)) or {}
 
     def report(self, experiment: int) -> Report:
         return self._ask(experiment, "report", _report) or {}
@@ -173,11 +163,8 @@ class Backends(Part):
         if (learner := self._learners.get(experiment)) is None:
             return self._catalog.profile(experiment).prototype
         has_all_arms = learner.arms == len(self._catalog.members[experiment])
-        return (
-            learner.backend
-            if has_all_arms and "update" not in self.guard(experiment).errors
-            else None
-        )
+        is_current = has_all_arms and "update" not in self._guards[experiment].errors
+        return learner.backend if is_current else None
 
     def _ask(
         self, experiment: int, method: str, job: Callable[[Backend], _Result]
@@ -200,11 +187,11 @@ class Backends(Part):
         guard: Guard,
         task: str,
         job: Callable[[], _Result],
-        patience: float,
+        timeout: float,
         held: "threading.Lock | None",
     ) -> _Result:
         if self._isolate:
-            return guard.call(task, job, patience, held)
+            return guard.call(task, job, timeout, held)
         try:
             return job()
         except Exception as error:
@@ -212,25 +199,35 @@ class Backends(Part):
             raise
 
     def _start_learner(self, experiment: int, saved: SavedLearner) -> None:
-        name, profile = (
-            self._catalog.experiment_names[experiment],
-            self._catalog.profile(experiment),
-        )
+        name = self._catalog.experiment_names[experiment]
+        profile = self._catalog.profile(experiment)
         if saved.state is None:
             saved.arms = len(profile.listed)
         self._learners[experiment] = Learner(partial(profile.backend_for, name), saved)
         self._behind.add(experiment)
+
+    def _keep_arms(self, experiment: int, kept: Bools) -> list[Event]:
+        """Replace a backend that fails at this, since its positions would name the wrong arms."""
+        learner = self._learners[experiment]
+        try:
+            self._write(experiment, "update", partial(learner.keep_arms, kept), len(kept))
+        except BackendError:
+            self._close(experiment, "start")  # so the successor's start clears any error
+            saved = msgspec.structs.replace(learner.saved, state=None)
+            self._start_learner(experiment, saved)
+            return _withdraw(self._catalog.experiment_names[experiment], saved)
+        learner.saved.state = None  # it is for arms that are gone
+        return []
 
     def _new_arms(self, experiment: int) -> NewArms:
         members, known = self._catalog.members[experiment], self._learners[experiment].arms
         if known == len(members):
             return NewArms(known, [], [])
         names = [*islice(reversed(members), len(members) - known)][::-1]
-        return NewArms(
-            known, names, self._catalog.arms["retired"][[members[n] for n in names]].tolist()
-        )
+        retired = self._catalog.arms["retired"][[members[name] for name in names]]
+        return NewArms(known, names, retired.tolist())
 
-    def _lessons(self, rows: Rows, changes: Table) -> Iterator[tuple[int, Callable[[], None], int]]:
+    def _updates(self, rows: Rows, changes: Table) -> Iterator[tuple[int, Callable[[], None], int]]:
         """Yield each experiment that learns, with the job that feeds it and its number of rows."""
         catalog = self._catalog
         order = np.flatnonzero(self._learns[catalog.experiments["profile"][rows.experiment]])
@@ -260,10 +257,10 @@ class Backends(Part):
             job = partial(learner.learn, self._new_arms(experiment), run, own, restarts)
             yield experiment, job, end - start
 
-    def _close(self, experiment: int) -> None:
+    def _close(self, experiment: int, task: str = "close") -> None:
         if backend := self._learners[experiment].backend:
             with suppress(BackendError):
-                self._call(self._guards[experiment], "close", backend.close, READ_SECONDS, None)
+                self._call(self._guards[experiment], task, backend.close, READ_SECONDS, None)
 
     def _dump(self, experiment: int) -> SavedLearner | None:
         """A backend that cannot save keeps what it saved last."""
@@ -297,6 +294,13 @@ def _announce(experiment: str, saved: SavedLearner, verdict: Verdict) -> Event:
         verdict=verdict.verdict,
         samples=verdict.samples,
     )
+
+
+def _withdraw(experiment: str, saved: SavedLearner) -> list[Event]:
+    """Take back the verdict of a backend that is replaced."""
+    if saved.verdict is None:
+        return []
+    return [_announce(experiment, saved, saved.verdict._replace(withdrawn=True))]
 
 
 def _shares(backend: Backend, arms: Arms, allowed: Bools) -> Floats:

@@ -1,11 +1,12 @@
 """A backend that keeps state of its own, and what it has been told of its experiment.
 
-The methods that call the backend may outlive their caller's patience, so they take copies and
-touch nothing but the learner.
+The methods that call the backend may go on after their caller has timed out, so they take
+copies and touch nothing but the learner.
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import msgspec
@@ -38,18 +39,21 @@ class Learner:
         self.backend: Backend | None = None  # once it is built and loaded
         self.arms = 0  # how many of the experiment's arms it has been given
         self.saved = saved  # as last checkpointed, but for the verdicts, which are current
-        self.reached: deque[tuple[int, Verdict]] = deque()  # to be announced, each with its row
+        self.reached: deque[tuple[int, Verdict]] = deque()  # each with the row that it follows
         self._create = create
 
     def start(self, arms: NewArms) -> None:
         """Build the backend and give it its saved state. `arms` must start at the first."""
         backend, known = self._create(), self.saved.arms
-        for name in arms.names[:known]:
-            backend.add_arm(name)
-        if self.saved.state is not None:
-            backend.load(self.saved.state)
-        for position, retired in enumerate(arms.retired[:known]):
-            backend.set_retired(position, retired)
+        with ExitStack() as on_failure:
+            on_failure.callback(backend.close)  # the next try builds another
+            for name in arms.names[:known]:
+                backend.add_arm(name)
+            if self.saved.state is not None:
+                backend.load(self.saved.state)
+            for position, retired in enumerate(arms.retired[:known]):
+                backend.set_retired(position, retired)
+            on_failure.pop_all()
         self.backend, self.arms = backend, known
 
     def add_arms(self, arms: NewArms, count: int) -> Backend:
@@ -66,6 +70,7 @@ class Learner:
 
     def keep_arms(self, kept: Bools) -> None:
         assert self.backend is not None
+        kept = kept[: self.arms]  # after a failure, it may lack the latest arms
         self.backend.keep_arms(kept)
         self.arms = int(kept.sum())
 
@@ -80,15 +85,19 @@ class Learner:
         start = 0
         for end in sorted(ends):
             backend = self.add_arms(arms, int(rewards.arm[start]) + 1)
-            verdicts: Sequence[Verdict] = backend.update(
-                Rewards._make(c[start:end] for c in rewards)
-            )
-            if end - 1 in restarts:
-                verdicts = [*verdicts, *backend.restart(restarts[end - 1])]
-            for verdict, samples, withdrawn in verdicts:
-                checked = Verdict(str(verdict), int(samples), bool(withdrawn))
-                self.reached.append((int(rows[end - 1]), checked))
+            verdicts = backend.update(Rewards._make(c[start:end] for c in rewards))
+            row, restart = int(rows[end - 1]), restarts.get(end - 1)
+            if restart is None:
+                self._note(verdicts, row)
+            else:
+                # Any of these rewards may have led to the verdicts, so they go before the change.
+                self._note(verdicts, row - 1)
+                self._note(backend.restart(restart), row)
             start = end
+
+    def _note(self, verdicts: Iterable[Verdict], row: int) -> None:
+        for verdict, samples, withdrawn in verdicts:
+            self.reached.append((row, Verdict(str(verdict), int(samples), bool(withdrawn))))
 
     def save(self, check: bool) -> None:
         """With `check`, make sure here that the state can be stored, and take a copy of it."""

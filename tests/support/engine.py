@@ -11,8 +11,8 @@ from streams.engine.engine import Engine
 from streams.engine.view import EngineView
 
 
-def engine_for(config=""):
-    return Engine(msgspec.convert(tomllib.loads(config), Settings))
+def engine_for(config="", isolate=False):
+    return Engine(msgspec.convert(tomllib.loads(config), Settings), isolate=isolate)
 
 
 def arms_of(engine, experiment="e"):

@@ -10,6 +10,8 @@ import pytest
 from bandit_policy import registry
 from bandit_policy.backend import Backend, Verdict
 from streams.engine import backends, guard
+from streams.engine.view import EngineView
+from tests.support.engine import batch_of, engine_for
 from tests.support.prometheus import Scrape
 from tests.support.served import Served, rewards
 from tests.support.servers import wait_for
@@ -23,7 +25,7 @@ class Faulty(Backend):
     faults = None  # by method: what to do first
 
     def __init__(self):
-        self.seen = 0
+        self.seen, self.names = 0, []
 
     def trip(self, method):
         self.faults.get(method, lambda: None)()
@@ -34,6 +36,14 @@ class Faulty(Backend):
 
     def add_arm(self, name):
         self.trip("add_arm")
+        self.names.append(name)
+
+    def keep_arms(self, kept):
+        self.trip("keep_arms")
+        self.names = [name for name, keep in zip(self.names, kept, strict=False) if keep]
+
+    def close(self):
+        self.trip("close")
 
     def update(self, rewards):
         self.trip("update")
@@ -42,7 +52,7 @@ class Faulty(Backend):
 
     def report(self):
         self.trip("report")
-        return {"seen": self.seen}
+        return {"seen": self.seen, "names": "".join(self.names)}
 
     def save(self):
         self.trip("save")
@@ -191,4 +201,44 @@ def test_saved_state_outlasts_a_backend_that_cannot_load_or_save(tmp_path, fault
             feed(served)
             wait_for(lambda: failing(served) == bool(faults), "the metric")
             report = served.experiment("own")["report"]
-    assert report == {"seen": 100}
+    assert report == {"seen": 100, "names": "ab"}
+
+
+EXPIRING = "defaults = { policy = 'faulty', expire_after_seconds = 60 }"
+
+
+def test_a_backend_that_is_replaced_is_closed_and_its_verdict_withdrawn(faults):
+    engine, closed = engine_for(EXPIRING, isolate=True), []
+    engine.process(batch_of("a", [1] * 149), now=0)
+    [reached] = engine.process(batch_of("b", [1]), now=50).events
+    faults.update(keep_arms=sys.exit, close=lambda: closed.append(True))
+    [withdrawn] = engine.expire(now=70)
+    assert (withdrawn.type, withdrawn.verdict) == ("verdict.withdrawn", reached.verdict)
+    engine.process(batch_of("b", [1]), now=80)
+    outline = EngineView(engine).outline("e")
+    assert (outline.verdict, outline.report, closed) == (None, {"seen": 1, "names": "b"}, [True])
+
+
+def test_a_backend_that_missed_an_arm_gets_it_after_another_has_expired(faults):
+    engine = engine_for(EXPIRING, isolate=True)
+    engine.process(batch_of("a", [1]), now=0)
+    engine.process(batch_of("b", [1]), now=50)
+    faults["add_arm"] = sys.exit
+    engine.process(batch_of("c", [1]), now=50)
+    faults.clear()
+    engine.expire(now=70)
+    assert EngineView(engine).outline("e").report == {"seen": 2, "names": "bc"}
+
+
+def test_a_backend_that_cannot_start_is_closed_at_each_try(faults):
+    engine = engine_for(EXPIRING, isolate=True)
+    engine.process(batch_of("a", [1]))
+    records = engine.pending().records
+    tried, closed = [], []
+    faults.update(load=lambda: tried.append(True) or 1 / 0, close=lambda: closed.append(True))
+    engine = engine_for(EXPIRING, isolate=True)
+    engine.restore(records)
+    engine.configure()
+    engine.process(batch_of("a", [1]))
+    assert tried
+    assert closed == tried

@@ -14,7 +14,7 @@ def changes(events):
 
 
 def by_experiment(events):
-    return sorted(events, key=lambda event: (event.experiment, event.type.startswith("verdict")))
+    return sorted(events, key=lambda event: event.experiment)
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,16 @@ def test_no_cut_into_batches_changes_anything(config):
     assert len({event.id for event in events}) == len(events)
     for name in "xyz":
         assert EngineView(pieces).allocation(name) == EngineView(whole).allocation(name)
+
+
+@pytest.mark.parametrize("edges", [[], range(1, 1400, 7), range(1, 1400)])
+def test_verdicts_and_changes_keep_their_order_however_batches_are_cut(edges):
+    engine = engine_for("defaults.policy = 'track-and-stop'")
+    rewards = np.column_stack([[1] * 500 + [0] * 200, [1, 0] * 350]).ravel()
+    pieces = cut(batch_of(["a", "b"] * 700, rewards), list(edges))
+    kinds = [event.type for piece in pieces for event in engine.process(piece).events]
+    kinds = [kind for kind in kinds if not kind.startswith("incident")]
+    assert kinds[:3] == ["verdict", "change", "verdict.withdrawn"]
 
 
 def test_each_arm_gets_the_changes_of_a_detector_of_its_own():
