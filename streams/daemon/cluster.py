@@ -17,7 +17,7 @@ from streams.kafka.group import HEARTBEAT_SECONDS, Membership
 from streams.kafka.keeper import TopicKeeper
 from streams.kafka.source import KafkaSource
 from streams.kafka.store import KafkaStore
-from streams.kafka.weights.board import Board
+from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.publisher import Publisher
 
 log = logging.getLogger(__name__)
@@ -35,16 +35,16 @@ class ClusterDaemon(Daemon):
         self._membership = Membership(kafka)
         self._outputs = {topic: TopicKeeper(kafka, topic, compacted=False) for topic in outputs}
         self._stores: dict[int, KafkaStore] = {}
-        self._board = Board(kafka)
+        self._cache = WeightsCache(kafka)
         self._has_started = False
 
     def join_group(self) -> None:
         self._membership.start()
         for keeper in self._outputs.values():
             self.start_worker(keeper)
-        self.start_worker(self._board)
-        self.start_worker(_Follower(self, self._membership, self._board))
-        self.start_worker(Publisher(self._kafka, self.views, self._board))
+        self.start_worker(self._cache)
+        self.start_worker(_Follower(self, self._membership, self._cache))
+        self.start_worker(Publisher(self._kafka, self.views, self._cache))
 
     def take_shard(self, number: int) -> Shard:
         store = KafkaStore(self._kafka, number, partial(self._has_run, number))
@@ -57,7 +57,7 @@ class ClusterDaemon(Daemon):
 
     def _has_run(self, shard: int) -> bool:
         # A weights topic that the settings name may hold the weights of an earlier group.
-        return self._kafka.weights_topic is None and self._board.has_events_of(shard)
+        return self._kafka.weights_topic is None and self._cache.has_events_of(shard)
 
     def _can_publish(self, status: CheckpointStatus, topic: str) -> bool:
         # One failure may be an outage. A second, after a reload has worked, is the topic's.
@@ -78,7 +78,7 @@ class ClusterDaemon(Daemon):
         super().check()
 
     def restoring(self) -> bool:
-        return not self._board.caught_up or len(self.shards) < len(self._membership.shards)
+        return not self._cache.caught_up or len(self.shards) < len(self._membership.shards)
 
     def unready(self) -> str | None:
         """Once ready, always: while shards move, the weights topic answers for them."""
@@ -88,35 +88,35 @@ class ClusterDaemon(Daemon):
             return self._membership.problem or "joining the group"
         if self.restoring():
             failures = (status.problem for status in list(self.checkpoints.values()))
-            return self._board.problem or next(filter(None, failures), "restoring the state")
+            return self._cache.problem or next(filter(None, failures), "restoring the state")
         reason = super().unready() if self.shards else None
         self._has_started = reason is None
         return reason
 
     def split_experiments(self) -> Collection[str]:
-        return frozenset(self._board.split)
+        return frozenset(self._cache.split)
 
     def allocation(self, experiment: str, eligible: Collection[str] | None) -> Allocation | None:
-        shard, notice = self.owner(experiment), self._board.notices.get(experiment)
+        shard, weights = self.owner(experiment), self._cache.latest.get(experiment)
         outline = shard.view.outline(experiment) if shard else None
-        if notice is None or (outline and outline.events >= notice.events):
+        if weights is None or (outline and outline.events >= weights.events):
             return super().allocation(experiment, eligible)
-        return notice.allocation if eligible is None else notice.allocation.among(eligible)
+        return weights.allocation if eligible is None else weights.allocation.among(eligible)
 
 
 class _Follower(Service):
     """Starts and stops shards, which can take a while, to match the assignment."""
 
-    def __init__(self, daemon: ClusterDaemon, membership: Membership, board: Board) -> None:
+    def __init__(self, daemon: ClusterDaemon, membership: Membership, cache: WeightsCache) -> None:
         super().__init__("follow the group")
-        self._daemon, self._membership, self._board = daemon, membership, board
+        self._daemon, self._membership, self._cache = daemon, membership, cache
 
     def _work(self) -> None:
         running: dict[int, Shard] = {}
         not_before: dict[int, float] = {}
         while not self._stopping.wait(_FOLLOW_SECONDS):
             # The weights topic helps to tell a first start from lost state, so it is read first.
-            if not (self._board.caught_up or self._board.problem):
+            if not (self._cache.caught_up or self._cache.problem):
                 continue
             assigned = self._membership.shards
             for number in assigned - running.keys():

@@ -19,10 +19,10 @@ def warm_up(settings: Settings) -> None:
     """Take a few made-up events through a throwaway engine for each policy in use."""
     sections = [settings.defaults, *settings.experiments.values()]
     for section in {section.policy: section for section in sections}.values():
-        _rehearse(section)
+        _run_engine(section)
 
 
-def _rehearse(section: ExperimentSettings) -> None:
+def _run_engine(section: ExperimentSettings) -> None:
     low, high = section.range or (0, 1)
     values: list[bytes | None] = [
         msgspec.json.encode({"arm": arm, "reward": reward, "propensity": 0.5})

@@ -34,7 +34,7 @@ class Allocation:
 
     def draw(self, random: Random) -> dict[str, Any]:
         """Return a decision: `arm`, `propensity` and, from a tuning backend, `point`."""
-        arms, edges = self.ladder
+        arms, edges = self.cumulative_weights
         arm = arms[bisect_right(edges, random.random() * edges[-1], hi=len(arms) - 1)]
         decision: dict[str, Any] = {"arm": arm, "propensity": self.weights[arm]}
         if arm in self.points:
@@ -43,7 +43,7 @@ class Allocation:
         return decision
 
     @cached_property
-    def ladder(self) -> tuple[list[str], list[float]]:
+    def cumulative_weights(self) -> tuple[list[str], list[float]]:
         """The arms that can be drawn, and the running sum of their weights."""
         arms = [arm for arm, weight in self.weights.items() if weight > 0]
         return arms, list(accumulate(self.weights[arm] for arm in arms))

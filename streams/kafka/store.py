@@ -4,8 +4,8 @@ A checkpoint is one transaction. Each shard has one transactional id, and whoeve
 takes it over, after which the broker refuses the writes of the owner before.
 
 A checkpoint holds only what has changed, so it means nothing in a topic that was deleted and
-created again. A keeper notices that within a second. Until it does, the offsets give it away:
-they start again at zero.
+created again. A keeper notices that within a second. Until it does, a commit notices that the
+offsets have started again at zero.
 """
 
 import time
@@ -24,7 +24,7 @@ from streams.kafka.keeper import TopicKeeper
 from streams.state.base import Changed, Checkpoint, Message, OwnershipLostError, StateLostError
 
 PART_BYTES = 2**18  # a quarter of what a broker takes by default
-_PATIENCE_SECONDS = 20.0  # without any progress
+_TIMEOUT_SECONDS = 20.0  # without any progress
 _FENCED = (errors.ProducerFencedError, errors.InvalidProducerEpochError)
 
 
@@ -111,12 +111,12 @@ class KafkaStore:
         # Do not leave the receipts to the commit: after a refused record, the client may take the
         # transactional id back from the new owner and carry on.
         for receipt in published:
-            receipt.get(_PATIENCE_SECONDS)
-        offsets = [self._last_offset, *(receipt.get(_PATIENCE_SECONDS).offset for receipt in saved)]
+            receipt.get(_TIMEOUT_SECONDS)
+        offsets = [self._last_offset, *(receipt.get(_TIMEOUT_SECONDS).offset for receipt in saved)]
         if any(later <= earlier for earlier, later in pairwise(offsets)):
             self._disconnect()  # the next producer's fencing aborts this transaction
             raise self._lost()
-        in_background(producer.commit_transaction).result(_PATIENCE_SECONDS)
+        in_background(producer.commit_transaction).result(_TIMEOUT_SECONDS)
         self._last_offset = offsets[-1]
         for key, own in parts.items():
             if own:
@@ -170,7 +170,7 @@ class KafkaStore:
                         latest[record.key] = record.value
                 if (reached := consumer.position(self._place, 0) or 0) > position:
                     position, moved_at = reached, time.monotonic()
-                elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
+                elif time.monotonic() - moved_at > _TIMEOUT_SECONDS:
                     raise errors.KafkaTimeoutError(f"stuck at offset {position} of {end}")
         values: dict[str, dict[int, bytes]] = defaultdict(dict)
         for name, part in latest.items():

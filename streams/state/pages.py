@@ -105,7 +105,8 @@ class Pages:
         changed: Changed = {}
         rows = self._table.dirty.take()
         if whole or len(rows):
-            rows = np.union1d(rows, np.flatnonzero(self._page_of) if whole else self._stragglers())
+            others = np.flatnonzero(self._page_of) if whole else self._thin_page_rows()
+            rows = np.union1d(rows, others)
         for start in range(0, len(rows), PAGE_ROWS):
             part = rows[start : start + PAGE_ROWS]
             page = self._last_page + 1
@@ -121,7 +122,7 @@ class Pages:
         else:
             self._move(page[0], number)
 
-    def _stragglers(self) -> Ints:
+    def _thin_page_rows(self) -> Ints:
         """Once there are twice the pages needed, return the rows that keep thin ones alive."""
         if len(self._live) <= 2 * (sum(self._live.values()) // PAGE_ROWS) + 8:
             return np.zeros(0, np.int64)

@@ -77,7 +77,7 @@ class Allocations:
         if (allocation := self._compute(*key)) is None:
             return None
         size = _ENTRY_SIZE + len(allocation.weights) + len(key[1] or ())
-        size += len(allocation.ladder[0])  # which also builds it now, and not during a draw
+        size += len(allocation.cumulative_weights[0])  # this builds them now, and not in a draw
         return _Entry(allocation, time.monotonic(), time.thread_time() - started, size)
 
     def _keep(self, key: Key, entry: _Entry | None) -> Allocation | None:

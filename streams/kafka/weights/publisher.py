@@ -11,11 +11,11 @@ from streams.engine.allocation import NoSuchArmError
 from streams.engine.view import EngineView
 from streams.kafka import clients, topics
 from streams.kafka.weights import records
-from streams.kafka.weights.board import Board
+from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.topic import WeightsClient
 
 # A round covers the experiments that have had events. A sweep covers all: plans change without
-# events, and a former owner may have had the last word. Each waits a multiple of its own CPU time.
+# events, and a former owner's record may be the latest. Each waits a multiple of its own CPU time.
 _ROUND_SECONDS, _ROUND_PAUSE = 0.5, 20
 _SWEEP_SECONDS, _SWEEP_PAUSE = 5.0, 300
 
@@ -25,10 +25,10 @@ class Publisher(WeightsClient):
         self,
         settings: Kafka,
         views: Callable[[], Mapping[int, EngineView]],  # by shard
-        board: Board | None = None,
+        cache: WeightsCache | None = None,
     ) -> None:
         super().__init__(settings, "publish weights to")
-        self._views, self._board = views, board
+        self._views, self._cache = views, cache
         self._published: dict[int, dict[str, tuple[int, int]]] = {}  # by shard: events and parts
 
     def _use_topic(self) -> None:
@@ -40,7 +40,7 @@ class Publisher(WeightsClient):
         )
         try:
             pause = sweep_at = 0.0
-            while not self._stopping.wait(pause) and self._goes_on():
+            while not self._stopping.wait(pause) and self._topic_is_usable():
                 sweep, started = time.monotonic() >= sweep_at, time.thread_time()
                 self._publish(producer, sweep)
                 cost = time.thread_time() - started
@@ -58,19 +58,20 @@ class Publisher(WeightsClient):
         receipts = [
             producer.send(self._topic, value, key, partition=0)
             for shard, view in views.items()
-            for key, value in self._news(shard, view, sweep)
+            for key, value in self._records(shard, view, sweep)
         ]
         for receipt in receipts:
             receipt.get(clients.REQUEST_SECONDS)
 
-    def _news(
+    def _records(
         self, shard: int, view: EngineView, sweep: bool
     ) -> Iterator[tuple[bytes, bytes | None]]:
         published, counts = self._published[shard], view.events_by_experiment()
         for name in counts.keys() | published.keys():
             events = counts.get(name, -1)
             events_before, parts_before = published.get(name, (None, 0))
-            if (events == events_before and not sweep) or not self._speaks_for(shard, name, events):
+            due = sweep or events != events_before
+            if not (due and self._is_publisher(shard, name, events)):
                 continue
             values: list[bytes | None] = []
             with suppress(NoSuchArmError):  # all its arms are retired
@@ -82,9 +83,9 @@ class Publisher(WeightsClient):
             for part, value in enumerate(values + [None] * (parts_before - len(values))):
                 yield records.key(name, part), value
 
-    def _speaks_for(self, shard: int, name: str, events: int) -> bool:
-        """Every shard knows a listed experiment. Until one has its rewards, the first speaks."""
-        if events or self._board is None:
+    def _is_publisher(self, shard: int, name: str, events: int) -> bool:
+        """Every shard knows a listed experiment. Until one has its rewards, shard 0 publishes."""
+        if events or self._cache is None:
             return True
-        notice = self._board.notices.get(name)
-        return shard == 0 and self._board.caught_up and (notice is None or notice.shard == 0)
+        weights = self._cache.latest.get(name)
+        return shard == 0 and self._cache.caught_up and (weights is None or weights.shard == 0)

@@ -23,9 +23,9 @@ class WeightsClient(Service):
 
     @abstractmethod
     def _use_topic(self) -> None:
-        """Connect, and go on while `_goes_on`."""
+        """Connect, and go on while `_topic_is_usable`."""
 
-    def _goes_on(self) -> bool:
+    def _topic_is_usable(self) -> bool:
         self.problem = self._keeper.problem
         same_topic = self._keeper.generation == self._generation
         return same_topic and not self._keeper.refusal and not self._stopping.is_set()

@@ -9,7 +9,7 @@ from streams.config.kafka import Kafka
 from streams.engine.allocation import Allocation
 from streams.kafka import topics
 from streams.kafka.weights import records
-from streams.kafka.weights.board import Board
+from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.publisher import Publisher
 from tests.support.servers import wait_for
 
@@ -33,44 +33,44 @@ def settings(broker):
 
 
 @pytest.fixture
-def board(settings):
-    with closing(Board(settings)) as board:
-        board.start()
-        wait_for(lambda: board.check() or board.caught_up)
-        yield board
+def cache(settings):
+    with closing(WeightsCache(settings)) as cache:
+        cache.start()
+        wait_for(lambda: cache.check() or cache.caught_up)
+        yield cache
 
 
-def publishing(settings, board, views):
-    publisher = Publisher(settings, lambda: views, board)
+def publishing(settings, cache, views):
+    publisher = Publisher(settings, lambda: views, cache)
     publisher.start()
     return closing(publisher)
 
 
-def shown(board):
-    return {name: notice.allocation for name, notice in board.notices.copy().items()}
+def shown(cache):
+    return {name: weights.allocation for name, weights in cache.latest.copy().items()}
 
 
-def test_weights_grow_shrink_and_go(broker, settings, board):
+def test_weights_grow_shrink_and_go(broker, settings, cache):
     view = View(small=(1, SMALL), large=(1, LARGE))
-    with publishing(settings, board, {0: view}):
-        wait_for(lambda: shown(board) == {"small": SMALL, "large": LARGE})
-        assert list(shown(board)["large"].weights) == list(LARGE.weights)
+    with publishing(settings, cache, {0: view}):
+        wait_for(lambda: shown(cache) == {"small": SMALL, "large": LARGE})
+        assert list(shown(cache)["large"].weights) == list(LARGE.weights)
         view["large"] = (2, SMALL)
         del view["small"]
-        wait_for(lambda: shown(board) == {"large": SMALL})
+        wait_for(lambda: shown(cache) == {"large": SMALL})
     written = broker.read(settings.weights_topic)
     assert max(len(record.value or b"") for record in written) < 250_000
     latest = {record.key: record.value for record in written}
     assert [key for key, value in latest.items() if value] == [b"large"]
 
 
-def test_a_deleted_topic_comes_back_compacted_and_full(broker, settings, board):
+def test_a_deleted_topic_comes_back_compacted_and_full(broker, settings, cache):
     view = View(idle=(1, SMALL))
-    with publishing(settings, board, {0: view}):
-        wait_for(lambda: board.notices)
+    with publishing(settings, cache, {0: view}):
+        wait_for(lambda: cache.latest)
         broker.delete(settings.weights_topic)
         view["later"] = (1, SMALL)
-        wait_for(lambda: "later" in board.notices)
+        wait_for(lambda: "later" in cache.latest)
         wait_for(
             lambda: {r.key for r in broker.read(settings.weights_topic)} == {b"idle", b"later"}
         )
@@ -85,7 +85,7 @@ def test_a_topic_without_compaction_is_used_with_a_warning(broker, settings, cap
     assert "cleanup.policy=delete" in caplog.text
 
 
-def test_a_set_that_was_cut_short_is_not_used(broker, settings, board):
+def test_a_set_that_was_cut_short_is_not_used(broker, settings, cache):
     values = [
         *records.encode("x", SMALL, 0, 1, now=1.0),
         *records.encode("x", LARGE, 0, 2, now=2.0)[:-1],
@@ -94,25 +94,25 @@ def test_a_set_that_was_cut_short_is_not_used(broker, settings, board):
         *records.encode("end", SMALL, 0, 1, now=4.0),
     ]
     broker.produce(settings.weights_topic, values, keys=[b"any"] * len(values))
-    wait_for(lambda: "end" in board.notices)
-    assert shown(board)["x"] == SMALL
+    wait_for(lambda: "end" in cache.latest)
+    assert shown(cache)["x"] == SMALL
 
 
-def test_only_rewards_in_two_shards_make_a_split(settings, board, caplog):
+def test_only_rewards_in_two_shards_make_a_split(settings, cache, caplog):
     first = View(listed=(0, LARGE), unheard=(0, SMALL), both=(5, SMALL))
     second = View(listed=(9, SMALL), unheard=(0, LARGE), both=(7, SMALL))
-    with publishing(settings, board, {0: first, 1: second}):
-        wait_for(lambda: board.split and shown(board) == dict.fromkeys(first, SMALL))
-    assert board.split == {"both"}
+    with publishing(settings, cache, {0: first, 1: second}):
+        wait_for(lambda: cache.split and shown(cache) == dict.fromkeys(first, SMALL))
+    assert cache.split == {"both"}
     assert "'both' is split between shards 0 and 1" in caplog.text
 
 
-def test_the_client_in_the_docs(broker, settings, board):
+def test_the_client_in_the_docs(broker, settings, cache):
     page = (Path(__file__).parents[3] / "docs" / "kafka.md").read_text()
     client = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], client)
-    with publishing(settings, board, {0: View(small=(1, SMALL), large=(1, LARGE))}):
-        wait_for(lambda: len(board.notices) == 2)
+    with publishing(settings, cache, {0: View(small=(1, SMALL), large=(1, LARGE))}):
+        wait_for(lambda: len(cache.latest) == 2)
     client["follow"](broker.read(settings.weights_topic))
     assert client["weights"] == {"small": SMALL.weights, "large": LARGE.weights}
     arm, propensity = client["decide"]("small")

@@ -21,7 +21,9 @@ _LOGGED_SPLITS = 20
 
 
 @dataclass(frozen=True)
-class Notice:
+class PublishedWeights:
+    """One experiment's weights, in the records that they were split into."""
+
     parts: list[Part]
 
     @property
@@ -37,12 +39,12 @@ class Notice:
         return records.decode(self.parts)
 
 
-class Board(WeightsClient):
+class WeightsCache(WeightsClient):
     """Its attributes are for any thread."""
 
     def __init__(self, settings: Kafka) -> None:
         super().__init__(settings, "read")
-        self.notices: dict[str, Notice] = {}  # the latest of each experiment
+        self.latest: dict[str, PublishedWeights] = {}  # by experiment
         self.split: set[str] = set()  # experiments that have rewards in more than one shard
         self.caught_up = False
         self._place = TopicPartition(self._topic, 0)
@@ -50,13 +52,13 @@ class Board(WeightsClient):
         self._first_shard: dict[str, int] = {}
 
     def has_events_of(self, shard: int) -> bool:
-        return any(n.shard == shard and n.events for n in list(self.notices.values()))
+        return any(w.shard == shard and w.events for w in list(self.latest.values()))
 
     def _use_topic(self) -> None:
         with closing(clients.consumer(self._settings, auto_offset_reset="earliest")) as consumer:
             consumer.assign([self._place])
             end, live = consumer.end_offsets([self._place])[self._place], False
-            while self._goes_on():
+            while self._topic_is_usable():
                 try:
                     live = live or (consumer.position(self._place, 1000) or 0) >= end
                     self.caught_up |= live
@@ -69,7 +71,7 @@ class Board(WeightsClient):
     def _take(self, key: bytes, value: bytes | None, live: bool) -> None:
         if value is None:
             name = key.decode(errors="surrogateescape")  # a later part's key is no one's name
-            self.notices.pop(name, None)
+            self.latest.pop(name, None)
             self._first_shard.pop(name, None)
             self.split.discard(name)
             return
@@ -81,14 +83,14 @@ class Board(WeightsClient):
         parts = self._arriving.pop(part.experiment, [])
         parts = [*(p for p in parts if p.published_at == part.published_at), part]
         if len(parts) == part.parts:
-            self.notices[part.experiment] = Notice(parts)
+            self.latest[part.experiment] = PublishedWeights(parts)
         else:
             self._arriving[part.experiment] = parts
         # Old records may be from another layout. Owners repeat theirs, so a split will show anew.
         if live and part.events:
-            self._check_whole(part.experiment, part.shard)
+            self._check_for_split(part.experiment, part.shard)
 
-    def _check_whole(self, name: str, shard: int) -> None:
+    def _check_for_split(self, name: str, shard: int) -> None:
         first = self._first_shard.setdefault(name, shard)
         if first != shard and name not in self.split:
             self.split.add(name)
