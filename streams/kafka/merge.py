@@ -15,6 +15,7 @@ from streams.kafka.readers.base import Run
 
 _LOOKAHEAD = 2  # records that must follow one before its time can be judged
 _UNSEEN_RECORD_BYTES = 1e5  # assumed until a partition's first records arrive
+_STARTING_SHARE = 0.05  # of the budget for held records, until then
 _EMPTY = Run(np.empty(0, object), np.empty(0, np.int64), np.empty(0, np.int64))
 
 
@@ -26,7 +27,7 @@ class RecordQueue:
         self.end = offset  # the last stable offset, as the broker last told it
         self.count = 0
         self.bytes = 0.0  # an estimate
-        self.record_bytes = _UNSEEN_RECORD_BYTES  # the mean of the latest run
+        self.record_bytes: float | None = None  # the mean of the latest run
         self._runs = [_EMPTY]
 
     @property
@@ -144,6 +145,10 @@ class Merge:
         A pause wastes what the client has prefetched. So none starts until the whole budget is
         used, and it lasts until the partition holds half of its share.
         """
+        if any(queue.awaited and not queue.record_bytes for queue in self.queues.values()):
+            # Reads are small and slow until this partition's records have been seen, and librdkafka
+            # turns to it only when the partitions before it are paused.
+            budget *= _STARTING_SHARE
         full = sum(queue.bytes for queue in self.queues.values()) > budget
         share = budget / len(self.queues)
         return {
@@ -156,7 +161,8 @@ class Merge:
     def records_in(self, budget: float) -> int:
         """How many records can be read within about `budget` bytes, from whichever partition."""
         coming = (queue for queue in self.queues.values() if queue.count or not queue.drained)
-        return 1 + int(budget / max((queue.record_bytes for queue in coming), default=1))
+        sizes = (queue.record_bytes or _UNSEEN_RECORD_BYTES for queue in coming)
+        return 1 + int(budget / max(sizes, default=1))
 
     def _release(self, horizon: int) -> None:
         queues = self.queues

@@ -142,6 +142,9 @@ def _offsets(run: list[Any]) -> Ints:
 def consumer_options(
     settings: Kafka, partitions: int, fetch_bytes: int = base.FETCH_BYTES
 ) -> dict[str, Any]:
+    min_bytes = min(base.FETCH_MIN_BYTES, fetch_bytes // 2)
+    # Records that expand get a smaller fetch of each partition too, or the merge would be full.
+    partition_bytes = base.partition_fetch_bytes(partitions) * fetch_bytes // base.FETCH_BYTES
     return {
         "bootstrap.servers": ",".join(settings.addresses),
         "client.id": "rearm",
@@ -154,8 +157,9 @@ def consumer_options(
         "isolation.level": "read_committed",
         "fetch.max.bytes": fetch_bytes,
         "message.max.bytes": fetch_bytes,  # only limits requests, but may not exceed the above
-        "max.partition.fetch.bytes": min(base.partition_fetch_bytes(partitions), fetch_bytes),
-        "fetch.min.bytes": min(base.FETCH_MIN_BYTES, fetch_bytes // 2),
+        # One partition must be able to reach the minimum, or each of its fetches would wait.
+        "max.partition.fetch.bytes": max(partition_bytes, min_bytes),
+        "fetch.min.bytes": min_bytes,
         "fetch.wait.max.ms": 100,
         # Fetching while messages are still being taken makes two threads fight over the allocator.
         "queued.min.messages": MESSAGES,

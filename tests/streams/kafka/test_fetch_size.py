@@ -1,7 +1,9 @@
 import pytest
 
+from streams.config.kafka import Kafka
 from streams.kafka.readers.base import FETCH_BYTES
-from streams.kafka.readers.fetch_size import EXPANDED_BYTES, FetchSize
+from streams.kafka.readers.confluent import consumer_options
+from streams.kafka.readers.fetch_size import EXPANDED_BYTES, SMALLEST, FetchSize
 
 PLAIN = (100, 90)  # a record's bytes on the wire, and after decompression
 PADDED = (200, 100_000)
@@ -42,3 +44,10 @@ def test_a_trickle_and_silence_leave_it_small():
     first = fetch_size.bytes
     fetch_size.observe(received=10**6, records=0, decompressed=0)
     assert sizes(fetch_size, PLAIN, 50, fetches=1) == [first] * 50
+
+
+@pytest.mark.parametrize("partitions", [1, 16, 200])
+@pytest.mark.parametrize("size", [SMALLEST, 2**13, 62_000, 2**17, FETCH_BYTES])
+def test_a_partition_gets_part_of_a_fetch_and_can_reach_the_minimum_alone(partitions, size):
+    options = consumer_options(Kafka(brokers="127.0.0.1:9092", topic="t"), partitions, size)
+    assert options["fetch.min.bytes"] <= options["max.partition.fetch.bytes"] <= size // 2

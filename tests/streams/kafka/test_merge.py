@@ -80,3 +80,14 @@ def test_partitions_that_are_far_ahead_are_held_within_the_budget():
     order, most = merged(partitions, np.random.default_rng(0), budget=50_000)
     assert order == sorted(order)
     assert most < 100_000 < merged(partitions, np.random.default_rng(0))[1]
+
+
+def test_few_records_are_read_before_every_partition_has_been_seen():
+    """The reader, like librdkafka, stays with the first partition that is not paused."""
+    partitions = [range(200_000)] * 16
+    merge, paused = started(partitions, dict.fromkeys(range(16), 0)), set()
+    while merge.records_in(2.5e6) < 512:
+        paused = merge.too_far_ahead(paused, 24e6)
+        fetch(merge, partitions, min(set(range(16)) - paused), 500)
+    assert merge.held < 20_000
+    assert merge.too_far_ahead(paused, 24e6) <= {0}
