@@ -4,7 +4,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from streams.sources.fingerprint import has_unique_lines, is_distinctive
+from streams.sources.fingerprint import has_unique_lines, is_distinctive, numbers_by_line
 from streams.sources.lines import BLOCK_BYTES
 from streams.sources.log_folder import Entry, Log
 from streams.sources.position import Position
@@ -23,6 +23,8 @@ def relocate(entry: Entry, position: Position) -> Position | None:
 
 def overlaps(entry: Entry, position: Position) -> bool:
     """Whether the file has lines that were read already."""
+    if _is_reformatted(entry, position):
+        return True
     for sample in (position.head, position.tail):
         # Where lines never repeat, each of them is evidence, however many were deleted between.
         read, lines = sample.splitlines(), entry.head.text[: len(sample)].splitlines()
@@ -34,6 +36,13 @@ def overlaps(entry: Entry, position: Position) -> bool:
         if any(is_distinctive(run) and _find(entry, run) for run in runs):
             return True
     return False
+
+
+def _is_reformatted(entry: Entry, position: Position) -> bool:
+    """Whether it starts with the very times, ids and rewards that the log started with."""
+    read = numbers_by_line(position.head)
+    same = numbers_by_line(entry.head.text)[: len(read)] == read
+    return same and is_distinctive(b"\n".join(read))
 
 
 def _find(entry: Entry, text: bytes) -> list[tuple[int, int]]:

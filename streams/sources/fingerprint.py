@@ -9,7 +9,7 @@ from itertools import pairwise
 import msgspec
 
 # A number that is not part of a name, or a piece of a hexadecimal id.
-_NUMBER = re.compile(rb"[0-9a-f]{8}|(?<![\w-])\d+")
+_NUMBER = re.compile(rb"[0-9a-f]{8,}|(?<![\w-])\d+")
 _ENOUGH_LINES, _ENOUGH_BYTES = 4, 4096  # either shows whether the events have times or ids
 # Events without them repeat, so two logs can share some text by chance. Either of these is too
 # much for chance.
@@ -20,8 +20,12 @@ def has_unique_lines(text: bytes) -> bool:
     """Whether each line has numbers of its own, as it does if events have times or ids."""
     lines = _whole_lines(text)
     enough = len(lines) >= _ENOUGH_LINES or len(text) >= _ENOUGH_BYTES
-    numbers = {tuple(_NUMBER.findall(line)) for line in lines}
-    return enough and len(numbers) == len(lines) and not _is_periodic(text)
+    return enough and len(set(numbers_by_line(text))) == len(lines) and not _is_periodic(text)
+
+
+def numbers_by_line(text: bytes) -> list[bytes]:
+    """What is left of each whole line after any change of layout, key order or names."""
+    return [b" ".join(sorted(_NUMBER.findall(line))) for line in _whole_lines(text)]
 
 
 def is_distinctive(text: bytes) -> bool:

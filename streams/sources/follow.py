@@ -126,9 +126,10 @@ class FollowSource:
             return None
         for warning in step.warnings:
             logger.warning("%s", warning)
+        if step.damaged or step.end_unseen:
+            self.status.lost_events += 1  # how many cannot be known
         if step.damaged:
             entry, damage = step.damaged
-            self.status.lost_events += 1  # at least; how many cannot be known
             logger.error(
                 "%s is damaged (%s): its lines after line %d are lost",
                 *(entry.path, damage, before.line - 1),

@@ -1,11 +1,14 @@
-"""A followed file and its rotations as they lie on disk, gzipped or not."""
+"""A followed file and its rotations as they lie on disk, compressed or not."""
 
+import bz2
 import gzip
 import io
+import lzma
 import os
 import re
 import zlib
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,28 +19,38 @@ from streams.sources.position import Position
 
 _HEAD_BYTES = 1 << 16
 _DATE = r"[-._](\d{4}[-_.T\d]{4,})"
+_DECOMPRESSORS: dict[str, Callable[[Path], io.BufferedIOBase]] = {
+    ".gz": gzip.GzipFile,
+    ".bz2": bz2.BZ2File,
+    ".xz": lzma.LZMAFile,
+}
 
 
-class _GzipUpToDamage(io.RawIOBase):
-    """Ends where the file is damaged. `gzip` would raise, and drop what it had read so far."""
+class _DecompressedUpToDamage(io.RawIOBase):
+    """Ends where the file is damaged. A decompressor would raise, and drop what it had read."""
 
     def __init__(self, path: Path) -> None:
         self.damage: str | None = None
-        self._file = gzip.GzipFile(path)
+        self._file = _DECOMPRESSORS[path.suffix](path)
 
     def readinto(self, buffer: Any) -> int:
-        try:
+        with self._damage_noted():
             return 0 if self.damage else self._file.readinto1(buffer)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-            self.damage = str(error)
-            return 0
+        return 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        try:
+        with self._damage_noted():
             return self._file.seek(offset, whence)
-        except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        return offset
+
+    @contextmanager
+    def _damage_noted(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, OSError, zlib.error, lzma.LZMAError) as error:
+            if isinstance(error, OSError) and error.errno:
+                raise  # The system failed to read, which says nothing of the content.
             self.damage = str(error)
-            return offset
 
     def tell(self) -> int:
         return self._file.tell()
@@ -62,15 +75,15 @@ class Log:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.compressed = path.suffix == ".gz"
-        self._gzip = _GzipUpToDamage(path) if self.compressed else None
-        self.stream: IO[bytes] = io.BufferedReader(self._gzip or io.FileIO(path))
+        self.compressed = path.suffix in _DECOMPRESSORS
+        self._decompressed = _DecompressedUpToDamage(path) if self.compressed else None
+        self.stream: IO[bytes] = io.BufferedReader(self._decompressed or io.FileIO(path))
         self.opened = self.stat()
 
     @property
     def damage(self) -> str | None:
         """What is wrong with the file, once reading has come to it."""
-        return self._gzip.damage if self._gzip else None
+        return self._decompressed.damage if self._decompressed else None
 
     def stat(self) -> os.stat_result:
         return os.fstat(self.stream.fileno())
@@ -155,11 +168,11 @@ def list_logs(path: Path, inode: int | None = None) -> Listing:
     name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
     pattern = re.compile(
         rf"(?:{name}\.(\d{{1,5}})|{stem}\.(\d{{1,5}}){suffix}|{name}{_DATE}|{stem}{_DATE}{suffix})"
-        r"(?:\.gz)?"
+        rf"(?:{'|'.join(map(re.escape, _DECOMPRESSORS))})?"
     )
     live, rotated, others = None, [], []
     for file in sorted(path.parent.iterdir()) if path.parent.is_dir() else ():
-        being_compressed = file.suffix == ".gz" and file.with_suffix("").exists()
+        being_compressed = file.suffix in _DECOMPRESSORS and file.with_suffix("").exists()
         with suppress(FileNotFoundError, PermissionError):
             if being_compressed or not file.is_file() or not (stat := file.stat()).st_size:
                 continue

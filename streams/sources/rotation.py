@@ -24,6 +24,7 @@ class Step(NamedTuple):
     position: Position  # at offset 0 if the current log is finished
     warnings: Sequence[str] = ()
     damaged: tuple[Entry, str] | None = None  # the current log ends early there, for that reason
+    end_unseen: bool = False  # the current log is gone, and may have had lines that were not read
 
 
 class ShorterCopyError(FatalError):
@@ -34,7 +35,7 @@ class Search:
     """One decision, from one listing. `exhausted` is the open file, read to its end, if any."""
 
     def __init__(self, listing: Listing, position: Position, exhausted: Log | None) -> None:
-        # The gzip of an empty log has a size, but nothing to recognise it by.
+        # A compressed empty log has a size, but nothing to recognise it by.
         rotated = [entry for entry in listing.rotated if entry.head.text or entry.head.damage]
         listing = listing._replace(rotated=rotated)
         self._listing, self._position, self._exhausted = listing, position, exhausted
@@ -68,7 +69,10 @@ class Search:
         if position.offset and following is live:
             self._refuse_finished(following)
         start = Position(offset=0, inode=following.inode, finished=self._fingerprints(later))
-        return Step(following, start, self._vanished() + self._skipped(later), self._loss())
+        vanished = self._vanished()
+        # A file that is damaged at its start may be the missing one, and is counted in its turn.
+        end_unseen = bool(vanished) and not (self._exhausted or any(e.head.damage for e in later))
+        return Step(following, start, vanished + self._skipped(later), self._loss(), end_unseen)
 
     def _find_copies(self) -> Entry | None:
         """Note the files that hold the position, and return one that has more to read."""

@@ -1,7 +1,9 @@
 import base64
+import bz2
 import gzip
 import itertools
 import json
+import lzma
 import os
 import random
 import shutil
@@ -198,6 +200,38 @@ def test_a_truncation_without_a_copy_is_reported(scene, caplog):
     scene.write(50)
     assert scene.has_each_line_once()
     assert "after line 5 are lost" in caplog.text
+    assert scene.source.status.lost_events == 1
+
+
+@pytest.mark.parametrize("stopped", [False, True])
+def test_a_file_that_is_gone_is_a_loss_unless_its_end_was_seen(scene, stopped):
+    scene.write(50)
+    scene.drain()
+    if stopped:
+        scene.restart()
+    scene.write(50)
+    scene.path.unlink()
+    scene.write(50)
+    assert len(scene.drain()) == (100 if stopped else 150)
+    assert scene.source.status.lost_events == stopped
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+@pytest.mark.parametrize(("suffix", "codec"), [(".bz2", bz2), (".xz", lzma)])
+def test_other_compressions_are_read_as_gzip_is(scene, suffix, codec, damaged):
+    scene.write(50)
+    scene.drain()
+    scene.restart()
+    for number in (2, 1):
+        scene.write(50)
+        scene.rotated(number, suffix).write_bytes(codec.compress(scene.path.read_bytes()))
+        scene.path.unlink()
+    if damaged:
+        scene.rotated(1, suffix).write_bytes(b"not compressed at all")
+    scene.write(50)
+    numbers = [json.loads(line)["n"] for line in scene.drain()]
+    assert numbers == [n for n in range(200) if not (damaged and 100 <= n < 150)]
+    assert scene.source.status.lost_events == damaged
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -377,6 +411,42 @@ def test_an_edit_that_hides_the_place_stops_with_the_reason(scene, stopped, coun
     scene.path.unlink()  # as the message advises
     scene.write(5)
     assert scene.has_each_line_once()
+
+
+@either_way
+@pytest.mark.parametrize(("old", "new"), [(b"\n", b"\r\n"), (b": ", b":"), (b'"n"', b'"id"')])
+def test_an_edit_of_every_line_stops_with_the_reason(scene, stopped, old, new):
+    scene.write(5000)
+    scene.drain()
+    if stopped:
+        scene.restart()
+    rewrite(scene.path, lambda lines: [line.replace(old, new) for line in lines])
+    with pytest.raises(FatalError, match="count them twice"):
+        scene.drain()
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "change"),
+    [
+        (1_700_000_000, 1, lambda lines: lines[1::2]),
+        (1_700_000_000_000, 7, lambda lines: lines[1::2]),
+        (1_700_000_000, 0.1, lambda lines: [line.replace(b": ", b":") for line in lines]),
+    ],
+)
+def test_epoch_times_show_an_edit(scene, start, step, change):
+    scene.append(b"".join(b'{"timestamp": %d}\n' % (start + n * step) for n in range(500)))
+    scene.drain()
+    rewrite(scene.path, change)
+    with pytest.raises(FatalError, match="count them twice"):
+        scene.drain()
+
+
+def test_a_new_log_of_very_long_lines_is_not_taken_for_an_edit(scene):
+    for count in (2, 4):
+        scene.path.unlink(missing_ok=True)
+        for n in (count - 2, count - 1):
+            scene.append(b'{"text": "%b"}\n' % base64.b32encode(random.Random(n).randbytes(9000)))
+        assert len(scene.drain()) == count
 
 
 def test_an_old_log_that_is_put_back_stops_with_the_reason(scene):
