@@ -16,7 +16,7 @@ from bandit_policy import registry
 from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict
 from detector.compiled import Bools, Floats, Table
 from streams.batch import Rows
-from streams.engine.guard import BackendError, Call, Guard
+from streams.engine.guard import BackendError, Guard, PolicyCalls
 from streams.engine.learner import Learner, NewArms, SavedLearner
 from streams.events import Event, VerdictReached, VerdictWithdrawn, event_id
 from streams.experiments.catalog import Catalog
@@ -46,7 +46,7 @@ class Backends(Part):
         self._learns = np.array([p.prototype.learns for p in catalog.profiles.all])
         self._fallback = registry.create(registry.DEFAULT, {}, seed=None)
         self._guards: dict[int, Guard] = {}
-        self._hung_calls: dict[str, set[Call]] = defaultdict(set)  # by policy
+        self._calls: dict[str, PolicyCalls] = defaultdict(PolicyCalls)  # by policy
         self._learners: dict[int, Learner] = {}
         self._restored: dict[int, SavedLearner] = {}  # until `configure`
         self._behind: set[int] = set()  # learners that have yet to be given some arm
@@ -58,8 +58,8 @@ class Backends(Part):
         name = self._catalog.experiment_names[experiment]
         profile = self._catalog.profile(experiment)
         policy = profile.settings.policy.lower()
-        hung_calls = self._hung_calls[policy] if self._isolate and profile.may_block else None
-        self._guards[experiment] = Guard(f"the policy {policy!r} of {name!r}", hung_calls)
+        calls = self._calls[policy] if self._isolate and profile.may_block else None
+        self._guards[experiment] = Guard(f"the policy {policy!r} of {name!r}", calls)
         options = msgspec.json.encode(profile.settings.options, order="sorted")
         fresh = SavedLearner(policy, options, 0, None, 0, None)
         saved = self._restored.pop(experiment, fresh)
@@ -172,8 +172,11 @@ class Backends(Part):
         """Return None if the backend has no such method of its own, or gives no answer."""
         backend = self._serving(experiment) if experiment in self._guards else None
         if backend is not None and getattr(type(backend), method) is not getattr(Backend, method):
+            guard = self._guards[experiment]
+            # A refusal is no fault of this method's, and as its error it would outlast the cause.
+            if guard.refusal():
+                return None
             with suppress(BackendError):
-                guard = self._guards[experiment]
                 return self._call(guard, method, partial(job, backend), READ_SECONDS, self._lock)
         return None
 
@@ -304,24 +307,40 @@ def _withdraw(experiment: str, saved: SavedLearner) -> list[Event]:
 
 
 def _shares(backend: Backend, arms: Arms, allowed: Bools) -> Floats:
-    shares: Floats = np.asarray(backend.weights(arms, allowed.copy()), np.float64)[allowed]
+    weights: Floats = np.asarray(backend.weights(arms, allowed.copy()), np.float64)
+    if weights.shape != allowed.shape:
+        raise BackendError(f"returned weights of shape {weights.shape} for {len(allowed)} arms")
+    shares = weights[allowed]
     total = shares.sum()
-    if shares.ndim != 1 or not (0.0 < total < np.inf and shares.min() >= -1e-9):
-        raise ValueError("the weights of the eligible arms are not probabilities")
+    if not (0.0 < total < np.inf and shares.min() >= -1e-9):
+        raise BackendError("returned weights that are not probabilities of the eligible arms")
     # Dividing keeps a propensity true, and at most 1, whatever the backend's rounding.
     return np.asarray(shares / total).clip(0.0, 1.0)
 
 
 def _points(backend: Backend, arms: Arms, allowed: Bools) -> Points:
     return {
-        arms.names[arm]: np.asarray(choices, np.float64).reshape(len(choices), -1).tolist()
+        arms.names[arm]: _finite_rows(choices)
         for arm in np.flatnonzero(allowed).tolist()
         if (choices := backend.points(arm)) is not None
     }
 
 
+def _finite_rows(choices: Floats) -> list[list[float]]:
+    rows = np.asarray(choices, np.float64).reshape(len(choices), -1)
+    if not np.isfinite(rows).all():
+        raise BackendError("returned points that are not finite")
+    return list(rows.tolist())
+
+
 def _report(backend: Backend) -> Report:
-    return {str(key): _plain(value) for key, value in backend.report().items()}
+    """Encode it here, since one figure that cannot be would fail a scrape of all experiments."""
+    report = {str(key): _plain(value) for key, value in backend.report().items()}
+    try:
+        msgspec.json.encode({k: float(v) if isinstance(v, int) else v for k, v in report.items()})
+    except (OverflowError, UnicodeError) as error:
+        raise BackendError(f"returned a report that cannot be shown: {error}") from None
+    return report
 
 
 def _plain(value: object) -> float | str | None:

@@ -52,7 +52,10 @@ class Faulty(Backend):
 
     def report(self):
         self.trip("report")
-        return {"seen": self.seen, "names": "".join(self.names)}
+        return self.faults.get("figures", {"seen": self.seen, "names": "".join(self.names)})
+
+    def points(self, arm):
+        return self.faults.get("points")
 
     def save(self):
         self.trip("save")
@@ -160,6 +163,25 @@ def test_weights_that_are_no_probabilities_are_not_served(tmp_path, faults, answ
         assert failing(served) == 1
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"figures": {"odds": 10**400}},
+        {"figures": {"\udc80": 1}},
+        {"figures": {"name": "\udc80"}},
+        {"points": [[np.nan]]},
+    ],
+)
+def test_figures_and_points_that_cannot_be_sent_fail_no_request(tmp_path, faults, fault):
+    faults.update(fault)
+    with Served(tmp_path, CONFIG) as served:
+        served.start_shard()
+        feed(served)
+        assert served.decide("own").json() == {"arm": "b", "propensity": 1}
+        assert (failing(served), failing(served, "other")) == (1, 0)
+        assert "the backend returned" in served.experiment("own")["backend_error"]
+
+
 def test_an_endless_loop_is_interrupted(tmp_path, faults, monkeypatch):
     monkeypatch.setattr(guard, "INTERRUPT_SECONDS", 1.0)
     ended = threading.Event()
@@ -186,7 +208,7 @@ def test_a_policy_that_hangs_everywhere_takes_few_threads(tmp_path, faults, rele
         served.start_shard()
         served.feed([e for n in range(30) for arm in "ab" for e in rewards(arm, [1], f"e{n}")])
         assert {served.decide(f"e{n}").status_code for n in range(30)} == {200}
-        assert len(calls) == 4
+        assert len(calls) == 3
 
 
 @pytest.mark.parametrize(

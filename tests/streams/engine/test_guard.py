@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 
 from streams.engine import guard
-from streams.engine.guard import BackendError, Guard
+from streams.engine.guard import BackendError, Guard, PolicyCalls
 from tests.support.servers import wait_for
 
 
@@ -32,7 +32,7 @@ def start_slow_read(threads, own, lock, finish):
 
 
 def test_a_reader_does_not_overtake_rewards_that_wait_for_the_backend():
-    own, lock = Guard("it", set()), threading.Lock()
+    own, lock = Guard("it", PolicyCalls()), threading.Lock()
     finish, waiting = threading.Event(), threading.Event()
 
     def write():
@@ -53,7 +53,7 @@ def test_a_reader_does_not_overtake_rewards_that_wait_for_the_backend():
 
 
 def test_slow_answers_in_other_experiments_do_not_count_as_hangs():
-    shared, lock, finish = set(), threading.Lock(), threading.Event()
+    shared, lock, finish = PolicyCalls(), threading.Lock(), threading.Event()
     with ThreadPoolExecutor(4) as threads:
         try:
             for _ in range(4):
@@ -65,7 +65,7 @@ def test_slow_answers_in_other_experiments_do_not_count_as_hangs():
 
 def test_a_loop_that_retries_after_any_error_is_interrupted(monkeypatch):
     monkeypatch.setattr(guard, "INTERRUPT_SECONDS", 0.2)
-    own, give_up = Guard("it", set()), threading.Event()
+    own, give_up = Guard("it", PolicyCalls()), threading.Event()
 
     def retry():
         while not give_up.is_set():
@@ -82,3 +82,44 @@ def test_a_loop_that_retries_after_any_error_is_interrupted(monkeypatch):
         wait_for(answers, "the interruption", seconds=10)
     finally:
         give_up.set()
+
+
+def sleep_in_each(guards, task, seconds, lock=None):
+    """Return how many of the calls were answered. Each has a timeout of 0.2 s."""
+    answered = 0
+    for each in guards:
+        with suppress(BackendError):
+            each.call(task, lambda: time.sleep(seconds), 0.2, lock)
+            answered += 1
+    return answered
+
+
+def test_a_task_that_is_slow_in_many_experiments_is_paused_and_tried_again(monkeypatch):
+    monkeypatch.setattr(guard, "_PAUSE_SECONDS", 0.3)
+    shared = PolicyCalls()
+    guards = [Guard(f"e{n}", shared) for n in range(100)]
+    assert sleep_in_each(guards, "report", 0.1) <= 6
+    assert "too long in many experiments" in guards[-1].problem
+    assert sleep_in_each(guards, "update", 0) == 100
+    assert wait_for(lambda: sleep_in_each(guards, "report", 0.1), "the trial") == 1
+    wait_for(lambda: sleep_in_each(guards, "report", 0) == 100, "the recovery", seconds=10)
+    assert not any(each.problem for each in guards)
+
+
+def test_two_slow_experiments_never_pause_their_policy():
+    shared = PolicyCalls()
+    assert sleep_in_each([Guard("a", shared), Guard("b", shared)] * 4, "update", 0.1) == 8
+
+
+def test_the_lock_is_free_while_one_slow_experiment_follows_another(monkeypatch):
+    monkeypatch.setattr(guard, "SLOW_SECONDS", 30.0)
+    shared, lock = PolicyCalls(), threading.Lock()
+
+    def take_lock():
+        if taken := lock.acquire(timeout=5):
+            lock.release()
+        return taken
+
+    with lock:
+        Guard("a", shared).call("update", lambda: time.sleep(0.1), 30, lock)
+        assert Guard("b", shared).call("update", take_lock, 30, lock)
