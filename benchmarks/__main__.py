@@ -1,4 +1,4 @@
-"""Runs the speed benchmarks in turn, each in a process of its own. Use a quiet machine."""
+"""Runs the speed benchmarks and `outages`, each in a process of its own. Use a quiet machine."""
 
 import subprocess
 import sys
@@ -15,6 +15,6 @@ SPEED = (
     "alert_latency",
 )
 
-for name in SPEED:
+for name in (*SPEED, "outages"):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
