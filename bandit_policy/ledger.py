@@ -254,7 +254,7 @@ def _observe(
     changes = 0
     for row in range(start, len(arm)):
         change = found[changes]
-        if record(
+        if trials[row] > 0.0 and record(
             arms, experiments, states, hull, arm[row], trials[row], total[row], time[row], change
         ):
             change["row"] = row

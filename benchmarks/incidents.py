@@ -1,4 +1,4 @@
-"""How often and how soon rearm pages, beside one ADWIN for each arm. The argument is the seeds."""
+"""How often and how soon rearm pages, with ADWIN beside its delays. The argument is the seeds."""
 
 import math
 import sys
@@ -23,7 +23,7 @@ from tests.support.reward_logs import (
     spans,
 )
 
-FIRST_SEED = 10_000  # none of these logs had a part in choosing the rules
+FIRST_SEED = 10_000  # none of these logs had a part in choosing the model
 
 
 def rearm(log):
@@ -208,12 +208,14 @@ def main(seeds=20):
     print(f"Counts are means, and delays in events are medians, of {seeds} seeds (ADWIN: 3).\n")
     print("| Case | Target | rearm | ADWIN |\n|---|---|---|---|")
     for case in CASES:
-        ours, theirs = case.figure(rearm, seeds), case.figure(adwin, 3)
+        ours = case.figure(rearm, seeds)
+        # An alarm is no page, so `benchmarks.outages` compares their numbers.
+        theirs = _text(case.figure(adwin, 3)) if "delay" in case.name else ""
         target = f"{_text(case.least)} to {_text(case.most)}"
         if case.least == case.most or math.isinf(case.most):
             target = _text(case.least) + " or more" * math.isinf(case.most)
         missed = "" if case.least <= ours <= case.most else " (missed)"
-        print(f"| {case.name} | {target} | {_text(ours)}{missed} | {_text(theirs)} |", flush=True)
+        print(f"| {case.name} | {target} | {_text(ours)}{missed} | {theirs} |", flush=True)
 
 
 def _text(figure):

@@ -52,6 +52,11 @@ def inline(function: _Function) -> _Function:
     return _compile(function, _nrt=False, forceinline=True)
 
 
+def subroutine(function: _Function) -> _Function:
+    """Like `inline`, for a step that is rare or large, and so is compiled once and called."""
+    return _compile(function, _nrt=False)
+
+
 def unchecked(compiled: Any, *examples: Any) -> Callable[..., Any]:
     """Return a kernel for arguments like these, without numba's costly look at their types."""
     return cast(Callable[..., Any], compiled.compile(tuple(map(numba.typeof, examples))))

@@ -48,7 +48,7 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Batch:
-    """Well-formed events in order: names within limits, whole trials >= 1, finite rewards.
+    """Well-formed events in order: names within limits, whole trials >= 0, finite rewards.
 
     `names` only ever grows, and successive batches share the same list object, so the engine looks
     each name up once. A decoder whose list has grown too long starts a new one.

@@ -26,6 +26,11 @@ class ExperimentSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.range and not 0 < self.range[1] - self.range[0] < math.inf:
             raise ValueError("`range` must be two finite numbers, the lower one first")
+        low, high = self.range or (0, 1)
+        if self.incidents.floor is not None and not low < self.incidents.floor < high:
+            raise ValueError(
+                f"`incidents.floor` must lie between {low:g} and {high:g}, as rewards do"
+            )
         if both := set(self.arms) & set(self.retired):
             raise ValueError(f"{min(both)!r} is in both `arms` and `retired`")
         if self.floor * len(self.arms) > 1:

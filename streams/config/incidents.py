@@ -14,6 +14,8 @@ class IncidentRules(Section, frozen=True):
     """Each size has two forms, fewer successes or more failures. The first one reached counts."""
 
     enabled: bool = True
+    pages_a_month: Annotated[float, Meta(ge=0.01, le=15)] = 3.0
+    floor: float | None = None  # in the user's units
     drop: Fraction = 0.05
     failure_factor: Factor = 3.0
     broken_drop: Fraction = 0.15
@@ -21,4 +23,4 @@ class IncidentRules(Section, frozen=True):
     accept_after_seconds: Seconds = 3 * 86_400.0
     silence: bool = True
     silence_trials: Count = 300
-    silence_seconds: Annotated[float, Meta(ge=0, le=1e10)] = 30.0
+    silence_seconds: Annotated[float, Meta(ge=0, le=1e10)] = 90.0

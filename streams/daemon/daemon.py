@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from streams.config.settings import Settings
+from streams.daemon.exclusions import Exclusions
 from streams.daemon.rejects import RejectLog
 from streams.daemon.shard import Shard
 from streams.daemon.tally import CheckpointStatus
@@ -38,6 +39,7 @@ class Worker(Protocol):
 class Daemon:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.exclusions = Exclusions()
         self.checkpoints: dict[int, CheckpointStatus] = {}  # of its shards, running or not
         self._shards: dict[int, Shard] = {}
         self._workers: list[Worker] = []
@@ -59,7 +61,16 @@ class Daemon:
         """The shard restores in its own thread, and closes the source and the store at its end."""
         status = self.checkpoints.setdefault(number, CheckpointStatus())
         outbox = Outbox(self.settings, partial(self._can_publish, status))
-        shard = Shard(number, self.settings, source, store, outbox, self._rejects, status)
+        shard = Shard(
+            number,
+            self.settings,
+            source,
+            store,
+            outbox,
+            self._rejects,
+            status,
+            self.exclusions.left_out,
+        )
         self._shards[number] = shard
         shard.start()
         return shard

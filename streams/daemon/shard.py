@@ -19,6 +19,7 @@ from streams.engine.engine import Engine
 from streams.engine.view import EngineView
 from streams.events import Event, sentence
 from streams.hooks.outbox import Outbox
+from streams.incidents.watch import LeftOut
 from streams.sources.base import Source
 from streams.state.base import (
     Checkpoint,
@@ -52,12 +53,13 @@ class Shard:
         outbox: Outbox,
         rejects: RejectLog,
         status: CheckpointStatus,
+        left_out: LeftOut,
     ) -> None:
         self.number = number
         self.source = source
         self._settings, self._store, self._rejects = settings, store, rejects
         self._decoder = Decoder(settings.fields, settings.limits)
-        self._engine = Engine(settings, isolate=True)
+        self._engine = Engine(settings, isolate=True, left_out=left_out)
         self.view = EngineView(self._engine)
         self.outbox = outbox
         self.tally, self.timings = Tally(), Timings()
@@ -76,6 +78,7 @@ class Shard:
         self.recounting = False
         self.failure: Exception | None = None  # why the thread ended by itself
         self.progressed_at = time.monotonic()
+        self._behind_at = time.time()  # when events may last have been waiting unread
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"shard-{number}", daemon=True)
         self._checkpointed_at = self._expired_at = 0.0
@@ -145,7 +148,8 @@ class Shard:
 
     @property
     def _urgent(self) -> bool:
-        return self.outbox.urgent or self.commands.urgent
+        """Whether someone waits for a checkpoint, and one can be expected to succeed."""
+        return (self.outbox.urgent or self.commands.urgent) and not self._store_lost_state
 
     def _step(self) -> None:
         wait = self._until_checkpoint() if self._urgent else _POLL_SECONDS
@@ -156,10 +160,13 @@ class Shard:
             self.recounting = not caught_up and not self._has_redone_unsaved_work()
         self.has_connected |= self.source.status.connected
         self.progressed_at = now = time.monotonic()
-        # An arm is not idle if its rewards are waiting in a backlog.
+        # Nothing is idle if its rewards may be waiting in a backlog.
+        if not caught_up or self.source.status.open_transaction_seconds:
+            self._behind_at = time.time()
         if caught_up and now >= self._expired_at + _EXPIRY_SECONDS:
             self._expired_at = now
             events += self._engine.expire(time.time())
+            events += self._engine.pass_time(time.time(), self._behind_at)
         self._send(events, caught_up)
         self.commands.drain()
         if self._until_checkpoint() <= 0.0:

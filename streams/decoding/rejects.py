@@ -38,7 +38,7 @@ _WORDING: dict[Fault, tuple[Reason, str | None, str]] = {
     Fault.BAD_TRIALS: (
         Reason.BAD_TRIALS,
         "trials",
-        "must be a whole number from 1 to {limits.trials:,}, not",
+        "must be a whole number from 0 to {limits.trials:,}, not",
     ),
     Fault.BAD_TIME: (Reason.BAD_TIME, "time", "must be an ISO 8601 or epoch time, not"),
     Fault.WILD_TIME: (Reason.BAD_TIME, "time", "is before 1700 or over ten years ahead:"),

@@ -77,7 +77,7 @@ def judge(
         start, end = trimmed(text, spans[row, TRIALS, 0], spans[row, TRIALS, 1])
         if start < end:
             trials = read_number(text, start, end)
-            if not (1 <= trials <= max_trials and trials == math.floor(trials)):
+            if not (0 <= trials <= max_trials and trials == math.floor(trials)):
                 fault = Fault.BAD_TRIALS
         start, end = trimmed(text, spans[row, REWARD, 0], spans[row, REWARD, 1])
         reward = read_reward(text, start, end)

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from detector.compiled import Floats
+from detector.compiled import Bools, Floats, Table, kernel
+
+_SUSPECTS_SHARE = 0.25
 
 
 class NoSuchArmError(Exception):
@@ -58,3 +60,21 @@ def with_floor(weights: Floats, floor: float) -> Floats:
     excess = np.maximum(weights - floor, 0.0)
     raised: Floats = floor + excess * (1.0 - floor * len(weights)) / excess.sum()
     return raised
+
+
+@kernel
+def keep_suspects_in_play(weights: Floats, allowed: Bools, rows: Table, expected: Floats) -> None:
+    """Leave some traffic with arms that may be falling, if they usually match the favourite.
+
+    A policy leaves such an arm on far less evidence than a page takes, and nobody would hear of it.
+    `expected` is 0 for the arms that are not in doubt.
+    """
+    favourite = rows[weights.argmax()]
+    bar = (favourite["total"] + 1.0) / (favourite["trials"] + 2.0)
+    suspects = [arm for arm in range(len(weights)) if allowed[arm] and expected[arm] >= bar]
+    least, lacking = _SUSPECTS_SHARE / max(len(suspects), 1), 0.0
+    for arm in suspects:
+        lacking += max(least - weights[arm], 0.0)
+        weights[arm] = max(weights[arm], least)
+    for arm in range(len(weights) if lacking else 0):
+        weights[arm] /= 1.0 + lacking

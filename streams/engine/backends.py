@@ -233,7 +233,8 @@ class Backends(Part):
     def _updates(self, rows: Rows, changes: Table) -> Iterator[tuple[int, Callable[[], None], int]]:
         """Yield each experiment that learns, with the job that feeds it and its number of rows."""
         catalog = self._catalog
-        order = np.flatnonzero(self._learns[catalog.experiments["profile"][rows.experiment]])
+        learns = self._learns[catalog.experiments["profile"][rows.experiment]]
+        order = np.flatnonzero(learns & (rows.trials > 0.0))
         order = order[np.argsort(rows.experiment[order], kind="stable")]
         unknown, owners = np.full(len(order), np.nan), rows.experiment[order]
         rewards = Rewards(

@@ -1,6 +1,6 @@
 """What the engine's view tells of one experiment, in the user's units."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -26,6 +26,8 @@ FIGURES = np.dtype(
         ("index", "f8"),
         ("weight", "f8"),
         ("share", "f8"),  # of recent traffic, as observed
+        ("expected", "f8"),
+        ("smallest_fall", "f8"),  # from that, which would page within an hour
         ("changes", "i8"),
         ("retired", "?"),
         ("changed_at", "f8"),
@@ -63,7 +65,7 @@ class Detail:
     activity: Table  # `activity.ARM_ACTIVITY`
     retired: Bools
     weight: Floats
-    share: Floats
+    outlooks: Callable[[Ints], Table]  # gives the watch's `OUTLOOK` of some positions
     in_incident: list[int]  # the arms of open incidents
     changes: Table  # `history.ENTRY`, oldest first, with positions and unscaled means
 
@@ -76,12 +78,16 @@ class Detail:
         _fill(figures, chosen.rows, index, worst, best)
         for field, column in (
             ("weight", self.weight),
-            ("share", self.share),
             ("retired", self.retired),
             ("first_event_at", self.activity["first_time"]),
             ("last_event_at", self.activity["last_time"]),
         ):
             figures[field] = column[positions]
+        outlooks = self.outlooks(positions)
+        figures["share"] = outlooks["share"]
+        figures["expected"] = self.scale.to_units(outlooks["expected"])
+        fall = np.maximum(outlooks["expected"] - outlooks["pages_in_an_hour"], 0.0)
+        figures["smallest_fall"] = fall * abs(best - worst)
         return figures
 
 

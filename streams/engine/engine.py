@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from operator import itemgetter
 from typing import NamedTuple
 
+import numpy as np
+
+from detector.compiled import Floats, Table
 from streams.batch import Batch, Reason, Reject, Rows
 from streams.config.settings import Settings
 from streams.engine.activity import Activity
@@ -16,7 +19,7 @@ from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profiles
-from streams.incidents.watch import IncidentWatch
+from streams.incidents.watch import IncidentWatch, LeftOut
 from streams.state.base import Checkpoint, Checkpointed
 from streams.state.snapshot import Snapshot, damage_explained
 
@@ -26,6 +29,8 @@ class Outcome(NamedTuple):
     rejects: list[Reject]
     rows: Rows  # the accepted events
     clipped: int
+    expected: Floats  # the mean reward that was expected of each row
+    outlooks: Table  # for each change, the watch's `OUTLOOK` of its arm at that moment
 
 
 class Engine(Checkpointed):
@@ -35,13 +40,15 @@ class Engine(Checkpointed):
     raised, which suits a run that can simply be repeated.
     """
 
-    def __init__(self, settings: Settings, *, isolate: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, *, isolate: bool = False, left_out: LeftOut | None = None
+    ) -> None:
         self.settings = settings
         self.lock = threading.Lock()
         self.catalog = catalog = Catalog(Profiles(settings), settings.limits)
         self.statistics = Statistics(catalog)
         self.history = History()
-        self.watch = IncidentWatch(catalog)
+        self.watch = IncidentWatch(catalog, left_out)
         self.activity = Activity(catalog)
         self.backends = Backends(catalog, self.lock, isolate)
         # The catalog is the first to be loaded and configured, and the last to close a slot.
@@ -78,10 +85,16 @@ class Engine(Checkpointed):
             ]
             self.history.observe(rows, changes)
             self.activity.observe(rows, now)
-            found += self.watch.observe(rows, changes)
-            found += self.backends.observe(rows, changes)
+            incidents, expected, outlooks = self.watch.observe(rows, changes["row"].tolist())
+            found += incidents + self.backends.observe(rows, changes)
         found.sort(key=itemgetter(0))
-        return Outcome([event for _, event in found], rejects, rows, clipped)
+        return Outcome([event for _, event in found], rejects, rows, clipped, expected, outlooks)
+
+    def pass_time(self, now: float, listening_since: float) -> list[Event]:
+        """Tell the watch that no event has been waiting since then, by the caller's clock."""
+        with self.lock:
+            heard_at = self.activity.experiments["heard_at"][: len(self.catalog.experiment_names)]
+            return self.watch.pass_time(now - np.fmax(heard_at, listening_since), now)
 
     def expire(self, now: float) -> list[Event]:
         """Forget unlisted arms that have been silent for their experiment's expiry."""
@@ -96,9 +109,10 @@ class Engine(Checkpointed):
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         """Fill a new engine from a store's records. `configure` must follow."""
+        *_, last_of_catalog = self.catalog.tables()  # the other parts load into its slots
         with damage_explained():
             for table in self._snapshot.read(records):
-                if table == "catalog.arms":
+                if table == last_of_catalog:
                     self.catalog.index()
                     self._reserve()
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bandit_policy.backend import Arms
-from detector.compiled import Bools, Floats, Ints
-from streams.engine.allocation import Allocation, NoSuchArmError, with_floor
+from detector.compiled import Bools, Floats, Ints, Table
+from streams.engine.allocation import Allocation, NoSuchArmError, keep_suspects_in_play, with_floor
 from streams.engine.detail import Detail, Outline
 from streams.engine.engine import Engine
 
@@ -75,11 +75,11 @@ class EngineView:
         with self._lock:
             if (experiment := self._catalog.slot_of.get(name)) is None:
                 return None
-            arms, allowed = self._candidates(experiment, eligible)
+            slots, arms, allowed = self._candidates(experiment, eligible)
             if not allowed.any():
                 raise NoSuchArmError("none of the eligible arms is in service")
             may_block = self._backends.guard(experiment).may_block
-            weigh = self._weigher(experiment, arms, allowed)
+            weigh = self._weigher(experiment, slots, arms, allowed)
             points = self._backends.points(experiment, arms, allowed)
         weights = weigh().tolist()
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
@@ -95,14 +95,19 @@ class EngineView:
             slots, members = catalog.slots(experiment), catalog.members[experiment]
             arms = self._statistics.view(experiment, slots, list(members))
             activity, retired = self._activity.arms.take(slots), catalog.arms["retired"][slots]
-            share, position = self._watch.shares(slots), catalog.arms["position"]
+            position = catalog.arms["position"]
             named = {arm for each in self._watch.open_incidents(experiment) for arm in each.arms}
             in_incident = sorted(int(position[members[arm]]) for arm in named if arm in members)
             changes = self._history.of(experiment).copy()
             changes["arm"] = position[changes["arm"]]
             scale = catalog.profile(experiment).scale
-            weigh = self._weigher(experiment, arms, ~retired)
-        return Detail(scale, arms, activity, retired, weigh(), share, in_incident, changes)
+            weigh = self._weigher(experiment, slots, arms, ~retired)
+
+        def outlooks(positions: Ints) -> Table:
+            with self._lock:  # again, since working out all of many arms would hold up ingest
+                return self._watch.outlooks(experiment, slots[positions])
+
+        return Detail(scale, arms, activity, retired, weigh(), outlooks, in_incident, changes)
 
     def _outline(self, experiment: int) -> Outline:
         activity, guard = self._activity.experiments[experiment], self._backends.guard(experiment)
@@ -122,7 +127,9 @@ class EngineView:
             backend_failures=guard.failures,
         )
 
-    def _candidates(self, experiment: int, eligible: Collection[str] | None) -> tuple[Arms, Bools]:
+    def _candidates(
+        self, experiment: int, eligible: Collection[str] | None
+    ) -> tuple[Ints, Arms, Bools]:
         """Return the arms to show the backend, and which of them it may choose."""
         catalog = self._catalog
         named = None if eligible is None else self._slots_of(experiment, eligible)
@@ -134,7 +141,7 @@ class EngineView:
         allowed = ~catalog.arms["retired"][slots]
         if named is not None and len(named) < len(slots):
             allowed &= np.isin(slots, named)
-        return self._statistics.view(experiment, slots, names), allowed
+        return slots, self._statistics.view(experiment, slots, names), allowed
 
     def _slots_of(self, experiment: int, names: Collection[str]) -> Ints:
         members = self._catalog.members[experiment]
@@ -146,16 +153,22 @@ class EngineView:
                 )
         return np.array(sorted({members[name] for name in names}), np.int64)
 
-    def _weigher(self, experiment: int, arms: Arms, allowed: Bools) -> Callable[[], Floats]:
+    def _weigher(
+        self, experiment: int, slots: Ints, arms: Arms, allowed: Bools
+    ) -> Callable[[], Floats]:
         """Return a function that gives every arm's weight, to call without the lock."""
-        floor = self._catalog.profile(experiment).settings.floor
+        profile = self._catalog.profile(experiment)
         if np.count_nonzero(allowed) <= 1:
             return lambda: allowed.astype(np.float64)
         shares = self._backends.weigher(experiment, arms, allowed)
+        suspects = self._watch.suspects(experiment, slots) if profile.settles_doubts else None
 
         def weigh() -> Floats:
             weights = np.zeros(len(allowed))
-            weights[allowed] = with_floor(shares(), floor)
+            weights[allowed] = shares()
+            if suspects is not None:
+                keep_suspects_in_play(weights, allowed, arms.rows, suspects)
+            weights[allowed] = with_floor(weights[allowed], profile.settings.floor)
             return weights
 
         return weigh

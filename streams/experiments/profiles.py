@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from bandit_policy import registry
 from bandit_policy.backend import Backend, Scale
+from bandit_policy.regret.default import DefaultRule
 from streams.config.experiment import ExperimentSettings
 from streams.config.settings import Settings
 from streams.errors import UsageError
@@ -26,6 +27,11 @@ class Profile:
         """Whether a user's code runs in the backend's methods, as a planner's may."""
         plans_inline = self.settings.options.get("background") is False
         return plans_inline or not registry.is_built_in(self.settings.policy)
+
+    @property
+    def settles_doubts(self) -> bool:
+        """Whether the incident watch may ask for traffic. Other policies are run as defined."""
+        return isinstance(getattr(self.prototype, "rule", None), DefaultRule)
 
     def retires(self, arm: str) -> bool:
         """A list of arms is complete: one that is not on it gets no traffic."""

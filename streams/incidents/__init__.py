@@ -1,7 +1,7 @@
-"""Incidents: the few of the many changes that a person should hear of.
+"""Incidents: when an arm, or a whole experiment, is worse than expected for long enough to page.
 
-`scan` is the compiled pass over a batch. It keeps each experiment's `clock`, judges each arm's
-`level` against a `bar` set from its `history`, and watches the `pool` of all arms. Now and then a
-`sweep` looks at every arm's `traffic`. `watch` groups what they notice into an `incident`, which
-`wording` puts in a sentence.
+`expectation` says what each arm should earn now, from its level, the `season` and the other arms.
+`evidence` tests rewards against that, and `trouble` is the state machine that follows. `silence`
+watches the traffic instead of the rewards. `scan` runs them over a batch by each experiment's
+`clock`, and `watch` groups what they notice into an `incident`, which `wording` puts in a sentence.
 """

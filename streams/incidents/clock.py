@@ -1,42 +1,94 @@
-"""An experiment's own time, which a wild timestamp cannot move and a log without any still has."""
+"""An experiment's own time, which a few wild timestamps cannot move, and a log without any has."""
 
 import math
 
-from detector.compiled import Record, inline
-from streams.incidents.tables import DAY, HOUR, WEEK
+from detector.compiled import Record, inline, subroutine
+from streams.incidents.tables import DAY, HOUR
 
 # Without timestamps, so many trials count as an hour. One row never counts as more.
 _TRIALS_AN_HOUR = 1_000.0
-# After so many events in a row that disagree with the clock, it is the clock that is wrong.
-_STRAYS = 100
+# A step of more than this, and of more than so many usual steps, is a jump.
+_JUMP_SECONDS, _JUMP_STRIDES = 60.0, 4.0
+# So many events in a row must agree before the clock jumps ahead, or is set back.
+_TO_JUMP, _TO_SET_BACK = 20, 500
 
 
 @inline
-def tick(experiment: Record, time: float, trials: float) -> None:
-    """Move the clock to the latest time that two events in a row have reached."""
-    timing, clock = experiment["timing"], experiment["clock"]
-    agreed = time if time < timing["latest"] else timing["latest"]
-    if math.isnan(time):
-        agreed = time
+def tick(clock: Record, time: float, trials: float) -> float:
+    """Take an event's time. Return when the traffic resumed, if that ends a gap, or else NaN."""
+    step = time - clock["now"]
+    if not (
+        clock["timed"] and -HOUR <= step <= max(_JUMP_SECONDS, _JUMP_STRIDES * clock["stride"])
+    ):
+        return _doubt(clock, time, trials)
+    clock["ahead"] = clock["behind"] = 0
+    if step > 0.0:
+        clock["stride"] += (step - clock["stride"]) / 16.0
+        clock["now"] = time
+    return time
+
+
+@subroutine
+def _doubt(clock: Record, time: float, trials: float) -> float:
+    if not clock["timed"] and not math.isnan(time):
+        clock["timed"] = True
+        _start(clock, time)
+    elif time > clock["now"]:
+        return _jump(clock, time)
     else:
-        timing["latest"] = time
-    if agreed >= clock - DAY:
-        timing["strays"] = 0
-        if agreed > clock:
-            # The first stride does not count, for nothing has confirmed the time it starts from.
-            stride = agreed - clock if timing["stride"] > 0.0 else 0.0
-            # Whole idle weeks do not count: a pause neither ages out history nor shifts weekdays.
-            timing["age"] += stride if stride <= WEEK else (stride - 1.0) % WEEK + 1.0
-            timing["stride"], experiment["clock"] = agreed - clock, agreed
-        return
-    timing["strays"] += 1
-    if math.isnan(clock) or timing["strays"] >= _STRAYS:
-        experiment["clock"] = agreed
-        if math.isnan(time):
-            timing["age"] += HOUR * min(trials / _TRIALS_AN_HOUR, 1.0)
+        clock["ahead"], clock["behind"] = 0, min(clock["behind"] + 1, _TO_SET_BACK)
+        if math.isnan(time) and (not clock["timed"] or clock["behind"] == _TO_SET_BACK):
+            clock["timed"] = False
+            clock["now"] += HOUR * min(trials / _TRIALS_AN_HOUR, 1.0)
+        elif clock["stride"] == 0.0 and time < clock["now"] - DAY:  # the first time was wild
+            _start(clock, time)
+        elif clock["behind"] == _TO_SET_BACK:
+            clock["left_at"], clock["now"], clock["behind"] = clock["now"], time, 0
+    return math.nan
 
 
-def believed(experiment: Record, time: float) -> float:
-    """Return the time of the latest event, or the clock's if that one is missing or wild."""
-    clock = float(experiment["clock"])
-    return time if abs(time - clock) <= DAY + 2.0 * experiment["timing"]["stride"] else clock
+@inline
+def _start(clock: Record, time: float) -> None:
+    clock["now"], clock["origin"], clock["behind"] = time, time - time % HOUR, 0
+
+
+@inline
+def _jump(clock: Record, time: float) -> float:
+    clock["jump_to"] = min(clock["jump_to"], time) if clock["ahead"] else time
+    clock["ahead"], clock["behind"] = clock["ahead"] + 1, 0
+    resumed: float = clock["jump_to"]
+    # The sparser a stream is, or has become, the fewer events it takes to believe the same jump.
+    needed = min(_TO_JUMP, (resumed - clock["now"]) / (_JUMP_STRIDES * clock["stride"]))
+    thinned = clock["stride"] > 0.0 and time - resumed > max(
+        _JUMP_SECONDS, _TO_JUMP * clock["stride"]
+    )
+    if clock["ahead"] < (min(needed, 3.0) if thinned else needed):
+        return math.nan
+    jump, pace = resumed - clock["now"], (time - resumed) / clock["ahead"]
+    first = clock["stride"] == 0.0
+    clock["now"], clock["ahead"] = time, 0
+    if first and jump > DAY + _TO_JUMP * pace and pace > 0.0:  # the first time was wild
+        _start(clock, time)
+        return math.nan
+    clock["stride"] = max(clock["stride"] + (jump - clock["stride"]) / 16.0, pace)
+    return math.nan if abs(resumed - clock["left_at"]) < HOUR else resumed
+
+
+@inline
+def believed(clock: Record, time: float) -> float:
+    """Return an event's time, or the clock's if that is missing or wild."""
+    now: float = clock["now"]
+    unknown_pace = clock["stride"] == 0.0 and time > now
+    return time if unknown_pace or abs(time - now) <= DAY + _TO_JUMP * clock["stride"] else now
+
+
+@inline
+def day_of(clock: Record) -> int:
+    """Days are counted from the first event's hour, so that the first one is whole."""
+    day: int = math.floor((clock["now"] - clock["origin"]) / DAY)
+    return day
+
+
+@inline
+def hour_of(clock: Record, time: float) -> int:
+    return int(math.floor((time - clock["origin"]) / HOUR) % 24)

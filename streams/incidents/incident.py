@@ -1,130 +1,112 @@
 """Troubles grouped into incidents, from the page to the resolution."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
+from typing import Literal
 
 import msgspec
 
-from streams.events import IncidentOpened, IncidentResolved, event_id, moment
-from streams.incidents import wording
-from streams.incidents.tables import HOUR, POOL
-from streams.incidents.wording import Subject
+from streams.events import IncidentOpened, IncidentResolved, IncidentUpdated, event_id, moment
+from streams.incidents.tables import HOUR
 
 # Troubles that begin this close to each other are one incident.
-_TOGETHER = 12 * HOUR
+TOGETHER = 12 * HOUR
+# Updates that follow each other closely wait for a pause that doubles, between these.
+_FIRST_PAUSE, _LONGEST_PAUSE = 60.0, HOUR
 # An event lists only as many arms as fit in this much JSON.
 _ARMS_BYTES = 16_000
+_ENDINGS = 3  # that a resolution spells out
 
 
 class Incident(msgspec.Struct, kw_only=True):
+    """Times are by the experiment's clock, except for `opened`."""
+
     id: str
-    number: int  # counts the experiment's incidents from 1
-    opened: float | None  # event time; JSON has no NaN
-    summary: str
-    slot: int  # of the arm that opened it, or `POOL`
-    began: float  # the age at which it opened, or the incident that it is a relapse of
-    joined: float  # the age at which an arm last joined
+    opened: float | None  # event time, if there is any
+    joined: float  # when it last gained a member
+    summary: str = ""  # of its last notice, as are the `arms` in trouble
     arms: list[str] = []
-    arms_bytes: int = 0
-    members: int = 0  # arms, listed or not
-    ailing: int = 0  # those still in trouble, and the pool if it is
-    due: float | None = None  # the age at which it resolves, once nothing is ailing
-    accepted: str | None = None  # how the trouble that opened it ended, unless in a recovery
-    hindsight: str = ""
+    # By slot: None while in trouble, and then the time until which a relapse is waited for.
+    members: dict[int, float | None] = {}
+    blamed: list[int] = []  # the arms behind a trouble of the pool or the stream
+    affected: list[str] = []  # every arm that it has named
+    cost: float = 0.0  # of the members that have left
+    endings: dict[str, str] = {}  # by member's name, how its trouble ended
+    reason: Literal["recovered", "accepted"] = "recovered"
+    notices: int = 0
+    noticed_at: float = 0.0
+    pause: float = 0.0
+    news: int | None = None  # the member that the next update is about
 
     @property
     def opened_at(self) -> float:
         return math.nan if self.opened is None else self.opened
 
-    def take_in(self, subject: Subject, age: float) -> None:
-        if subject.level["incident"] != self.number:
-            subject.level["incident"], self.joined = self.number, age
-            if subject.slot != POOL:
-                self.list_arms([subject.name])
-        self.ailing, self.due = self.ailing + 1, None
+    @property
+    def troubled(self) -> list[int]:
+        return [slot for slot, until in self.members.items() if until is None]
 
-    def list_arms(self, names: Sequence[str]) -> None:
-        self.members += len(names)
-        for name in names:
-            self.arms_bytes += len(msgspec.json.encode(name)) + 1
-            if self.arms_bytes > _ARMS_BYTES and self.arms:
-                return
-            if name not in self.arms:
-                self.arms.append(name)
+    @property
+    def update_at(self) -> float:
+        return math.inf if self.news is None else self.noticed_at + self.pause
 
-    def let_go(self, subject: Subject, age: float, accepted: str | None) -> None:
-        if subject.slot == self.slot:
-            self.accepted, self.hindsight = accepted or self.accepted, wording.hindsight(subject)
-        self.ailing -= 1
-        if self.ailing == 0:
-            # The wait for a relapse grows with the trouble, so that a flapping arm pages little.
-            self.due = age if accepted else age + min((age - self.began) / 2, _TOGETHER)
+    def next_due(self) -> float:
+        return min([self.update_at, *(t for t in self.members.values() if t is not None)])
 
-    def opening(self, experiment: str) -> IncidentOpened:
-        return IncidentOpened(
-            id=event_id("incident.opened", self.id),
+    def name(self, arms: Iterable[str]) -> None:
+        self.affected = fitting(dict.fromkeys([*self.affected, *arms]))
+
+    def end(self, name: str, sentence: str, accepted: bool) -> None:
+        first_accepted = accepted and self.reason == "recovered"
+        if len(self.endings) < _ENDINGS or name in self.endings or first_accepted:
+            self.endings[name] = sentence
+        if accepted:
+            self.reason = "accepted"
+
+    def notice(
+        self, experiment: str, arms: list[str], summary: str, now: float, at: float
+    ) -> IncidentOpened | IncidentUpdated:
+        """Return the opening, or else an update. `at` is the event time, or NaN."""
+        self.arms, self.summary, self.news = arms, summary, None
+        self.name(arms)
+        close = self.notices and now - self.noticed_at < 2 * _LONGEST_PAUSE
+        self.pause = min(max(2 * self.pause, _FIRST_PAUSE), _LONGEST_PAUSE) if close else 0.0
+        self.notices, self.noticed_at = self.notices + 1, now
+        return (IncidentOpened if self.notices == 1 else IncidentUpdated)(
+            id=event_id("incident", self.id, self.notices),
             experiment=experiment,
             incident=self.id,
-            arms=list(self.arms),
-            at=moment(self.opened_at),
-            summary=self.summary,
+            arms=list(arms),
+            at=moment(at),
+            summary=summary,
         )
 
-    def resolution(self, experiment: str, subject: Subject, now: float) -> IncidentResolved:
-        text = self.accepted or wording.recovery(subject) + self.hindsight
-        if self.slot != POOL:
-            text += wording.others(self.arms[1:], self.members - 1)
-        if self.opened is not None and not math.isnan(now):
-            now = max(now, self.opened)
-            text += f"; the incident was open for {wording.duration(now - self.opened)}"
+    def resolution(self, experiment: str, summary: str, at: float) -> IncidentResolved:
         return IncidentResolved(
             id=event_id("incident.resolved", self.id),
             experiment=experiment,
             incident=self.id,
-            arms=list(self.arms),
-            at=moment(now),
-            summary=f"{wording.short(experiment)}: {text}.",
-            reason="accepted" if self.accepted else "recovered",
+            arms=list(self.affected),
+            at=moment(at),
+            summary=summary,
+            reason=self.reason,
         )
 
 
-class Caseload(msgspec.Struct):
-    """An experiment's incidents. An old one that stays open must not swallow a new outage."""
+def relapse_wait(now: float, lasted: float) -> float:
+    """Return until when to wait. Longer troubles wait longer, so that flapping is one incident."""
+    wait = min(max(lasted / 2, min(2.5 * lasted, 0.75 * HOUR)), 3 * HOUR)
+    if wait <= 0.0:
+        return now
+    step = 2.0 ** math.floor(math.log2(wait / 16))  # so that many arms are let go together
+    return float(math.ceil((now + wait) / step) * step)
 
-    open: list[Incident] = []  # oldest first
-    last_began: float = 0.0  # ages of the one that resolved last
-    last_ended: float | None = None
 
-    def of(self, subject: Subject) -> Incident | None:
-        """Return the open incident that the subject is in, or has recovered in."""
-        return next((each for each in self.open if each.number == subject.level["incident"]), None)
-
-    def to_join(self, subject: Subject, age: float) -> Incident | None:
-        recent = [each for each in self.open[-1:] if each.due or age - each.joined <= _TOGETHER]
-        return self.of(subject) or next(iter(recent), None)
-
-    def start(self, experiment: str, subject: Subject, age: float, now: float) -> Incident:
-        row = subject.experiment
-        row["incidents"] += 1
-        relapse = self.last_ended is not None and age - self.last_ended <= _TOGETHER
-        incident = Incident(
-            id=event_id("incident", experiment, int(row["incidents"]), int(row["rows"]), now),
-            number=int(row["incidents"]),
-            opened=None if math.isnan(now) else now,
-            summary=f"{wording.short(experiment)}: {wording.trouble(subject, now)}.",
-            slot=subject.slot,
-            began=self.last_began if relapse else age,
-            joined=age,
-        )
-        self.open.append(incident)
-        return incident
-
-    def take_due(self, age: float) -> list[Incident]:
-        due = [each for each in self.open if each.due is not None and each.due <= age]
-        for incident in due:
-            self.open.remove(incident)
-            self.last_began, self.last_ended = incident.began, age
-        return due
-
-    def next_due(self) -> float:
-        return min((each.due for each in self.open if each.due is not None), default=math.inf)
+def fitting(names: Iterable[str]) -> list[str]:
+    kept, size = list[str](), 0
+    for name in names:
+        size += len(msgspec.json.encode(name)) + 1
+        if size > _ARMS_BYTES and kept:
+            break
+        kept.append(name)
+    return kept

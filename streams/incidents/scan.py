@@ -1,88 +1,240 @@
-"""The compiled pass over a batch. It stops after any row that has something to tell."""
+"""The compiled pass over a batch. It stops after any row that has something to tell.
 
-from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel
-from streams.incidents import pool, traffic
-from streams.incidents.bar import revise
-from streams.incidents.clock import tick
-from streams.incidents.level import crossed, fall, is_under, recover, turn
-from streams.incidents.sweep import is_due, is_watched, notice, sweep
-from streams.incidents.tables import FALLEN, FINE, POOL, SILENT
+Most rows are only added to their arm's block and to the pool's. A block is judged once it is
+large, old or disappointing, which costs a fall a few events of delay and saves the logarithms.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel, subroutine
+from streams.incidents import evidence, expectation, season, silence, threshold, trouble
+from streams.incidents.clock import believed, day_of, tick
+from streams.incidents.tables import (
+    ACCEPTED,
+    DAY,
+    FALLEN,
+    FELL,
+    FINE,
+    POOL,
+    RECOVERED,
+    STREAM,
+    WENT_SILENT,
+)
+from streams.incidents.trouble import NOTHING, is_watched
+
+_BLOCK_TRIALS, _BLOCK_SECONDS, _BLOCK_SHORTFALL = 32, 300.0, 1.5
 
 
-@kernel
+class Tables(NamedTuple):
+    arms: Table
+    experiments: Table
+    past: Table
+    catalog_arms: Table
+    catalog_experiments: Table
+    dirty_arms: Bools
+    dirty_past: Bools
+    notices: Table
+
+
+@subroutine
 def scan(
-    arms: Table,
-    experiments: Table,
-    arm_links: Table,
-    experiment_links: Table,
-    dirty: Bools,
-    detectors: Table,
-    hull: Table,
-    scratch: Table,
-    notices: Table,
+    tables: Tables,
     slots: Ints,
+    owners: Ints,
     trials: Floats,
     total: Floats,
-    time: Floats,
-    changes: Table,
+    times: Floats,
+    expected: Floats,
     start: int,
-    change: int,
-) -> tuple[int, int, int]:
-    """Go on from a row and a change. Return the row that it stopped at (the batch's length at its
-    end), the next change, and how many `notices` that row raised.
+    stop: int,
+) -> tuple[int, int]:
+    """Go on from a row, and write down what was `expected` of each.
+
+    Return the next row, and how many notices the one before it raised, or -1 with nothing to tell.
     """
-    for row in range(start, len(slots)):
-        slot, count = slots[row], 0
-        owner = arm_links[slot]["experiment"]
-        arm, experiment = arms[slot], experiments[owner]
-        level, timing = arm["level"], experiment["timing"]
-        tick(experiment, time[row], trials[row])
-        if _hear(arm, experiment, trials[row], total[row]):
-            count = notice(notices, count, slot, FINE)
-        if change < len(changes) and changes[change]["row"] == row:
-            turn(level, changes[change], experiment)
-            change += 1
-        if crossed(level) and is_watched(arm, experiment) and _judge(level, experiment):
-            count = notice(notices, count, slot, level["trouble"])
-        if is_due(experiment):
-            first = experiment_links[owner]["last_arm"]
-            count = sweep(arms, arm_links, dirty, first, experiment, notices, count)
-        block_ends = experiment["rows"] % pool.BLOCK == 0
-        if block_ends and pool.step(experiment, detectors[owner], hull, owner, scratch[0]):
-            count = notice(notices, count, POOL, experiment["pool"]["trouble"])
-        if count > 0 or timing["age"] >= experiment["wake"]:
-            return row, change, count
-    return len(slots), change, 0
+    for row in range(start, stop):
+        slot, owner, count = slots[row], owners[row], 0
+        arm, experiment = tables.arms[slot], tables.experiments[owner]
+        clock, traffic = experiment["clock"], experiment["traffic"]
+        origin = clock["origin"]
+        resumed = tick(clock, times[row], trials[row])
+        if clock["origin"] != origin:  # the clock has just been started
+            traffic["first_heard_at"] = traffic["heard_at"] = traffic["swept_at"] = clock["now"]
+            experiment["today"]["number"] = 0
+        if traffic["stopped"] or resumed - traffic["heard_at"] > traffic["habit"]["longest"]:
+            count = _after_gap(tables, owner, trials[row], resumed, times[row])
+        if day_of(clock) != experiment["today"]["number"]:
+            _end_day(tables, owner)
+        if trials[row] > 0.0:
+            silence.hear(arm["traffic"], traffic, trials[row], total[row], clock["now"])
+            time = believed(clock, times[row])
+            count = _take(tables, count, slot, owner, trials[row], total[row], time)
+            if silence.is_sweep_due(traffic, clock["now"]):
+                count = _sweep(tables, count, owner)
+        expected[row] = arm["series"]["expected"]
+        if count > 0 or clock["now"] >= experiment["wake"]:
+            return row + 1, count
+    return stop, -1
+
+
+@subroutine
+def _after_gap(tables: Tables, owner: int, trials: float, resumed: float, time: float) -> int:
+    experiment, count = tables.experiments[owner], 0
+    clock, traffic = experiment["clock"], experiment["traffic"]
+    if silence.has_stopped(experiment, tables.past[owner], resumed):
+        count = _notice(tables, count, STREAM, WENT_SILENT)
+    if trials > 0.0:
+        if traffic["stopped"]:
+            count = _notice(tables, count, STREAM, RECOVERED)
+            if time > clock["now"]:  # the stop has already borne this jump out
+                clock["now"], clock["ahead"] = time, 0
+        silence.end_gap(traffic, clock["now"] if math.isnan(resumed) else resumed)
+    return count
 
 
 @inline
-def _hear(arm: Record, experiment: Record, trials: float, total: float) -> bool:
-    """Count a row. Return whether it ends a silence."""
-    level = arm["level"]
-    experiment["rows"] += 1
-    gap = experiment["rows"] - arm["heard_row"]
-    unusual = gap > arm["longest_gap"] or level["trouble"] == SILENT
-    back = unusual and traffic.end_gap(arm, experiment)
-    arm["rows"] += 1
-    arm["heard_row"], arm["heard"] = experiment["rows"], experiment["timing"]["age"]
-    arm["fresh"] += trials
-    experiment["fresh"] += trials
-    if not arm["muted"]:
-        pool.add(experiment, level, trials, total)
-    level["trials"] += trials
-    level["total"] += total
-    return back
+def _take(
+    tables: Tables, count: int, slot: int, owner: int, trials: float, total: float, time: float
+) -> int:
+    arm, experiment = tables.arms[slot], tables.experiments[owner]
+    series, pool, now = arm["series"], experiment["pool"], experiment["clock"]["now"]
+    stale = abs(time - series["judged_at"]) > _BLOCK_SECONDS
+    if stale:
+        if series["block"]["trials"] > 0.0:
+            count = _judge_arm(tables, count, slot, owner, series["judged_at"])
+        expectation.refresh(arm, experiment, time)
+    # A fallen arm has been told of, and the pool is not to tell of it again.
+    pooled = series["state"] == FINE and not arm["muted"] and arm["pool_baseline"] > 0.0
+    if pooled:
+        _add(pool, trials, total, series["expected"], arm["pool_baseline"])
+    _add(series, trials, total, series["expected"], arm["given_others"])
+    if stale or _is_due(series, time):
+        count = _judge_arm(tables, count, slot, owner, time)
+        if count > 0 or not stale:
+            expectation.refresh(arm, experiment, time)
+    if pool["block"]["trials"] > 0.0 and _is_due(pool, now):
+        count = _judge_pool(tables, count, owner)
+    return count
+
+
+@inline
+def _add(series: Record, trials: float, total: float, expected: float, baseline: float) -> None:
+    block = series["block"]
+    block["trials"] += trials
+    block["total"] += total
+    block["expected"] += trials * expected
+    series["block_baseline"] += trials * baseline
+
+
+@inline
+def _is_due(series: Record, time: float) -> bool:
+    block = series["block"]
+    return bool(
+        series["block_baseline"] - block["total"] >= _BLOCK_SHORTFALL
+        or block["trials"] >= _BLOCK_TRIALS
+        or abs(time - series["judged_at"]) > _BLOCK_SECONDS
+    )
+
+
+@inline
+def _clear(series: Record, time: float) -> None:
+    block = series["block"]
+    block["trials"] = block["total"] = block["expected"] = series["block_baseline"] = 0.0
+    series["judged_at"] = time
+
+
+@subroutine
+def _judge_arm(tables: Tables, count: int, slot: int, owner: int, time: float) -> int:
+    """Judge the arm's block, which came at about `time`, and learn from it."""
+    arm, experiment = tables.arms[slot], tables.experiments[owner]
+    series, pool, cost = arm["series"], experiment["pool"], arm["series"]["cost"]
+    kind = trouble.judge(series, experiment, is_watched(arm, experiment))
+    if kind == FELL:
+        expectation.set_aside(series, pool)
+        if pool["state"] == FALLEN:
+            series["cost"] = cost  # the pool has counted it so far
+        else:
+            evidence.discount(pool, 0.0)
+            _clear(pool, experiment["clock"]["now"])
+    expectation.learn(arm, experiment, time)
+    if kind == ACCEPTED:
+        expectation.accept(series, series["trouble"])
+    _clear(series, time)
+    return _notice(tables, count, slot, kind)
+
+
+@subroutine
+def _judge_pool(tables: Tables, count: int, owner: int) -> int:
+    experiment = tables.experiments[owner]
+    pool = experiment["pool"]
+    pool["expected"] = pool["block"]["expected"] / pool["block"]["trials"]
+    pool["baseline"] = pool["block_baseline"] / pool["block"]["trials"]
+    watched = experiment["rules"]["enabled"] and experiment["traffic"]["arms"] > 1.0
+    kind = trouble.judge(pool, experiment, watched)
+    _clear(pool, experiment["clock"]["now"])
+    ended = kind in (RECOVERED, ACCEPTED)
+    slot = tables.catalog_experiments[owner]["last_arm"] if ended else -1
+    while slot >= 0:
+        arm = tables.arms[slot]
+        if arm["series"]["state"] != FALLEN:  # what it has shown so far was the pool's trouble
+            evidence.discount(arm["series"], trouble.part_left(pool["trouble"]))
+            if kind == ACCEPTED:
+                expectation.accept(arm["series"], pool["trouble"])
+                expectation.refresh(arm, experiment, experiment["clock"]["now"])
+            tables.dirty_arms[slot] = True
+        slot = tables.catalog_arms[slot]["previous"]
+    return _notice(tables, count, POOL, kind)
+
+
+@subroutine
+def _sweep(tables: Tables, count: int, owner: int) -> int:
+    """Visit every arm, for what happens without an event of its own."""
+    experiment = tables.experiments[owner]
+    traffic, now = experiment["traffic"], experiment["clock"]["now"]
+    new_day = now // DAY != traffic["swept_at"] // DAY
+    silence.begin_sweep(traffic, now)
+    slot = tables.catalog_experiments[owner]["last_arm"]
+    while slot >= 0:
+        arm = tables.arms[slot]
+        # The catalog runs ahead of the rows: it has arms whose first event is yet to come.
+        if arm["traffic"]["rows"] > 0.0 or arm["listed"]:
+            tables.dirty_arms[slot] = True
+            if new_day:
+                silence.fade(arm["traffic"]["habit"])
+            kind = silence.visit(arm, experiment, is_watched(arm, experiment))
+            count = _notice(tables, count, slot, kind)
+        slot = tables.catalog_arms[slot]["previous"]
+    traffic["fresh"] = 0.0
+    return count
+
+
+@subroutine
+def _end_day(tables: Tables, owner: int) -> None:
+    experiment, past = tables.experiments[owner], tables.past[owner]
+    season.end_day(experiment, past, day_of(experiment["clock"]))
+    threshold.end_day(experiment, past, season.dispersion(past))
+    expectation.end_day(experiment)
+    silence.fade(experiment["traffic"]["habit"])
+    tables.dirty_past[owner] = True
+
+
+@inline
+def _notice(tables: Tables, count: int, slot: int, kind: int) -> int:
+    if kind == NOTHING:
+        return count
+    tables.notices[count]["slot"], tables.notices[count]["kind"] = slot, kind
+    return count + 1
 
 
 @kernel
-def _judge(level: Record, experiment: Record) -> bool:
-    """Change the state of an arm that has crossed its bar, if the evidence is enough."""
-    if level["trouble"] == FALLEN:
-        return recover(level, experiment)
-    if not is_under(level, level["bar"], experiment, experiment["size"]):
-        return False
-    revise(level, experiment)  # the pool may have learned a dip since the bar was set
-    if not is_under(level, level["bar"], experiment, experiment["size"]):
-        return False
-    fall(level, experiment)
-    return True
+def find_stops(tables: Tables, experiments: Ints, until: Floats) -> Ints:
+    """Return those of the experiments for which no event `until` their given time is a stop."""
+    stopped = np.zeros(len(experiments), np.bool_)
+    for i, owner in enumerate(experiments):
+        stopped[i] = silence.has_stopped(
+            tables.experiments[owner], tables.past[owner], until[owner]
+        )
+    return experiments[stopped]

@@ -1,47 +1,44 @@
-"""The rows that the watch keeps. All zeros is a fresh row, but for an experiment's clock.
-
-Fields called an age are on the scale of `CLOCK.age`, in seconds.
-"""
+"""The rows that the watch keeps. Times are by the experiment's clock, in seconds."""
 
 import numpy as np
 
+from detector.schema import Schema
+
 HOUR = 3_600.0
 DAY = 24 * HOUR
-WEEK = 7 * DAY
-DAYS = 21  # of history
+SEASON_DAYS = 14  # two of each weekday
+PEAK_DAYS = 60
 
-# What is wrong with an arm or a pool. The first three are states, and all four are notices.
-FINE, FALLEN, SILENT, ACCEPTED = range(4)
-POOL = -1  # in place of an arm's slot
+# The tests of `evidence`, by the fall that each looks for.
+SLIGHT, CLEAR, HALF, DEAD, FLOOR = range(5)
+TESTS = 5
+OF_POOL = FLOOR  # surprises are kept for the arms' first four tests, and here for all the pool's
+
+FINE, FALLEN, SILENT = range(3)  # the states of a series
+FELL, WENT_SILENT, WORSENED, RECOVERED, ACCEPTED = range(5)  # the kinds of notice
+# In place of an arm's slot: the rewards of all arms, and their traffic.
+POOL, STREAM = -1, -2
 
 NOTICE = np.dtype([("slot", "i4"), ("kind", "i4")])
 
-CLOCK = np.dtype(
+# What the watch tells of an arm. NaN stands where there is no value.
+OUTLOOK = np.dtype(
     [
-        ("age", "f8"),  # seconds of activity since the first event
-        ("latest", "f8"),  # the last timestamp, wild or not
-        ("stride", "f8"),  # the clock's last step
-        ("strays", "i8"),  # events in a row with no time, or one far in the past
-    ],
-    align=True,
-)
-
-NOISE = np.dtype(
-    [
-        ("stray", "f8"),  # the current run's sum, less what was expected
-        ("variance", "f8"),  # of that, by chance alone
-        ("runs", "f8"),
-        ("excess", "f8"),  # dispersion, less 1
-        ("adopted", "f8"),  # the excess that is in force today
-        ("run_variance", "f8"),  # the mean `variance` of a run
+        ("expected", "f8"),
+        ("baseline", "f8"),  # the least that is usual, given the other arms
+        ("pages_in_an_hour", "f8"),  # the highest mean that would, at its present traffic
+        ("pages_in_a_day", "f8"),
+        ("share", "f8"),  # of the experiment's latest events: about 64 for each arm
     ]
 )
 
 # `IncidentRules`, for kernels.
 RULES = np.dtype(
     [
+        ("pages_a_month", "f8"),
         ("drop", "f8"),
         ("failure_factor", "f8"),
+        ("floor", "f8"),  # as a reward; 0 without one
         ("broken_drop", "f8"),
         ("broken_failure_factor", "f8"),
         ("accept_after_seconds", "f8"),
@@ -53,89 +50,193 @@ RULES = np.dtype(
     align=True,
 )
 
-# The mean reward of an arm, or of a pool, now and in the past. What every event needs comes first.
-LEVEL = np.dtype(
+# Some trials, the sum of their rewards, and the sum that was expected.
+COUNTS = np.dtype([("trials", "f8"), ("total", "f8"), ("expected", "f8")])
+# Weighted successes and failures, whose ratio estimates odds or a ratio of odds.
+ODDS = np.dtype([("successes", "f8"), ("failures", "f8")])
+
+# The rewards of one arm, or of the pool. What every event needs comes first.
+SERIES = np.dtype(
     [
-        ("trials", "f8"),  # of the current segment
-        ("total", "f8"),
-        ("bar", "f8"),  # a mean under it is materially worse; 0 before the first change
-        ("trouble", "i4"),
-        ("changes", "i4"),
-        ("past_trials", "f8"),  # of all earlier segments
-        ("typical", "f8"),  # the mean of about a week of them, outside trouble
-        ("before", "f8"),  # the mean of the previous one
-        ("before_trials", "f8"),
-        ("born", "f8"),  # the age at its first trial
-        ("started", "f8"),  # the age at which the current segment began
-        ("started_at", "f8"),  # the same in event time
-        ("broken", "f8"),  # the last age at which it was too bad to accept
-        ("settles", "f8"),  # the age until which `best` only follows `usual`
-        ("usual", "f8"),  # the usual low
-        ("best", "f8"),  # the highest usual low
-        ("day", "i8"),  # the latest of `lows`
-        ("lows", "f4", (DAYS,)),  # a ring of each day's lowest segment mean; NaN without one
-        ("unusual", "i4"),  # a bit for each of them that was under the bar
-        ("dip_week", "i4"),
-        ("dip_hours", "i4", (2,)),  # a bit for each hour of the day: that week, and the one before
-        ("incident", "i4"),  # the number of the incident that it is in, or was in last
+        ("block", COUNTS),  # not judged yet
+        ("block_baseline", "f8"),  # the sum of their baselines
+        ("state", "i4"),
+        ("is_pool", "?"),
+        ("judged_at", "f8"),
+        ("expected", "f8"),  # the mean reward that is usual at this time
+        ("baseline", "f8"),  # the least that it might be
+        ("level", ODDS),
+        ("residual", ODDS),  # of the last hours, against `expected`
+        ("residual_at", "f8"),
+        # For each test: its CUSUM, and the run of rewards since that was last zero.
+        ("evidence", "f4", (TESTS,)),
+        ("run_trials", "f4", (TESTS,)),
+        ("run_total", "f4", (TESTS,)),
+        ("run_expected", "f4", (TESTS,)),
+        ("run_began", "f8", (TESTS,)),
+        # How far its evidence has gone past chance today, and on its ordinary days.
+        ("surprise", "f4", (TESTS,)),
+        ("past_surprise", "f4", (TESTS,)),
+        ("carried", "f4", (TESTS,)),  # the evidence that it began the day with
+        ("past_days", "f4"),
+        ("day", "i4"),
+        # The trouble that it is in, or was in last.
+        ("trouble", COUNTS),
+        ("began", "f8"),
+        ("reviewed_at", "f8"),  # when it was last considered for acceptance
+        ("cost", "f8"),  # expected less earned, which its incident has yet to collect
+        ("rebound", COUNTS),  # the run that speaks for a recovery, and all since one
+        ("recovery", "f4"),  # the CUSUM of that run
+        ("worsening", "f4"),  # and that of a further fall, with its run
+        ("worse", COUNTS),
+        ("worse_began", "f8"),
+        ("began_on_day", "i4"),  # how many days the season had seen
+        ("test", "i2"),  # the one that found it
+        ("recovering", "?"),  # it is fine, but its incident still waits for a relapse
     ],
     align=True,
 )
 
-# A gap is counted in the experiment's rows.
-ARM = np.dtype(
+# The usual longest gap in some traffic, and the last one that was reported.
+HABIT = np.dtype([("longest", "f4"), ("reported", "f4"), ("reported_at", "f8")])
+
+ARM_TRAFFIC = np.dtype(
     [
-        ("first_row", "i8"),
-        ("lapse", "f4"),  # the last gap that was reported
-        ("lapsed", "f4"),  # the age at which that ended
-        ("recent", "f4"),  # trials, fading with each sweep
+        ("fresh", "f4"),  # rows since the last sweep
+        ("recent", "f4"),  # rows, fading with each sweep
         ("lasting", "f4"),  # the same, fading slowly
-        ("usual_share", "f4"),  # of the traffic, when it was last heard and fine; 0 if withdrawn
-        ("usual_wait", "f4"),  # seconds for each of its trials, at that time
-        ("least_share", "f4"),  # the latest recent share, or the least since trouble began
-        ("slow_sweeps", "i4"),  # that the clock has called since it was heard
-        ("rows", "i8"),
-        ("heard_row", "i8"),
-        ("heard", "f8"),  # an age
-        ("fresh", "f8"),  # trials since the last sweep
-        ("longest_gap", "f4"),
-        ("muted", "?"),
-        ("level", LEVEL),
+        ("share", "f4"),  # of the lasting rows, when it last had no deficit
+        ("deficit", "f4"),  # a CUSUM of the rows that it should have had
+        ("worst_deficit", "f4"),
+        ("rows", "f8"),
+        ("first_row", "f8"),
+        ("heard_at", "f8"),
+        # The experiment's totals, and its rows a second, when the arm last had no deficit.
+        ("mark", [("time", "f8"), ("rows", "f8"), ("trials", "f8"), ("total", "f8")]),
+        ("pace", "f8"),
+        ("habit", HABIT),  # of deficits
+        ("withdrawn", "?"),  # its silence was accepted
     ],
     align=True,
 )
 
-EXPERIMENT = np.dtype(
+ARM_WATCH = np.dtype(
     [
-        ("clock", "f8"),  # event time; NaN without timestamps
-        ("timing", CLOCK),
-        ("wake", "f8"),  # the age at which an incident is due to resolve
-        ("rows", "i8"),
-        ("block_trials", "f8"),  # not yet given to the pool's detector
-        ("block_total", "f8"),
-        ("block_forecast", "f8"),  # the block's sum, going by each arm's current segment
-        ("expected", "f8"),  # the sum of all rows so far, going by what each arm usually earns
-        ("expected_at_block", "f8"),
-        ("expected_at_change", "f8"),
-        ("sweep_row", "i8"),  # the next sweep is due at this row, or after this age
-        ("sweep_age", "f8"),
-        ("newcomer_row", "i8"),  # when an arm last appeared
+        ("muted", "?"),
+        ("listed", "?"),
+        ("season", "f4"),  # the factor in `expected`
+        ("given_others", "f8"),  # `baseline`, moved by as much as the other arms explain
+        ("pool_baseline", "f8"),  # what the pool counts on from it
+        ("others", "f8"),  # their residual, in log-odds
+        ("series", SERIES),
+        ("traffic", ARM_TRAFFIC),
+    ],
+    align=True,
+)
+
+CLOCK = np.dtype(
+    [
+        ("now", "f8"),
+        ("origin", "f8"),  # the whole hour at which its first day began
+        ("stride", "f8"),  # its usual step
+        ("jump_to", "f8"),  # the first of the times that are far ahead
+        ("left_at", "f8"),  # where it stood before it was last set back
+        ("ahead", "i4"),  # events in a row that are far ahead of it
+        ("behind", "i4"),  # and those that are far behind, or have no time
+        ("timed", "?"),
+    ],
+    align=True,
+)
+
+EXPERIMENT_TRAFFIC = np.dtype(
+    [
+        ("rows", "f8"),
         ("trials", "f8"),
+        ("total", "f8"),
         ("fresh", "f8"),  # these three are the sums over the arms
         ("recent", "f8"),
         ("lasting", "f8"),
-        ("lasting_seconds", "f8"),  # that those trials took
-        ("lasting_sweeps", "f8"),
-        ("swept", "f8"),  # an age
-        ("top_share", "f8"),
-        ("top_sure", "f8"),  # the highest `traffic.bounds` of the arms that have traffic
-        ("top_hope", "f8"),
-        ("day", "i8"),  # of the last sweep
-        ("size", "i8"),  # arms that have been heard
-        ("incidents", "i8"),  # opened so far
-        ("noise", NOISE),
-        ("rules", RULES),
-        ("pool", LEVEL),
+        ("lasting_seconds", "f8"),  # that those rows took
+        ("arms", "f8"),  # that have been heard
+        ("newcomer_row", "f8"),  # when an arm last appeared
+        ("swept_at", "f8"),
+        ("sweep_row", "f8"),  # the next sweep is due at this row, or at this time
+        ("sweep_at", "f8"),
+        ("first_heard_at", "f8"),
+        ("heard_at", "f8"),
+        ("gap", "f8", (2,)),  # when its last stop began, and became one
+        ("habit", HABIT),  # of gaps, in seconds
+        ("stopped", "?"),
     ],
     align=True,
 )
+
+# The day that is under way, by the hour.
+TODAY = np.dtype(
+    [
+        ("number", "i8"),
+        ("trials", "f8"),
+        ("healthy", ODDS),  # of the arms that are not in trouble, against their expectation
+        ("overall", ODDS),  # the same of all arms
+        ("hour_trials", "f4", (24,)),
+        ("hour_total", "f4", (24,)),
+        ("hour_successes", "f4", (24,)),  # with the next, odds against the arms' levels
+        ("hour_failures", "f4", (24,)),
+        ("surprise", "f4", (TESTS,)),  # how far the evidence has gone past chance
+    ],
+    align=True,
+)
+
+EXPERIMENT_WATCH = np.dtype(
+    [
+        ("clock", CLOCK),
+        ("wake", "f8"),  # when an incident has something to do
+        ("traffic", EXPERIMENT_TRAFFIC),
+        ("rules", RULES),
+        ("pool", SERIES),
+        ("loading", [("covariance", "f8"), ("variance", "f8")]),
+        ("days", "i4"),  # that have ended
+        ("incidents", "i4"),  # opened so far
+        ("daily_trials", "f8"),  # of the last day
+        ("season", "f4", (24,)),  # today's factor on the odds, by the hour
+        ("season_low", "f4", (24,)),
+        ("weekly_dip", "u1", (24,)),  # whether the hour has one
+        ("usual_surprise", "f4", (TESTS,)),
+        ("ordinary_limit", "f4", (TESTS,)),  # the most surprise that is no outage
+        ("paged_days", "f4"),  # in about the last month
+        ("paged_on_day", "i4"),
+        ("today", TODAY),
+    ],
+    align=True,
+)
+
+# An experiment's past days, in rings. Logarithms are kept in 256ths, to spare memory.
+_BY_HOUR = ("i2", (SEASON_DAYS, 24))
+PAST_DAYS = np.dtype(
+    [
+        ("log_trials", *_BY_HOUR),  # of one more than the trials
+        ("log_odds", *_BY_HOUR),  # of all rewards
+        ("log_factor", *_BY_HOUR),  # against the arms' levels, less the whole day's
+        ("information", "f4", (SEASON_DAYS, 24)),  # one over that factor's variance
+        ("known", "u1", (SEASON_DAYS,)),
+        ("surprise", "f4", (PEAK_DAYS, TESTS)),
+    ],
+    align=True,
+)
+
+ARM_SCHEMA = Schema(
+    ARM_WATCH, {"season": 1.0, "series": {"judged_at": -np.inf}}, unsaved=["muted", "listed"]
+)
+EXPERIMENT_SCHEMA = Schema(
+    EXPERIMENT_WATCH,
+    {
+        "wake": np.inf,
+        "pool": {"is_pool": True},
+        "paged_on_day": -1,
+        "season": 1.0,
+        "season_low": 1.0,
+        "clock": {"left_at": -np.inf},
+    },
+    unsaved=["rules"],
+)
+PAST_SCHEMA = Schema(PAST_DAYS)

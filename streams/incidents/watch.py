@@ -1,28 +1,43 @@
-"""The incident layer as the engine sees it: rows and changes in, incident events out."""
+"""The incident watch as a part of the engine: rows in, incident events out."""
 
-import math
-from collections.abc import Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
 
-from detector.bank import DetectorBank
 from detector.compiled import Floats, Ints, Table, grown
-from detector.glr import CHANGE
-from detector.schema import Schema
 from streams.batch import Rows
 from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
-from streams.incidents import wording
+from streams.incidents import outlook, scan, silence
 from streams.incidents.clock import believed
-from streams.incidents.incident import Caseload
-from streams.incidents.scan import scan
-from streams.incidents.tables import ACCEPTED, ARM, EXPERIMENT, FINE, NOTICE, POOL, RULES
-from streams.incidents.wording import Subject
+from streams.incidents.dispatcher import Dispatcher
+from streams.incidents.expectation import HIGHEST_MEAN
+from streams.incidents.incident import Incident
+from streams.incidents.tables import (
+    ACCEPTED,
+    ARM_SCHEMA,
+    ARM_WATCH,
+    DAY,
+    EXPERIMENT_SCHEMA,
+    EXPERIMENT_WATCH,
+    NOTICE,
+    OUTLOOK,
+    PAST_DAYS,
+    PAST_SCHEMA,
+    POOL,
+    RULES,
+    SILENT,
+    STREAM,
+    WENT_SILENT,
+)
 from streams.state.pages import Dirty, SavedTable, saved_objects, saved_rows
+
+# Takes the names of an experiment and an arm, and says whether callers are leaving that arm out.
+LeftOut: TypeAlias = Callable[[str, str], bool]
 
 
 class OpenIncident(NamedTuple):
@@ -32,180 +47,197 @@ class OpenIncident(NamedTuple):
     summary: str
 
 
-_ARM_SCHEMA = Schema(ARM, unsaved=["muted"])
-_EXPERIMENT_SCHEMA = Schema(
-    EXPERIMENT,
-    {"clock": math.nan, "timing": {"latest": math.nan}, "wake": math.inf},
-    unsaved=["rules"],
-)
+class Findings(NamedTuple):
+    events: list[tuple[int, Event]]  # each with its row
+    expected: Floats  # of each row
+    outlooks: Table  # `OUTLOOK` of the arm of each change, when that was found
 
 
 class IncidentWatch(Part):
-    def __init__(self, catalog: Catalog) -> None:
-        self.arms: Table = np.zeros(1, ARM)
-        self.experiments: Table = np.zeros(1, EXPERIMENT)
-        self.bank = DetectorBank()
-        self._catalog = catalog
-        self._dirty_arms, self._dirty_experiments, self._dirty_incidents = Dirty(), Dirty(), Dirty()
-        self._caseloads: dict[int, Caseload] = {}
+    def __init__(self, catalog: Catalog, left_out: LeftOut | None = None) -> None:
+        self._catalog, self._left_out = catalog, left_out
+        self._arms: Table = np.zeros(0, ARM_WATCH)
+        self._experiments: Table = np.zeros(0, EXPERIMENT_WATCH)
+        self._past: Table = np.zeros(0, PAST_DAYS)
         self._notices: Table = np.zeros(0, NOTICE)
-        self._scratch: Table = np.zeros(1, CHANGE)
+        self._incidents: dict[int, list[Incident]] = {}  # those that are open, by experiment
+        self._dirty: dict[str, Dirty] = defaultdict(Dirty)
 
-    def tables(self) -> Mapping[str, SavedTable]:
-        return {
-            "watch.experiments": SavedTable(
-                self._dirty_experiments, self._dump_experiments, self._load_experiments
-            ),
-            "watch.arms": saved_rows(self._dirty_arms, _ARM_SCHEMA, lambda: self.arms),
-            "incidents": saved_objects(self._dirty_incidents, self._caseloads.get, self._load),
-        }
-
-    def _dump_experiments(self, rows: Ints) -> Any:
-        table = _EXPERIMENT_SCHEMA.dump(self.experiments, rows)
-        return {"rows": table, "detectors": self.bank.dump(rows)}
-
-    def _load_experiments(self, rows: Ints, saved: Any) -> None:
-        _EXPERIMENT_SCHEMA.load(self.experiments, rows, saved["rows"])
-        self.bank.load(rows, saved["detectors"])
-
-    def _load(self, experiment: int, saved: Any) -> None:
-        self._caseloads.pop(experiment, None)
-        if saved is not None:
-            self._caseloads[experiment] = msgspec.convert(saved, Caseload)
-
-    def reserve(self, arms: int, experiments: int) -> None:
-        self.arms = grown(self.arms, arms)
-        self.experiments = grown(self.experiments, experiments)
-        self.bank.reserve(experiments)
-        self._dirty_arms.reserve(arms)
-
-    def open_experiment(self, experiment: int) -> None:
-        self.experiments[experiment] = _EXPERIMENT_SCHEMA.blank
-        self.bank.states[experiment] = 0
-        self._dirty_experiments.add(experiment)
-
-    def configure(self, experiment: int) -> Sequence[Event]:
-        catalog = self._catalog
-        profile, slots = catalog.profile(experiment), catalog.slots(experiment)
-        rules = profile.settings.incidents
-        self.experiments["rules"][experiment] = tuple(getattr(rules, k) for k in RULES.names or ())
-        self.bank.tune(experiment, profile.settings.delta, proven=False)
-        self.arms["muted"][slots] = catalog.arms["retired"][slots]
-        for name in profile.prototype.probe_arms:
-            self.arms["muted"][catalog.members[experiment][name]] = True
-        return ()
-
-    def open_arm(self, arm: int, experiment: int) -> None:
-        self.arms[arm] = 0
-        self.arms["muted"][arm] = self._catalog.arms["retired"][arm]
-        self._dirty_arms.add(arm)
-
-    def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
-        row, events = self.experiments[experiment], []
-        if experiment in self._caseloads:
-            last = len(arms) == len(self._catalog.members[experiment])
-            for each in [*arms, POOL] if last else arms:
-                self._dismiss(experiment, self._subject(experiment, each))
-            events = self._resolve(experiment, float(row["clock"]), everything=last)
-        row["size"] -= np.count_nonzero(self.arms["rows"][arms])
-        self._dirty_experiments.add(experiment)
-        return events
+    # For readers.
 
     def opened(self, experiment: int) -> int:
-        return int(self.experiments["incidents"][experiment])
-
-    def observe(self, rows: Rows, changes: Table) -> list[tuple[int, Event]]:
-        """Take a batch and the changes that the ledger found in it. Return events by row."""
-        # A row can bring news of every arm, of its own twice more, and of the pool twice.
-        self._notices = grown(self._notices, len(self.arms) + 4)
-        self._dirty_arms.add(rows.arm)
-        self._dirty_experiments.add(rows.experiment)
-        catalog, bank, arm, time = self._catalog, self.bank, rows.arm, rows.time
-        tables = self.arms, self.experiments, catalog.arms, catalog.experiments
-        buffers = self._dirty_arms.flags, bank.states, bank.hull, self._scratch, self._notices
-        go_on = partial(scan, *tables, *buffers, arm, rows.trials, rows.total, time, changes)
-        found: list[tuple[int, Event]] = []
-        row, change, count = go_on(0, 0)
-        while row < len(arm):
-            experiment = int(rows.experiment[row])
-            now = believed(self.experiments[experiment], float(time[row]))
-            for slot, kind in self._notices[:count].tolist():
-                subject = self._subject(experiment, slot)
-                if kind in (FINE, ACCEPTED):
-                    accepted = wording.acceptance(subject) if kind == ACCEPTED else None
-                    self._leave(experiment, subject, accepted)
-                elif opened := self._join(experiment, subject, now):
-                    found.append((row, opened))
-            found += [(row, event) for event in self._resolve(experiment, now)]
-            row, change, count = go_on(row + 1, change)
-        return found
+        return int(self._experiments["incidents"][experiment])
 
     def open_incidents(self, experiment: int) -> list[OpenIncident]:
         """Return the experiment's open incidents, oldest first."""
         return [
             OpenIncident(each.id, list(each.arms), each.opened_at, each.summary)
-            for each in self._caseloads.get(experiment, Caseload()).open
+            for each in self._incidents.get(experiment, ())
         ]
 
     def open_experiments(self) -> list[int]:
-        return [experiment for experiment, caseload in self._caseloads.items() if caseload.open]
+        return list(self._incidents)
 
-    def shares(self, slots: Ints) -> Floats:
-        """Return each arm's part of its experiment's latest events: about 64 for each arm."""
-        owners, experiments = self._catalog.arms["experiment"][slots], self.experiments
-        own = self.arms["recent"][slots] + self.arms["fresh"][slots]
-        everyone = experiments["recent"][owners] + experiments["fresh"][owners]
-        shares: Floats = np.minimum(own / np.maximum(everyone, 1.0), 1.0)
-        return shares
+    def outlooks(self, experiment: int, slots: Ints) -> Table:
+        return outlook.outlooks(self._arms, slots, self._experiments, experiment)
 
-    def _subject(self, experiment: int, slot: int) -> Subject:
-        row, scale = self.experiments[experiment], self._catalog.profile(experiment).scale
-        if slot == POOL:
-            return Subject(slot, "the overall mean", row["pool"], None, row, scale)
-        arm = self.arms[slot]
-        return Subject(slot, self._catalog.arm_names[slot], arm["level"], arm, row, scale)
+    def suspects(self, experiment: int, slots: Ints) -> Floats:
+        return outlook.suspects(self._arms, slots, self._experiments, experiment)
 
-    def _age(self, experiment: int) -> float:
-        return float(self.experiments[experiment]["timing"]["age"])
+    # For the engine.
 
-    def _join(self, experiment: int, subject: Subject, now: float) -> Event | None:
-        """Put a new trouble in an incident. Return the event if that takes a new one."""
-        caseload = self._caseloads.setdefault(experiment, Caseload())
-        name, age = self._catalog.experiment_names[experiment], self._age(experiment)
-        if incident := caseload.to_join(subject, age):
-            incident.take_in(subject, age)
-            return None
-        incident = caseload.start(name, subject, age, now)
-        incident.take_in(subject, age)
-        if subject.slot == POOL:
-            incident.list_arms(
-                [self._catalog.arm_names[slot] for slot in self._busiest(experiment)]
-            )
-        return incident.opening(name)
+    def observe(self, rows: Rows, changes: Sequence[int]) -> Findings:
+        """Take a batch, and the rows at which the detectors found a change."""
+        self._dirty["arms"].add(rows.arm)
+        self._dirty["experiments"].add(rows.experiment)
+        tables, expected = self._tables(), np.empty(len(rows.arm))
+        columns = rows.arm, rows.experiment, rows.trials, rows.total, rows.time, expected
+        events: list[tuple[int, Event]] = []
+        outlooks, row = np.empty(len(changes), OUTLOOK), 0
+        for number, stop in enumerate([*(change + 1 for change in changes), len(rows.arm)]):
+            while row < stop:
+                row, count = scan.scan(tables, *columns, row, stop)
+                if count >= 0:
+                    experiment = int(rows.experiment[row - 1])
+                    now = believed(self._experiments[experiment]["clock"], rows.time[row - 1])
+                    raised = self._dispatch(experiment, self._notices[:count].tolist(), now)
+                    events += [(row - 1, event) for event in raised]
+            if number < len(changes):
+                own = self.outlooks(int(rows.experiment[row - 1]), rows.arm[row - 1 : row])
+                outlooks[number] = own[0]
+        return Findings(events, expected, outlooks)
 
-    def _busiest(self, experiment: int) -> list[int]:
-        """Return the slots of the arms in the pool, those with the most traffic first."""
-        slots = self._catalog.slots(experiment)[::-1]
-        slots = slots[(self.arms["recent"][slots] > 0.0) & ~self.arms["muted"][slots]]
-        return sorted(slots.tolist(), key=self.arms["recent"].__getitem__, reverse=True)
+    def pass_time(self, idle: Floats, now: float) -> list[Event]:
+        """Take the seconds for which each experiment is known to have had no event."""
+        rows, events = self._experiments[: len(idle)], []
+        until = rows["clock"]["now"] + idle
+        # A log of long ago has simply come to its end.
+        live = np.flatnonzero(rows["clock"]["timed"] & (rows["traffic"]["heard_at"] > now - DAY))
+        for experiment in scan.find_stops(self._tables(), live, until).tolist():
+            events += self._dispatch(experiment, [(STREAM, WENT_SILENT)], float(until[experiment]))
+        for experiment in list(self._incidents):
+            row, then = rows[experiment], float(until[experiment])
+            stopped = then - row["traffic"]["heard_at"] if row["traffic"]["stopped"] else 0.0
+            ended = stopped >= row["rules"]["accept_after_seconds"]
+            if row["clock"]["timed"] and (ended or then >= row["wake"]):
+                events += self._dispatch(experiment, [(STREAM, ACCEPTED)] * bool(ended), then)
+        return events
 
-    def _leave(self, experiment: int, subject: Subject, accepted: str | None) -> None:
-        if incident := self._caseloads[experiment].of(subject):
-            incident.let_go(subject, self._age(experiment), accepted)
+    def _dispatch(self, experiment: int, notices: list[tuple[int, int]], now: float) -> list[Event]:
+        dispatcher, events = self._dispatcher(experiment), list[Event]()
+        for slot, kind in notices:
+            if slot >= 0 and kind == WENT_SILENT and self._is_left_out(experiment, slot):
+                silence.excuse(self._arms[slot], self._experiments[experiment])
+                continue
+            # A stop is seen when it is over, but counts from when it could have been told.
+            stop = (slot, kind) == (STREAM, WENT_SILENT)
+            then = float(self._experiments[experiment]["traffic"]["gap"][1]) if stop else now
+            dispatcher.take(slot, kind, then)
+            events += dispatcher.events(then) if stop else ()
+        return events + self._conclude(experiment, dispatcher, now)
 
-    def _dismiss(self, experiment: int, subject: Subject) -> None:
-        """Take a subject out of its incident, which must never look at that slot again."""
-        incident = self._caseloads[experiment].of(subject)
-        if subject.level["trouble"] != FINE:
-            self._leave(experiment, subject, wording.departure(subject))
-        elif incident and incident.slot == subject.slot:
-            incident.accepted = wording.departure(subject)
+    def _is_left_out(self, experiment: int, arm: int) -> bool:
+        names = self._catalog.experiment_names[experiment], self._catalog.arm_names[arm]
+        return self._left_out is not None and self._left_out(*names)
 
-    def _resolve(self, experiment: int, now: float, everything: bool = False) -> list[Event]:
-        caseload, name = self._caseloads[experiment], self._catalog.experiment_names[experiment]
-        due = caseload.take_due(math.inf if everything else self._age(experiment))
-        self.experiments["wake"][experiment] = caseload.next_due()
-        self._dirty_incidents.add(experiment)
-        if everything:
-            del self._caseloads[experiment]
-        return [each.resolution(name, self._subject(experiment, each.slot), now) for each in due]
+    def _dispatcher(self, experiment: int) -> Dispatcher:
+        incidents = self._incidents.setdefault(experiment, [])
+        return Dispatcher(self._catalog, self._arms, self._experiments, experiment, incidents)
+
+    def _conclude(self, experiment: int, dispatcher: Dispatcher, now: float) -> list[Event]:
+        events = list(dispatcher.events(now))
+        if not self._incidents[experiment]:
+            del self._incidents[experiment]
+        self._dirty["arms"].add(np.array(dispatcher.changed, np.int64))
+        self._dirty["experiments"].add(experiment)
+        self._dirty["incidents"].add(experiment)
+        return events
+
+    def _dismiss(self, experiment: int, slots: Iterable[int]) -> list[Event]:
+        if experiment not in self._incidents:
+            return []
+        dispatcher = self._dispatcher(experiment)
+        dispatcher.dismiss(set(slots))
+        return self._conclude(
+            experiment, dispatcher, float(self._experiments[experiment]["clock"]["now"])
+        )
+
+    def _tables(self) -> scan.Tables:
+        catalog, flags = self._catalog, (self._dirty["arms"].flags, self._dirty["past"].flags)
+        own = self._arms, self._experiments, self._past
+        return scan.Tables(*own, catalog.arms, catalog.experiments, *flags, self._notices)
+
+    def reserve(self, arms: int, experiments: int) -> None:
+        self._arms = grown(self._arms, arms)
+        # A row can bring news of every arm, of its own twice more, and of the pool and the stream.
+        self._notices = grown(self._notices, arms + 6)
+        if experiments > len(self._past):
+            # The memory of an experiment that has had no whole day is left untouched.
+            used, past = np.flatnonzero(self._experiments["days"]), self._past
+            self._past = np.zeros(experiments, PAST_DAYS)
+            self._past[used] = past[used]
+        self._experiments = grown(self._experiments, experiments)
+        self._dirty["arms"].reserve(arms)
+        self._dirty["past"].reserve(experiments)
+
+    def open_experiment(self, experiment: int) -> None:
+        if self._experiments["days"][experiment]:
+            self._past[experiment] = 0
+            self._dirty["past"].add(experiment)
+        self._experiments[experiment] = EXPERIMENT_SCHEMA.blank
+        self._dirty["experiments"].add(experiment)
+
+    def open_arm(self, arm: int, experiment: int) -> None:
+        self._arms[arm] = ARM_SCHEMA.blank
+        self._arms["muted"][arm] = self._catalog.arms["retired"][arm]
+        self._dirty["arms"].add(arm)
+
+    def configure(self, experiment: int) -> Sequence[Event]:
+        catalog = self._catalog
+        profile, slots = catalog.profile(experiment), catalog.slots(experiment)
+        rules, members = profile.settings.incidents, catalog.members[experiment]
+        floor = (
+            0.0 if rules.floor is None else min(profile.scale.to_reward(rules.floor), HIGHEST_MEAN)
+        )
+        values = msgspec.structs.asdict(rules) | {"floor": floor}
+        self._experiments["rules"][experiment] = tuple(values[name] for name in RULES.names or ())
+        self._arms["muted"][slots] = catalog.arms["retired"][slots]
+        self._arms["listed"][slots] = False
+        for flag, names in (
+            ("muted", profile.prototype.probe_arms),
+            ("listed", profile.settings.arms),
+        ):
+            for name in names:
+                self._arms[flag][members[name]] = True
+        if experiment not in self._incidents:
+            return ()
+        unwatched = self._arms["muted"][slots] | (not rules.enabled)
+        unwatched |= (self._arms["series"]["state"][slots] == SILENT) & (not rules.silence)
+        whole = [POOL] * (not rules.enabled) + [STREAM] * (not (rules.enabled and rules.silence))
+        return self._dismiss(experiment, [*slots[unwatched].tolist(), *whole])
+
+    def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
+        last = len(arms) == len(self._catalog.members[experiment])
+        heard = np.count_nonzero(self._arms["traffic"]["rows"][list(arms)])
+        self._experiments["traffic"]["arms"][experiment] -= heard
+        self._dirty["experiments"].add(experiment)
+        events = self._dismiss(experiment, [*arms, POOL, STREAM] if last else arms)
+        if last:  # a free slot never stops
+            self.open_experiment(experiment)
+        return events
+
+    def tables(self) -> Mapping[str, SavedTable]:
+        dirty = self._dirty
+        return {
+            "watch.experiments": saved_rows(
+                dirty["experiments"], EXPERIMENT_SCHEMA, lambda: self._experiments
+            ),
+            "watch.past": saved_rows(dirty["past"], PAST_SCHEMA, lambda: self._past),
+            "watch.arms": saved_rows(dirty["arms"], ARM_SCHEMA, lambda: self._arms),
+            "incidents": saved_objects(dirty["incidents"], self._incidents.get, self._load),
+        }
+
+    def _load(self, experiment: int, saved: Any) -> None:
+        self._incidents.pop(experiment, None)
+        if saved:
+            self._incidents[experiment] = msgspec.convert(saved, list[Incident])

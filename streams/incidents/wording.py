@@ -7,66 +7,76 @@ from typing import NamedTuple
 from bandit_policy.backend import Scale
 from detector.compiled import Record
 from streams.events import moment
-from streams.incidents.tables import DAY, HOUR, SILENT
+from streams.incidents.tables import DAY, FLOOR, HOUR, POOL, SILENT, STREAM
 
 _NAMED = 3  # further arms in a sentence
 _NAME_LENGTH = 80
 
 
 class Subject(NamedTuple):
-    """An arm or a pool, with all that a sentence about it needs."""
+    """An arm, the pool or the stream, with all that a sentence about it needs."""
 
     slot: int
     name: str
-    level: Record
-    arm: Record | None  # None for a pool
+    series: Record
+    traffic: Record | None  # an arm's
     experiment: Record
     scale: Scale
 
 
 def trouble(subject: Subject, now: float) -> str:
-    """Say what has just gone wrong."""
-    arm, size = subject.arm, subject.experiment["size"]
-    if arm is None:
-        return f"{subject.name} of {size:,} arms {_fall(subject, now)}"
-    if subject.level["trouble"] == SILENT:
-        return f"{short(subject.name)} {_silence(subject, now)}{_share(arm['usual_share'], 0.0)}"
-    share = _share(arm["usual_share"], arm["least_share"]) if size > 1 else ""
-    return f"{short(subject.name)} {_fall(subject, now)}{share}"
+    """Say what is wrong, as far as is known now."""
+    traffic = subject.experiment["traffic"]
+    if subject.slot == STREAM:
+        return f"no rewards have come {_since(subject, 'since', traffic['gap'][0], now)}"
+    if subject.traffic is None:
+        return f"{subject.name} of {traffic['arms']:,.0f} arms {_fall(subject, now)}"
+    if subject.series["state"] == SILENT:
+        return f"{short(subject.name)} {_silence(subject, now)}"
+    share = f", with {_percent(subject.traffic['share'])} of the traffic,"
+    return f"{short(subject.name)}{share if traffic['arms'] > 1 else ''} {_fall(subject, now)}"
 
 
 def recovery(subject: Subject) -> str:
-    return f"{short(subject.name)} is back at {_mean(subject)}"
-
-
-def hindsight(subject: Subject) -> str:
-    """Say how bad the trouble that has just ended was. At its start, that was only a guess."""
-    level, arm, text = subject.level, subject.arm, ""
-    if level["before"] < level["bar"]:
-        text = f" from {_value(level['before'], subject.scale)}"
-    if arm is not None and arm["least_share"] < arm["usual_share"] / 2:
-        text += f"{_share(arm['usual_share'], arm['least_share'])} meanwhile"
-    return text
+    if subject.slot == STREAM:
+        return "rewards are coming again"
+    series, name = subject.series, short(subject.name)
+    if not series["recovering"]:
+        return f"{name} is heard again"
+    return f"{name} is back at {_mean(subject, 'rebound')} from {_mean(subject, 'trouble')}"
 
 
 def acceptance(subject: Subject) -> str:
-    arm, name = subject.arm, short(subject.name)
-    if not subject.experiment["rules"]["enabled"] or (arm is not None and arm["muted"]):
-        return departure(subject)
-    if arm is not None and arm["usual_share"] == 0.0:
-        return f"{name} is still silent, and now counts as withdrawn"
-    return f"{name} has stayed at {_mean(subject)}, which now counts as usual"
+    if subject.slot == STREAM:
+        return "there are still no rewards, and the experiment now counts as ended"
+    if subject.traffic is not None and subject.traffic["withdrawn"]:
+        return f"{short(subject.name)} is still silent, and now counts as withdrawn"
+    mean = _mean(subject, "trouble")
+    return f"{short(subject.name)} has stayed at {mean}, which now counts as usual"
 
 
 def departure(subject: Subject) -> str:
-    return f"{short(subject.name)} is no longer watched"
+    name = "the experiment" if subject.slot in (POOL, STREAM) else short(subject.name)
+    return f"{name} is no longer watched"
 
 
-def others(names: Sequence[str], count: int) -> str:
-    """Name the first few of the `count` further arms that an incident took in."""
-    named = ", ".join(short(name) for name in names[:_NAMED])
-    rest = f" and {count - _NAMED:,} more" if count > _NAMED else ""
-    return f"; also affected: {named}{rest}" if named else ""
+def others(how: str, names: Sequence[str]) -> list[str]:
+    rest = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return [f"{how}: {', '.join(map(short, names[:_NAMED]))}{rest}"] if names else []
+
+
+def cost(shortfall: float, scale: Scale, suffix: str = "") -> list[str]:
+    """Say by how much the sum of rewards in [0, 1] has missed its expectation, if at all."""
+    amount = float(f"{shortfall * (scale.high - scale.low):.2g}")
+    if (scale.low, scale.high) == (0.0, 1.0):
+        failures = f"{amount:,.0f} more failure{'s' * (round(amount) > 1)}"
+        return [f"about {failures} than expected{suffix}"] if amount >= 1.0 else []
+    side = "more" if scale.lower_is_better else "less"
+    return [f"in sum about {_number(amount)} {side} than expected{suffix}"] if amount > 0.0 else []
+
+
+def sentence(experiment: str, clauses: Sequence[str]) -> str:
+    return f"{short(experiment)}: {'; '.join(clauses)}."
 
 
 def duration(seconds: float) -> str:
@@ -80,51 +90,56 @@ def short(name: str) -> str:
     return name if len(name) <= _NAME_LENGTH else name[: _NAME_LENGTH - 3] + "..."
 
 
+def value(mean: float, scale: Scale) -> str:
+    """Spell a reward in [0, 1] in the user's units."""
+    own = scale.to_units(min(max(float(mean), 0.0), 1.0))
+    if (scale.low, scale.high) != (0.0, 1.0):
+        return _number(own)
+    # Near either end, keep two figures of the distance to it.
+    distance = 100.0 * min(own, 1.0 - own)
+    decimals = max(1, 1 - math.floor(math.log10(distance))) if distance > 1e-5 else 1
+    return f"{abs(own):.{decimals}%}"
+
+
 def _fall(subject: Subject, now: float) -> str:
-    level, scale = subject.level, subject.scale
-    verb, side = ("rose", "below") if scale.lower_is_better else ("fell", "above")
-    # In a slide, or after a partial recovery, the last step may even have been for the better.
-    worse = level["total"] < level["before"] * level["trials"]
-    move = f"{verb} from {_value(level['before'], scale)} to" if worse else "moved to"
-    if math.isnan(level["started_at"]) or math.isnan(now):
-        when = f"over its last {level['trials']:,.0f} trials"
-    else:
-        when = f"at about {_time(level['started_at'], now)}"
-    return f"{move} {_mean(subject)} {when} (usually {side} {_value(level['bar'], scale)})"
+    series, scale, counts = subject.series, subject.scale, subject.series["trouble"]
+    mean, expected = counts["total"] / counts["trials"], counts["expected"] / counts["trials"]
+    floor = subject.experiment["rules"]["floor"]
+    over = f"over {counts['trials']:,.0f} trials{_since(subject, ' since', series['began'], now)}"
+    if mean < floor and (series["test"] == FLOOR or expected < floor):
+        side = "over" if scale.lower_is_better else "under"
+        return f"is at {value(mean, scale)} {over}, {side} its floor of {value(floor, scale)}"
+    if expected <= mean:
+        return f"has been at {value(mean, scale)} {over}"
+    verb = "rose" if scale.lower_is_better else "fell"
+    return f"{verb} from an expected {value(expected, scale)} to {value(mean, scale)} {over}"
 
 
 def _silence(subject: Subject, now: float) -> str:
-    arm, experiment = subject.arm, subject.experiment
-    assert arm is not None
-    if math.isnan(now):
-        when = f"for {experiment['rows'] - arm['heard_row']:,} events"
-    else:
-        heard = experiment["clock"] - (experiment["timing"]["age"] - arm["heard"])
-        when = f"since about {_time(heard, now)}"
-    return f"has been silent {when} while other arms went on"
+    own, rows = subject.traffic, subject.experiment["traffic"]["rows"]
+    assert own is not None
+    if own["rows"] == 0:
+        return f"is listed, but has had none of the last {own['worst_deficit']:,.0f} events"
+    since = _since(subject, "since", subject.series["began"], now)
+    when = since or f"for {rows - own['mark']['rows']:,.0f} events"
+    share = _percent(own["share"])
+    return f"has been silent {when} while other arms went on, and had {share} of the traffic"
 
 
-def _mean(subject: Subject) -> str:
-    return _value(subject.level["total"] / subject.level["trials"], subject.scale)
+def _mean(subject: Subject, counts: str) -> str:
+    return value(subject.series[counts]["total"] / subject.series[counts]["trials"], subject.scale)
 
 
-def _value(mean: float, scale: Scale) -> str:
-    value = scale.to_units(float(mean))
-    if (scale.low, scale.high) != (0.0, 1.0):
-        return f"{value:,.0f}" if abs(value) >= 1_000 else f"{value:.4g}"
-    # Near either end, keep two figures of the distance to it.
-    distance = 100.0 * min(value, 1.0 - value)
-    decimals = max(1, 1 - math.floor(math.log10(distance))) if distance > 1e-5 else 1
-    return f"{abs(value):.{decimals}%}"
+def _number(number: float) -> str:
+    return f"{number:,.0f}" if abs(number) >= 1_000 else f"{number:.4g}"
 
 
-def _share(usual: float, now: float) -> str:
-    before, after = (f"{x:.2%}" if 0.00005 <= x < 0.01 else f"{x:.0%}" for x in (usual, now))
-    # An incident often opens before traffic has had the time to move.
-    move = f"went from {before} to {after}" if now < 0.75 * usual else f"is {after}"
-    return f"; its observed share of traffic {move}"
+def _percent(share: float) -> str:
+    return f"{share:.2%}" if 0.00005 <= share < 0.01 else f"{share:.0%}"
 
 
-def _time(seconds: float, now: float) -> str:
-    date = f" on {moment(seconds):%Y-%m-%d}" if abs(now - seconds) > 12 * HOUR else ""
-    return f"{moment(seconds):%H:%M} UTC{date}"
+def _since(subject: Subject, word: str, start: float, now: float) -> str:
+    if not subject.experiment["clock"]["timed"]:
+        return ""
+    date = f" on {moment(start):%Y-%m-%d}" if abs(now - start) > 12 * HOUR else ""
+    return f"{word} about {moment(start):%H:%M} UTC{date}"

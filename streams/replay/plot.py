@@ -32,6 +32,7 @@ _STYLE: dict[Any, Any] = {
 }
 _OBSERVED: dict[str, Any] = {"color": "#8c96a0", "marker": ".", "markersize": 3, "linestyle": ""}
 _LEVEL: dict[str, Any] = {"color": "#0b5cad", "linewidth": 1.3}
+_EXPECTED: dict[str, Any] = {"color": "#1a8a4a", "linewidth": 1.0, "zorder": 3}
 _CHANGE: dict[str, Any] = {"color": "#e08a00", "marker": "|", "markersize": 7, "linestyle": ""}
 _INCIDENT: dict[str, Any] = {"facecolor": "#f6c9c6", "edgecolor": "#f6c9c6", "zorder": 0}
 
@@ -74,18 +75,20 @@ def _label(figure: Figure, replay: Replay, drawn: int, timed: bool) -> None:
     handles = [
         Line2D([], [], label="observed", **_OBSERVED),
         Line2D([], [], label="fitted level", **_LEVEL),
+        Line2D([], [], label="expected", **_EXPECTED),
         Line2D([], [], label="change detected", **_CHANGE),
         Patch(label="incident", **_INCIDENT),
     ]
-    figure.legend(handles=handles, loc="upper right", ncols=4, frameon=False, borderaxespad=0.1)
+    figure.legend(handles=handles, loc="upper right", ncols=5, frameon=False, borderaxespad=0.1)
 
 
 def _draw_arm(axes: Axes, trace: Trace) -> None:
     def x(positions: Any) -> Any:
         return _dates(positions) if trace.timed else positions
 
-    positions, rates = _observed(trace)
+    positions, rates, expected = _observed(trace)
     axes.plot(x(positions), rates, **_OBSERVED)
+    axes.plot(x(positions[1:]), expected[1:], **_EXPECTED)  # at first nothing is expected
     if trace.first <= trace.last:
         edges, means = trace.levels()
         axes.plot(x(edges), [*means, means[-1]], drawstyle="steps-post", **_LEVEL)
@@ -103,17 +106,20 @@ def _draw_arm(axes: Axes, trace: Trace) -> None:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _observed(trace: Trace) -> tuple[Floats, Floats]:
+def _observed(trace: Trace) -> tuple[Floats, Floats, Floats]:
     """Pool neighbouring bins until each has enough trials to show a rate rather than noise."""
-    trials, totals = trace.bins
+    trials, totals, expected = trace.bins
     mean = (totals.sum() + 0.5) / (trials.sum() + 1)
     wanted = min(max(_TRIALS_PER_DOT, 3 / min(mean, 1 - mean)), trials.sum() / 10 + 1)
     dots = (np.cumsum(trials) - trials / 2) // wanted
     _, dot = np.unique(dots, return_inverse=True)
     centres = np.interp(np.arange(BINS) + 0.5, (0, BINS), trace.span)
-    weight, place, total = (np.bincount(dot, each) for each in (trials, trials * centres, totals))
-    used = weight > 0
-    return place[used] / weight[used], trace.scale.to_units(total[used] / weight[used])
+    weight = np.bincount(dot, trials)
+    place, *means = (
+        np.bincount(dot, each)[weight > 0] / weight[weight > 0]
+        for each in (trials * centres, totals, expected)
+    )
+    return place, trace.scale.to_units(means[0]), trace.scale.to_units(means[1])
 
 
 def _draw_overview(axes: Axes, replay: Replay, span: tuple[float, float]) -> None:

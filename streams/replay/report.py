@@ -1,15 +1,19 @@
 """A replay's result as text: tables for people, or JSON Lines."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import msgspec
 from rich.cells import cell_len
 
-from streams.events import Change, Event, VerdictReached, VerdictWithdrawn, moment
+from streams.events import Change, Event, IncidentUpdated, VerdictReached, VerdictWithdrawn, moment
 from streams.incidents.wording import duration, short
+from streams.replay.explanations import arm_outlooks, large_falls
 from streams.replay.run import Replay
+
+_MOST_ARMS, _MOST_ARMS_IN_JSON = 20, 1_000
 
 
 def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
@@ -22,16 +26,28 @@ def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
             "clipped": replay.clipped,
             "changes": len(replay.changes),
             "incidents": len(replay.incidents),
+            "arms": [outlook._asdict() for outlook in arm_outlooks(replay, _MOST_ARMS_IN_JSON)],
+            "not_paged": {change: why for change, why in large_falls(replay).items() if why},
         }
     )
 
 
 def text_lines(replay: Replay, rejected: int) -> Iterator[str]:
     """Incidents come last, where they stay on the screen after many changes."""
+    falls = {change: f"no: {why}" if why else "yes" for change, why in large_falls(replay).items()}
     yield from _table(
         "Changes",
-        ("detected", "started", "experiment", "arm", "before", "after"),
-        [_change_row(change) for change in replay.changes],
+        ("detected", "started", "experiment", "arm", "before", "after", "paged"),
+        [(*_change_row(change), falls.get(change.id, "")) for change in replay.changes],
+    )
+    yield from _table(
+        "Arms at the end"
+        + f" (the {_MOST_ARMS} busiest)" * (replay.engine.catalog.arm_count > _MOST_ARMS),
+        ("experiment", "arm", "expected", "smallest fall that pages within an hour"),
+        [
+            (short(name), short(arm), _number(expected), _number(fall))
+            for name, arm, expected, fall in arm_outlooks(replay, _MOST_ARMS)
+        ],
     )
     yield from _table(
         "Verdicts",
@@ -75,11 +91,13 @@ def _change_row(change: Change) -> tuple[str, ...]:
         _when(change.started_at) or f"trial {change.started_index:,}",
         short(change.experiment),
         short(change.arm),
-        *(
-            f"{mean:,.0f}" if abs(mean) >= 1_000 else f"{mean:.4g}"
-            for mean in (change.mean_before, change.mean_after)
-        ),
+        _number(change.mean_before),
+        _number(change.mean_after),
     )
+
+
+def _number(mean: float) -> str:
+    return "-" if math.isnan(mean) else f"{mean:,.0f}" if abs(mean) >= 1_000 else f"{mean:.4g}"
 
 
 def _verdict_row(event: Event) -> tuple[str, ...] | None:
@@ -90,11 +108,16 @@ def _verdict_row(event: Event) -> tuple[str, ...] | None:
 
 
 def _incident_rows(replay: Replay) -> Iterator[tuple[str, ...]]:
+    updates = defaultdict(list)
+    for event in replay.events:
+        if isinstance(event, IncidentUpdated):
+            updates[event.incident].append((_when(event.at) or "-", "(an update)", event.summary))
     for opened, resolved in replay.incidents:
         end: str = resolved.reason if resolved else "still open"
         if resolved and resolved.at and opened.at:
             end += f" after {duration((resolved.at - opened.at).total_seconds())}"
         yield _when(opened.at) or "-", end, opened.summary
+        yield from updates[opened.incident]
 
 
 def _when(time: datetime | None) -> str:
@@ -112,8 +135,10 @@ def _totals(replay: Replay, rejected: int) -> str:
 
 
 def _paging(replay: Replay) -> str:
-    pages, span = len(replay.incidents), replay.last_time - replay.first_time
-    found = f"{count(len(replay.changes), 'change')}, {count(pages, 'incident')}"
+    updates = sum(isinstance(event, IncidentUpdated) for event in replay.events)
+    pages, span = len(replay.incidents) + updates, replay.last_time - replay.first_time
+    found = f"{count(len(replay.changes), 'change')}, {count(len(replay.incidents), 'incident')}"
+    found += f" with {count(updates, 'update')}" if updates else ""
     period = f" in {duration(span)}" if span > 0 else ""
     if pages == 0:
         return f"{found}: rearm would not have paged{period}."

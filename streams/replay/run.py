@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from detector.compiled import Record
 from streams.config.settings import Settings
 from streams.engine.engine import Engine, Outcome
 from streams.events import Change, Event, IncidentOpened, IncidentResolved
@@ -24,6 +25,7 @@ class Replay:
     engine: Engine
     chunks: Callable[[], Iterator[Chunk]]  # gives the same rows again
     events: list[Event] = field(default_factory=list)
+    outlooks: list[Record] = field(default_factory=list)  # the watch's, at each change
     accepted: int = 0
     clipped: int = 0
     first_time: float = math.nan
@@ -41,6 +43,7 @@ class Replay:
     def add(self, outcome: Outcome) -> None:
         times = outcome.rows.time
         self.events += outcome.events
+        self.outlooks += list(outcome.outlooks)
         self.accepted += len(times)
         self.clipped += outcome.clipped
         self.first_time = np.fmin.reduce(times, initial=self.first_time)

@@ -11,7 +11,7 @@ import numpy as np
 from bandit_policy.backend import Scale
 from detector.compiled import Floats
 from streams.engine.engine import Engine
-from streams.events import Change, IncidentOpened, IncidentResolved
+from streams.events import Change, IncidentEvent, IncidentResolved
 from streams.replay.run import Progress, Replay, outcomes
 
 BINS = 360
@@ -30,21 +30,22 @@ class Trace:
     timed: bool
     first: float = math.inf  # the position of the arm's first reward, and of its last
     last: float = -math.inf
-    bins: Floats = field(default_factory=lambda: np.zeros((2, BINS)))  # trials and totals
+    bins: Floats = field(default_factory=lambda: np.zeros((3, BINS)))  # trials, totals, expected
 
     def __post_init__(self) -> None:
         self._starts = np.maximum.accumulate([0, *(c.started_index for c in self.changes)])[1:]
         self._segments = np.zeros((2, len(self.changes) + 1))
 
-    def add(self, trials: Floats, totals: Floats, times: Floats) -> None:
+    def add(self, trials: Floats, totals: Floats, expected: Floats, times: Floats) -> None:
         index = self._segments[0].sum() + np.cumsum(trials)
         position = times if self.timed else index
         placed = ~np.isnan(position)
         start, end = self.span
         bins = np.minimum((position[placed] - start) / (end - start) * BINS, BINS - 1).astype(int)
         segments = np.searchsorted(self._starts, index, side="right")
-        for row, values in enumerate((trials, totals)):
+        for row, values in enumerate((trials, totals, trials * expected)):
             self.bins[row] += np.bincount(bins, values[placed], BINS)
+        for row, values in enumerate((trials, totals)):
             self._segments[row] += np.bincount(segments, values, len(self.changes) + 1)
         self.first = position[placed].min(initial=self.first)
         self.last = position[placed].max(initial=self.last)
@@ -87,7 +88,7 @@ def trace_arms(replay: Replay, most: int, progress: Progress) -> list[Trace]:
         rows = outcome.rows
         for slot, trace in traces.items():
             own = np.flatnonzero(rows.arm == slot)
-            trace.add(rows.trials[own], rows.total[own], rows.time[own])
+            trace.add(rows.trials[own], rows.total[own], outcome.expected[own], rows.time[own])
     return list(traces.values())
 
 
@@ -95,15 +96,12 @@ def _troubles(replay: Replay, timed: bool) -> dict[Name, list[tuple[float, float
     """Without times, an incident begins and ends at the arm's last change before it did."""
     spans: dict[Name, dict[str, tuple[float, float]]] = defaultdict(dict)
     reached: Counter[Name] = Counter()
-    opened: dict[str, IncidentOpened] = {}
     for event in replay.events:
         if isinstance(event, Change):
             reached[event.experiment, event.arm] = event.detected_index
-        elif isinstance(event, IncidentOpened | IncidentResolved):
-            if isinstance(event, IncidentOpened):
-                opened[event.incident] = event
+        elif isinstance(event, IncidentEvent):
             for name in ((event.experiment, arm) for arm in event.arms):
-                start = _position(timed, opened[event.incident].at, reached[name])
+                start = _position(timed, event.at, reached[name])
                 start, end = spans[name].get(event.incident, (start, math.inf))
                 if isinstance(event, IncidentResolved):
                     end = _position(timed, event.at, reached[name])

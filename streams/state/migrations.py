@@ -4,12 +4,13 @@ Adding or reordering a field needs nothing here: see `detector.schema`. A migrat
 nothing but the format that it reads and the one that it writes, so it spells out names and layouts.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from detector.compiled import Table
+from streams.state.migrate_watch import OldWatch
 from streams.state.pages import Page
 
 FORMAT = 2
@@ -32,6 +33,7 @@ def _split_into_parts(old: Tables) -> Tables:
     def experiments(convert: Callable[[Any], Any]) -> Iterable[Page]:
         return _Converted(old["experiments"], convert)
 
+    watch = OldWatch(old["experiments"], old["arms"], old["notes"])
     statistics = ["trials", "total", "count", "earned", "changed_at", "restarted", "changes"]
     statistics += ["odds", "new_mean", "new_trials", "seen", "fell_from"]
     return {
@@ -61,14 +63,10 @@ def _split_into_parts(old: Tables) -> Tables:
             }
         ),
         "history": _Converted(old["notes"], lambda page: [changes for changes, _ in page]),
-        "watch.experiments": experiments(
-            lambda page: {
-                "rows": _without(page["watch"], ["rules"]),
-                "detectors": _detectors(page["detectors"], page["vertices"]),
-            }
-        ),
-        "watch.arms": arms(lambda page: {"rows": _without(page["watch"], ["muted", "dirty"])}),
-        "incidents": _Converted(old["notes"], lambda page: [incidents for _, incidents in page]),
+        "watch.experiments": experiments(watch.experiments),
+        "watch.past": [],
+        "watch.arms": arms(watch.arms),
+        "incidents": [(rows, [*map(watch.incidents, rows.tolist())]) for rows, _ in old["notes"]],
         "backends": _Converted(old["backends"], lambda page: [*map(_name_tuner_fields, page)]),
     }
 
@@ -88,10 +86,6 @@ def _name_tuner_fields(entry: Any) -> Any:
     vertices = np.array([*map(tuple, chains)], [("trials", "f8"), ("total", "f8"), ("time", "f8")])
     entry["state"]["detector"] = {"states": states, "vertices": vertices}
     return entry
-
-
-def _without(table: Table, dropped: Sequence[str]) -> Table:
-    return table[[name for name in table.dtype.names or () if name not in dropped]]
 
 
 class _Converted:

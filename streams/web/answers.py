@@ -52,6 +52,10 @@ class Arm(Struct, gc=False):
     index: Annotated[float, _note("The kl-UCB index: the best mean that is still plausible.")]
     weight: Annotated[float, _note("The chance that a decision chooses it.")]
     share: Annotated[float, _note("Its observed share of the experiment's latest events.")]
+    expected: Annotated[float | None, _note("The mean that is usual for it at this time.")]
+    smallest_fall: Annotated[
+        float | None, _note("How much worse than that would page within an hour, at its traffic.")
+    ]
     changes: int
     retired: bool
     changed_at: datetime | None

@@ -69,7 +69,7 @@ def _event(event, fields, limits):
     trials = read(
         fields.trials,
         _number,
-        lambda n: 1 <= n <= limits.trials and n % 1 == 0,
+        lambda n: 0 <= n <= limits.trials and n % 1 == 0,
         Reason.BAD_TRIALS,
         1,
     )

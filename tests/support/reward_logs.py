@@ -86,7 +86,7 @@ def spans(events: list[Event]) -> Floats:
     """Return the hours at which each incident opened and resolved (or infinity), one a row."""
     found: dict[str, list[float]] = {}
     for event in events:
-        if event.type.startswith("incident."):
+        if event.type in ("incident.opened", "incident.resolved"):
             hour = (event.at.timestamp() - START) / 3_600 if event.at else np.nan
             found.setdefault(event.incident, [hour, np.inf])[event.type.endswith("resolved")] = hour
     return np.array(list(found.values())).reshape(-1, 2)

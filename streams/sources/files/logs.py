@@ -16,7 +16,7 @@ from streams.config.limits import Limits
 from streams.errors import UsageError
 from streams.sources.files.base import Chunk, Format
 from streams.sources.files.formats import format_of, local_file
-from streams.sources.files.sorting import Pile
+from streams.sources.files.sorting import Sorter
 
 _FILE_STEP = 1 << 40  # an origin is the file's number times this, plus the line
 
@@ -72,13 +72,13 @@ class Logs:
 
     def sorted(self) -> Iterator[Chunk]:
         """Read all into memory first. Until then, chunks hold only rejects."""
-        pile = Pile()
+        sorter = Sorter()
         for number in range(len(self._files)):
-            pile.start_file()
+            sorter.start_file()
             for batch, rejects, done in self._chunks(number):
-                pile.add(batch)
-                yield Chunk(pile.nothing(), rejects, done / 2)
-        for batch, done in pile.in_time_order():
+                sorter.add(batch)
+                yield Chunk(sorter.empty_batch(), rejects, done / 2)
+        for batch, done in sorter.in_time_order():
             yield Chunk(batch, [], (1 + done) / 2)
 
     def _chunks(self, number: int) -> Iterator[Chunk]:

@@ -12,7 +12,7 @@ from streams.batch import Batch
 _ROWS = 65_536
 
 
-class Pile:
+class Sorter:
     """Batches from many decoders, under one list of names."""
 
     def __init__(self) -> None:
@@ -27,7 +27,7 @@ class Pile:
         self._lengths: list[int] = []
         self._file_starts: list[int] = []
 
-    def nothing(self) -> Batch:
+    def empty_batch(self) -> Batch:
         ints, floats = np.empty(0, np.int64), np.empty(0)
         return Batch(self._names, ints, floats, floats, floats, ints)
 

@@ -34,6 +34,8 @@ _OF_ARMS = (
     ("index", "arm_index", "The kl-UCB index: the best mean that is still plausible."),
     ("weight", "arm_weight", "The chance that a decision chooses the arm."),
     ("share", "arm_traffic_share", "The observed share of the experiment's latest events."),
+    ("expected", "arm_expected_mean", "The mean reward that is usual for it at this time."),
+    ("smallest_fall", "arm_smallest_paging_fall", "How much worse would page within an hour."),
     ("changes", "arm_changes_total", "Changes found."),
     ("changed_at", "arm_last_change_timestamp_seconds", "The event time of the last change."),
 )

@@ -40,6 +40,7 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
             raise HTTPException(400, f"in {name!r}, {error}") from None
         if allocation is None:
             raise missing(daemon, name)
+        daemon.exclusions.note(name, query.arm)
         return allocation.draw(random)
 
     return [

@@ -6,53 +6,29 @@ import numpy as np
 import pytest
 
 from streams.config.incidents import IncidentRules
-from streams.engine.view import EngineView
 from tests.support.engine import engine_for
+from tests.support.incidents import HOUR, feed, kinds, outage, pages, restarted, told
 from tests.support.reward_logs import Log, cycle, draw, during, hours, pick, replay, spans
-
-HOUR = hours(2)
-
-
-def incidents(events):
-    return [event for event in events if event.type.startswith("incident.")]
-
-
-def told(log, **settings):
-    return incidents(replay(log, **settings))
-
-
-def feed(engine, log, size=100_000, now=0.0):
-    return incidents(e for batch in log.batches(size) for e in engine.process(batch, now).events)
-
-
-def restarted(engine, config=""):
-    fresh = engine_for(config)
-    fresh.restore(engine.pending(whole=True).records)
-    fresh.configure()
-    return fresh
-
-
-def outage(usual=0.93, low=0.41, start=14, length=2, shares=(1,), failing=(0,), hour=HOUR):
-    arm = pick(1, hour, shares)
-    down = during(hour, start, length) & np.isin(arm, failing)
-    return draw(1, hour, np.where(down, low, usual), arm)
 
 
 def test_an_outage_reads_as_one_sentence_and_so_does_its_end():
     arm = np.where(during(HOUR, 14.2, 4), pick(1, HOUR, [3, 97]), pick(1, HOUR, [88, 12]))
-    opened, resolved = told(
-        draw(1, HOUR, np.where(during(HOUR, 14, 3) & (arm == 0), 0.41, 0.93), arm)
-    )
+    log = draw(1, HOUR, np.where(during(HOUR, 14, 3) & (arm == 0), 0.41, 0.93), arm)
+    opened, resolved = told(log)
     assert re.fullmatch(
-        r"checkout: arm-0 fell from 9\d\.\d% to \d+\.\d% at about 1[34]:\d\d UTC \(usually above "
-        r"8\d\.\d%\); its observed share of traffic is \d\d%\.",
+        r"checkout: arm-0, with 8\d% of the traffic, fell from an expected 9\d\.\d% to \d+\.\d% "
+        r"over \d+ trials since about 1[34]:\d\d UTC; about \d+ more failures than expected so "
+        r"far\.",
         opened.summary,
     )
-    assert re.fullmatch(
-        r"checkout: arm-0 is back at 9\d\.\d% from \d\d\.\d%; its observed share of traffic "
-        r"went from 8\d% to \d% meanwhile; the incident was open for \d hours\.",
+    figures = re.fullmatch(
+        r"checkout: arm-0 is back at 9\d\.\d% from (.*)%; about (.*) more failures than expected; "
+        r"the incident was open for \d hours\.",
         resolved.summary,
     )
+    down = log.reward[during(HOUR, 14, 3) & (arm == 0)]
+    assert float(figures[1]) == pytest.approx(100 * down.mean(), abs=3)
+    assert float(figures[2]) == pytest.approx((0.93 - down).sum(), rel=0.1)
     assert (resolved.incident, resolved.reason) == (opened.incident, "recovered")
     assert opened.arms == resolved.arms == ["arm-0"]
     assert len({opened.id, resolved.id, opened.incident}) == 3
@@ -60,15 +36,16 @@ def test_an_outage_reads_as_one_sentence_and_so_does_its_end():
 
 def test_an_error_rate_rises():
     opened, _ = told(outage(0.001, 0.03), lower_is_better=True)
-    assert re.search(r"rose from 0\.\d+% to \d+\.\d% .* \(usually below 0\.\d+%\)", opened.summary)
+    assert re.search(r"rose from an expected 0\.\d+% to \d+\.\d%", opened.summary)
     assert told(outage(0.03, 0.001, length=np.inf), lower_is_better=True) == []
 
 
 def test_continuous_rewards_are_told_in_their_own_units():
     latency = np.random.default_rng(1).gamma(20, np.where(during(HOUR, 14, 2), 45, 10))
     opened, _ = told(replace(outage(), reward=latency), range=(0, 2_000), lower_is_better=True)
-    assert re.search(r"rose from (19|20)\d(\.\d)? to [89]\d\d", opened.summary)
+    assert re.search(r"rose from an expected (19|20)\d(\.\d)? to [89]\d\d", opened.summary)
     assert "%" not in opened.summary
+    assert re.search(r"in sum about [\d,]+ more than expected", opened.summary)
 
 
 def test_rows_of_counts_learn_a_cycle_and_show_an_outage_at_once():
@@ -92,7 +69,7 @@ def test_without_timestamps_cycles_are_learned_and_second_outages_found():
     events = feed(engine, log[hour >= 72])
     assert [event.type for event in events] == ["incident.opened", "incident.resolved"] * 2
     assert {event.at for event in events} == {None}
-    assert "over its last" in events[0].summary
+    assert "UTC" not in events[0].summary
 
 
 @pytest.mark.parametrize("row", [0, 1, 5_000, 15_000])
@@ -143,16 +120,19 @@ def test_a_slide_pages_at_any_pace(days):
     assert told(draw(1, hour, np.interp(hour, [0, 24 * days], [0.95, 0.8])))
 
 
-def test_a_flapping_arm_pages_little():
-    assert (
-        len(spans(replay(draw(1, HOUR, np.where((HOUR > 5) & (HOUR % 1 < 0.3), 0.3, 0.95))))) <= 3
-    )
+@pytest.mark.parametrize(("period", "down"), [(1, 0.3), (0.2, 0.07), (3, 2)])
+def test_a_flapping_arm_is_one_incident(period, down):
+    log = draw(1, HOUR, np.where((HOUR > 6) & (HOUR % period < down), 0.3, 0.95))
+    assert kinds(told(log))[:2] in (["opened"], ["opened", "resolved"])
+    assert len(pages(told(log))) == 1
 
 
 def test_sparse_arms_fail_together_and_recover():
     hour = hours(6)
     opened, resolved = told(outage(0.004, 0.0, 40, 24, [1] * 80, range(80), hour))
-    assert opened.summary.startswith("checkout: the overall mean of 80 arms fell from 0.")
+    assert opened.summary.startswith(
+        "checkout: the overall mean of 80 arms fell from an expected 0."
+    )
     assert len(opened.arms) == 80
     assert resolved.reason == "recovered"
 
@@ -165,61 +145,6 @@ def test_events_stay_small_with_thousands_of_arms(length):
     events = told(log)
     assert [event.type for event in events].count("incident.opened") == 1
     assert all(len(msgspec.json.encode(e)) < 20_000 and len(e.summary) < 500 for e in events)
-
-
-@pytest.mark.parametrize("timed", [True, False])
-@pytest.mark.parametrize("silent", [0, 2])
-def test_a_silent_arm_is_reported_until_it_is_back(silent, timed):
-    arm = pick(1, HOUR, [1, 1, 1])
-    log = draw(1, HOUR, 0.95 - 0.1 * arm, arm)[~(during(HOUR, 14, 5) & (arm == silent))]
-    opened, resolved = told(log if timed else log.untimed())
-    assert opened.arms == [f"arm-{silent}"]
-    assert re.search(r"silent (since about 1[34]:\d\d UTC|for [\d,]+ events) while", opened.summary)
-    assert resolved.reason == "recovered"
-    assert told(log, incidents=IncidentRules(silence=False)) == []
-
-
-def test_nights_off_become_a_habit():
-    hour = hours(14, 300)
-    log = draw(1, hour, 0.9, pick(1, hour, [1, 1, 1]))
-    assert len(spans(replay(log[(log.arm > 0) | (hour % 24 < 16)]))) == 2
-
-
-def test_a_small_arm_that_never_returns_is_taken_as_withdrawn():
-    hour = hours(6)
-    log = draw(1, hour, 0.9, pick(1, hour, [5, 50, 45]))
-    _, resolved = told(log[(log.arm > 0) | (hour < 40)])
-    assert resolved.reason == "accepted"
-    assert "withdrawn" in resolved.summary
-
-
-def test_no_silence_when_all_pause_or_a_successor_takes_over():
-    log = draw(1, HOUR, 0.9, pick(1, HOUR, [8, 1, 1]))
-    assert told(log[~during(HOUR, 14, 20)]) == []
-    assert told(draw(1, HOUR, 0.9, np.where((log.arm == 0) & (HOUR > 20), 3, log.arm))) == []
-
-
-def steered(seed, means, hangs_at=np.inf):
-    engine = engine_for("experiments.checkout.arms = ['arm-0', 'arm-1', 'arm-2']")
-    engine.configure()
-    events, view = [], EngineView(engine)
-    for step, hour in enumerate(hours(1.5).reshape(-1, 200)):
-        weights = view.allocation("checkout").weights
-        arm = pick(1_000 * seed + step, hour, [weights[name] for name in sorted(weights)])
-        log = draw(1_000 * seed + step, hour, np.array(means(hour[0]))[arm], arm)
-        events += feed(engine, log[(arm > 0) | (hour < hangs_at)])
-    return events
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_a_policy_that_leaves_an_arm_is_no_incident(seed):
-    assert steered(seed, lambda hour: [0.9, 0.9, 0.89]) == []
-    assert steered(seed, lambda hour: [0.8, 0.7 if hour < 15 else 0.95, 0.6]) == []
-
-
-def test_a_hung_leader_is_reported_though_the_policy_sends_the_others_little():
-    (opened,) = steered(1, lambda hour: [0.95, 0.9, 0.85], hangs_at=8)
-    assert opened.arms == ["arm-0"]
 
 
 def test_the_sizes_are_settings():
@@ -236,7 +161,8 @@ def test_the_sizes_are_settings():
 def test_an_arm_that_is_no_longer_watched_leaves_its_incident(config):
     log, engine = outage(length=np.inf, shares=[1, 1]), engine_for()
     (opened,) = feed(engine, log[HOUR < 20])
-    (resolved,) = feed(restarted(engine, config), log[HOUR >= 20])
+    engine, (resolved,) = restarted(engine, config)
+    assert feed(engine, log[HOUR >= 20]) == []
     assert (resolved.incident, resolved.reason) == (opened.incident, "accepted")
     assert "no longer watched" in resolved.summary
 
@@ -264,7 +190,7 @@ def test_shares_follow_recent_traffic():
     arm = np.where(HOUR < 47, pick(1, HOUR, [1, 1]), pick(1, HOUR, [9, 1]))
     feed(engine, draw(1, HOUR, 0.9, arm))
     slots = np.array([engine.catalog.members[0][name] for name in ("arm-0", "arm-1")])
-    assert engine.watch.shares(slots) == pytest.approx([0.9, 0.1], abs=0.05)
+    assert engine.watch.outlooks(0, slots)["share"] == pytest.approx([0.9, 0.1], abs=0.05)
 
 
 def test_batches_restarts_and_other_experiments_change_nothing():

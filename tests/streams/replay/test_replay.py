@@ -20,6 +20,8 @@ from streams.replay.rejects import Rejects
 from streams.replay.traces import trace_arms
 from streams.sources.files.logs import Logs
 from streams.sources.follow import FollowSource
+from tests.support.daemon import rearm
+from tests.support.reward_logs import cycle, draw, during, hours
 
 FLIGHTS = Path(__file__).parents[3] / "examples" / "flights-2013-h1.csv.gz"
 FLIGHT_FIELDS = "--arm", "carrier", "--reward", "on_time"
@@ -202,3 +204,22 @@ def test_a_title_that_repeats_a_column_name_is_not_the_header():
     table = "Deaths\n\nDate,Deaths\n2024-01-31,1\n"
     [summary] = events("-", "--single-arm", "--time", "date", "--reward", "deaths", input=table)
     assert (summary["events"], summary["rejected"]) == (1, 0)
+
+
+def test_it_says_why_a_fall_did_not_page_and_what_would(tmp_path):
+    hour = hours(6, 500)
+    log = draw(1, hour, np.where(during(hour, 120, 1), 0.3, cycle(hour)))
+    path = tmp_path / "cycle.csv"
+    pl.DataFrame({"timestamp": log.time, "arm": "a", "reward": log.reward}).write_csv(path)
+    *events, summary = map(json.loads, rearm("replay", path, "--json").stdout.splitlines())
+    falls = [
+        e for e in events if e["type"] == "change" and e["mean_after"] < 0.9 * e["mean_before"]
+    ]
+    outage = next(e for e in falls if e["mean_after"] < 0.5 < 0.85 < e["mean_before"])
+    assert outage["id"] not in summary["not_paged"]
+    cyclic = [e for e in falls if 24_000 < e["detected_index"] < 60_000]
+    assert cyclic and all("usual for that time" in summary["not_paged"][e["id"]] for e in cyclic)
+    (arm,) = summary["arms"]
+    assert arm["expected"] == pytest.approx(0.93, abs=0.02) and 0.05 < arm["smallest_fall"] < 0.2
+    text = rearm("replay", path).stdout
+    assert "smallest fall that pages within an hour" in text and "; it takes an hour at " in text

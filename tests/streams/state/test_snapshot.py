@@ -83,7 +83,10 @@ def test_only_what_changed_is_written_and_old_pages_do_not_pile_up():
 def test_new_settings_apply_to_old_state(caplog):
     before = Saved("experiments.e = { arms = ['a', 'b'], policy = 'exp3s' }")
     before.process(batch_of(["a", "b"] * 300, [1] * 600))
-    after = Saved("experiments.e = { arms = ['b', 'c'], delta = 1e-30 }", before.records)
+    after = Saved(
+        "experiments.e = { arms = ['b', 'c'], delta = 1e-30, incidents.enabled = false }",
+        before.records,
+    )
     assert "starts afresh" in caplog.text
     assert after.process(batch_of(["a"] + ["b"] * 6, [1] + [0] * 6)) == []
     assert before.process(batch_of(["a"] + ["b"] * 6, [1] + [0] * 6)) != []
@@ -94,7 +97,7 @@ def test_new_settings_apply_to_old_state(caplog):
 def test_a_verdict_is_withdrawn_once_when_its_policy_goes():
     config = "defaults.policy = 'track-and-stop'"
     before = Saved(config)
-    [verdict] = before.process(batch_of(["a", "b"] * 300, [1, 0] * 300))
+    [verdict] = before.process(batch_of(["a", "b"] * 300, [1, 0, 1, 0, 1, 1] * 100))
     assert Saved(config, before.records).raised == []
     after = Saved("", before.records)
     [withdrawal] = after.raised

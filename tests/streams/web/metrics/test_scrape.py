@@ -35,11 +35,13 @@ def test_a_scrape_has_the_figures_of_the_api_and_passes_promtool(serve):
         "weight": "weight",
         "share": "traffic_share",
         "changes": "changes_total",
+        "expected": "expected_mean",
+        "smallest_fall": "smallest_paging_fall",
     }.items():
         value = scrape.value(f"rearm_arm_{name}", experiment=AWKWARD, arm=AWKWARD)
         assert value == experiment["arms"][AWKWARD][field]
     assert START + 3000 < scrape.value("rearm_arm_last_change_timestamp_seconds") < START + 3100
-    (incident,) = scrape.series("rearm_incident_info")
+    (incident,) = scrape.series("rearm_incident_info", experiment=AWKWARD)
     assert incident.labels["summary"] == experiment["open_incidents"][0]["summary"]
     assert scrape.value("rearm_arm_changes_total", arm="unheard") == 0
     assert scrape.value("rearm_arm_mean", arm="unheard") is None

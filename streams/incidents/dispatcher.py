@@ -1,0 +1,213 @@
+"""What one experiment's notices mean for its incidents, and the events that they call for."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from detector.compiled import Bools, Floats, Ints, Table
+from streams.events import Event, event_id
+from streams.experiments.catalog import Catalog
+from streams.incidents import wording
+from streams.incidents.incident import TOGETHER, Incident, fitting, relapse_wait
+from streams.incidents.tables import (
+    ACCEPTED,
+    FINE,
+    FLOOR,
+    OF_POOL,
+    POOL,
+    RECOVERED,
+    STREAM,
+    WORSENED,
+)
+from streams.incidents.wording import Subject
+
+# A recovered arm is not let go while it has this much evidence, in nats, of a new fall.
+_DOUBT = 4.0
+# The pool's fall is put down to the arms that have this much evidence of their own.
+_OWN_EVIDENCE = 5.0
+
+
+class Dispatcher:
+    """Made for one moment, `now`. It changes `incidents`, which are open and the oldest first."""
+
+    def __init__(
+        self,
+        catalog: Catalog,
+        arms: Table,
+        experiments: Table,
+        experiment: int,
+        incidents: list[Incident],
+    ) -> None:
+        self._catalog, self._arms, self._experiment = catalog, arms, experiment
+        self._row, self._incidents = experiments[experiment], incidents
+        self._name = catalog.experiment_names[experiment]
+        self._scale = catalog.profile(experiment).scale
+        self.changed: list[int] = []  # the arms whose rows it has written to
+
+    def take(self, slot: int, kind: int, now: float) -> None:
+        incident = next((each for each in self._incidents if slot in each.members), None)
+        if kind not in (RECOVERED, ACCEPTED):
+            self._join(incident, slot, kind, now)
+        elif incident and kind == ACCEPTED:
+            self._release(incident, slot, wording.acceptance(self._subject(slot)), accepted=True)
+        elif incident:
+            gap = self._row["traffic"]["gap"]
+            began = gap[0] if slot == STREAM else self._subject(slot).series["began"]
+            incident.members[slot] = until = relapse_wait(now, now - float(began))
+            self._wake_by(until)
+
+    def dismiss(self, slots: set[int]) -> None:
+        """Let go of what is no longer watched, so that no incident looks at those slots again."""
+        for incident in self._incidents:
+            incident.blamed = [slot for slot in incident.blamed if slot not in slots]
+            for slot in [slot for slot in incident.members if slot in slots]:
+                subject = self._subject(slot)
+                self._release(incident, slot, wording.departure(subject), accepted=True)
+                if slot != STREAM:
+                    subject.series["state"], subject.series["evidence"] = FINE, 0.0
+
+    def events(self, now: float) -> Iterator[Event]:
+        """Yield the openings, updates and resolutions that are due."""
+        if now < self._row["wake"]:
+            return
+        at = now if self._row["clock"]["timed"] else math.nan
+        for incident in list(self._incidents):
+            self._release_recovered(incident, now)
+            if not incident.members:
+                self._incidents.remove(incident)
+                yield self._resolution(incident, at)
+            elif now >= incident.update_at or not incident.notices:
+                yield from self._notice(incident, now, at)
+        self._row["wake"] = min((each.next_due() for each in self._incidents), default=math.inf)
+
+    def _join(self, incident: Incident | None, slot: int, kind: int, now: float) -> None:
+        """An old incident that stays open must not swallow a new outage."""
+        relapse = incident is not None
+        pooled = (
+            e for e in self._incidents if e.members.get(POOL, 0.0) is None and slot in e.blamed
+        )
+        if (incident := incident or next(pooled, None)) is None:
+            recent = self._incidents and now - self._incidents[-1].joined <= TOGETHER
+            incident = self._incidents[-1] if recent else self._open(now)
+            incident.joined = now
+        news = kind == WORSENED or not (relapse or self._is_told_by_pool(incident, slot))
+        if slot in (POOL, STREAM) and kind != WORSENED and not relapse:
+            known = {*incident.blamed, *incident.members}
+            blamed = self._blamed(slot)
+            news = slot == STREAM or not known.issuperset(blamed) or not incident.notices
+            incident.blamed = blamed
+        incident.members[slot] = None
+        if news:
+            incident.news = slot
+            self._wake_by(incident.update_at if incident.notices else now)
+
+    def _open(self, now: float) -> Incident:
+        row = self._row
+        row["incidents"] += 1
+        identity = self._name, int(row["incidents"]), int(row["traffic"]["rows"]), now
+        opened = now if row["clock"]["timed"] else None
+        self._incidents.append(
+            Incident(id=event_id("incident", *identity), opened=opened, joined=now)
+        )
+        return self._incidents[-1]
+
+    def _is_told_by_pool(self, incident: Incident, slot: int) -> bool:
+        """Whether the pool's notice named this arm, and it is not much worse than was said."""
+        if slot < 0 or incident.members.get(POOL, 0.0) is not None or slot not in incident.blamed:
+            return False
+        own, pool = self._arms[slot]["series"]["trouble"], self._row["pool"]["trouble"]
+        left = (own["total"] + 2.0) / (own["expected"] + 2.0)
+        return bool(left >= 0.4 * pool["total"] / (pool["expected"] + 1e-9))
+
+    def _blamed(self, slot: int) -> list[int]:
+        """Return the arms behind a trouble of the pool or the stream, the busiest first."""
+        slots: Ints = self._catalog.slots(self._experiment)
+        arms = self._arms[slots]
+        rows = (arms["traffic"]["recent"] + arms["traffic"]["fresh"]) * ~arms["muted"]
+        if slot == POOL:
+            rows *= arms["series"]["state"] == FINE
+            rows *= self._share_the_fall(arms["series"], rows / max(rows.sum(), 1e-9))
+        return list(slots[np.argsort(-rows, kind="stable")[: np.count_nonzero(rows)]].tolist())
+
+    def _share_the_fall(self, series: Table, shares: Floats) -> Bools:
+        """Which arms show the pool's fall themselves. If none has the traffic to, all are named."""
+        if self._row["pool"]["evidence"].max() * shares.max() < _OWN_EVIDENCE / 3.0:
+            return shares > 0.0
+        successes, failures = series["residual"]["successes"], series["residual"]["failures"]
+        evidence = series["evidence"].max(axis=1) * (shares > 0.0)
+        shown: Bools = evidence >= min(_OWN_EVIDENCE, evidence.max())
+        return shown | (failures - successes > 3.0 * np.sqrt(failures + successes))
+
+    def _release_recovered(self, incident: Incident, now: float) -> None:
+        for slot, until in list(incident.members.items()):
+            if until is None or now < until:
+                continue
+            subject = self._subject(slot)
+            if subject.series["recovering"] and self._is_in_doubt(subject):
+                incident.members[slot] = relapse_wait(now, (now - subject.series["began"]) / 16)
+            else:
+                self._release(incident, slot, wording.recovery(subject), accepted=False)
+
+    def _is_in_doubt(self, subject: Subject) -> bool:
+        usual = self._row["usual_surprise"]
+        usual = usual[OF_POOL] if subject.slot == POOL else np.append(usual[:FLOOR], 0.0)
+        return bool((subject.series["evidence"] >= _DOUBT + 2.0 * usual).any())
+
+    def _release(self, incident: Incident, slot: int, ending: str, accepted: bool) -> None:
+        subject = self._subject(slot)
+        del incident.members[slot]
+        incident.end(subject.name, ending, accepted)
+        if slot != STREAM:
+            incident.cost += float(subject.series["cost"])
+            subject.series["cost"], subject.series["recovering"] = 0.0, False
+        if slot >= 0:
+            incident.name([subject.name])
+            self.changed.append(slot)
+        if not incident.members:
+            self._wake_by(-math.inf)
+
+    def _notice(self, incident: Incident, now: float, at: float) -> Iterator[Event]:
+        troubled = incident.troubled
+        if not troubled:  # it is over before it could be told
+            incident.news = None
+            return
+        lead = self._subject(incident.news if incident.news in troubled else troubled[-1])
+        slots = [lead.slot, *troubled, *(incident.blamed if min(troubled) < 0 else ())]
+        names = [self._catalog.arm_names[slot] for slot in dict.fromkeys(slots) if slot >= 0]
+        clauses = [wording.trouble(lead, now)]
+        if lead.slot >= 0:
+            clauses += wording.others("also in trouble", names[1:])
+        elif lead.slot == POOL:
+            clauses += wording.others("in trouble", names)
+        clauses += wording.cost(self._cost(incident), self._scale, " so far")
+        summary = wording.sentence(self._name, clauses)
+        yield incident.notice(self._name, fitting(names), summary, now, at)
+
+    def _resolution(self, incident: Incident, at: float) -> Event:
+        clauses = list(dict.fromkeys(incident.endings.values()))
+        if not incident.blamed:
+            rest = [name for name in incident.affected if name not in incident.endings]
+            clauses += wording.others("also affected", rest)
+        clauses += wording.cost(incident.cost, self._scale)
+        if incident.opened is not None and not math.isnan(at):
+            at = max(at, incident.opened)
+            clauses.append(f"the incident was open for {wording.duration(at - incident.opened)}")
+        return incident.resolution(self._name, wording.sentence(self._name, clauses), at)
+
+    def _cost(self, incident: Incident) -> float:
+        arms = self._arms["series"]["cost"][[slot for slot in incident.members if slot >= 0]].sum()
+        return float(incident.cost + arms + self._row["pool"]["cost"] * (POOL in incident.members))
+
+    def _wake_by(self, time: float) -> None:
+        self._row["wake"] = min(self._row["wake"], time)
+
+    def _subject(self, slot: int) -> Subject:
+        row = self._row
+        if slot < 0:
+            name = "the overall mean" if slot == POOL else ""
+            return Subject(slot, name, row["pool"], None, row, self._scale)
+        arm = self._arms[slot]
+        return Subject(
+            slot, self._catalog.arm_names[slot], arm["series"], arm["traffic"], row, self._scale
+        )

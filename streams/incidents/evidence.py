@@ -1,0 +1,170 @@
+"""The test of rewards against their expectation: Page's CUSUM, for each of five falls.
+
+A CUSUM sums the log-likelihood ratio of a fallen mean against the usual one, and starts again
+whenever the sum is negative. The ratio is that of coins, which is cautious for other rewards in
+[0, 1]. It reads only trials and totals, so a smaller variance would enter as more trials.
+"""
+
+import math
+
+from detector.compiled import Record, inline, subroutine
+from detector.divergence import kl
+from streams.incidents.expectation import HIGHEST_MEAN, level_of, mean_of
+from streams.incidents.tables import CLEAR, DEAD, FLOOR, SLIGHT, TESTS
+from streams.incidents.threshold import end_own_day, note_surprise, threshold
+
+_DEAD, _MUCH_WORSE = 1e-4, 0.15  # the parts of the usual successes that these tests look for
+# Whatever the other arms do, the dead test expects this part of an arm's baseline. Whatever its
+# season has learned, it expects this part of its level.
+_OF_BASELINE, _OF_LEVEL = 0.85, 0.25
+_FLOOR_ODDS = 1.15  # the floor's test sets this much over it against this much under
+# In nats. No threshold is under the first, and the second is for a fall in plain figures.
+_WORTH_A_LOOK, _PLAIN_FALL = 5.0, 6.0
+
+
+@inline
+def material(mean: float, drop: float, failure_factor: float) -> float:
+    """Return the mean with fewer successes or more failures, whichever is reached first."""
+    return max((1.0 - drop) * mean, 1.0 - failure_factor * (1.0 - min(mean, HIGHEST_MEAN)))
+
+
+@inline
+def bar_under(mean: float, rules: Record) -> float:
+    return material(mean, rules["drop"], rules["failure_factor"])
+
+
+@inline
+def fallen(mean: float, rules: Record, test: int) -> float:
+    """Return the mean that the SLIGHT, CLEAR or HALF test looks for."""
+    # A CUSUM grows under the midpoint of its two log-odds, so that is put at the material fall.
+    bar = bar_under(mean, rules)
+    slight = bar**2 * (1.0 - mean) / (bar**2 * (1.0 - mean) + (1.0 - bar) ** 2 * mean)
+    half = min(0.5 * mean, slight)
+    if test == CLEAR:
+        return 1.0 - math.sqrt((1.0 - slight) * (1.0 - half))
+    return slight if test == SLIGHT else half
+
+
+@inline
+def least_alive(series: Record, experiment: Record) -> float:
+    """Return a mean that is expected of a series whatever its history and the other arms."""
+    pool, floor = experiment["pool"], experiment["rules"]["floor"]
+    # An arm that has never earned anything is held against the others.
+    level = level_of(series, pool) if series["level"]["successes"] else level_of(pool, pool)
+    return float(max(_OF_BASELINE * series["baseline"], _OF_LEVEL * mean_of(level), floor))
+
+
+@inline
+def over_floor(rules: Record) -> float:
+    return float(rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) / _FLOOR_ODDS))
+
+
+@inline
+def _hypotheses(series: Record, experiment: Record, mean: float, test: int) -> tuple[float, float]:
+    """Return the usual and the fallen mean of a test. Both are 0 if it does not apply."""
+    rules = experiment["rules"]
+    if test == FLOOR:
+        under = rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) * _FLOOR_ODDS)
+        return over_floor(rules), under
+    if test == DEAD:
+        mean = max(mean, least_alive(series, experiment))
+        return mean, _DEAD * mean
+    return mean, fallen(mean, rules, test) if mean > 0.0 else 0.0
+
+
+@inline
+def log_ratio(trials: float, total: float, mean: float, other: float) -> float:
+    """Return the evidence for `mean` against `other`."""
+    ratio = total * math.log(mean / other) if total > 0.0 else 0.0
+    failures = trials - total
+    return ratio + failures * math.log((1.0 - mean) / (1.0 - other)) if failures > 0.0 else ratio
+
+
+@subroutine
+def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> int:
+    """Add the block to each CUSUM. Return the strongest test that is past its threshold, or -1.
+
+    Only evidence that is `surprising` counts toward the day's surprise.
+    """
+    if series["day"] != experiment["days"]:
+        end_own_day(series, experiment)
+    trials, total, found = series["block"]["trials"], series["block"]["total"], -1
+    for test in range(FLOOR if series["is_pool"] else TESTS):
+        usual, low = _hypotheses(series, experiment, mean, test)
+        before = series["evidence"][test]
+        if low == 0.0 or (before == 0.0 and total >= trials * usual):
+            continue
+        evidence = max(before + log_ratio(trials, total, low, usual), 0.0)
+        series["evidence"][test] = evidence
+        series["carried"][test] = min(series["carried"][test], evidence)
+        _extend_run(series, test, before == 0.0, experiment["clock"]["now"])
+        if evidence < _WORTH_A_LOOK:
+            continue
+        divergence = kl(low, usual)
+        if surprising:
+            note_surprise(series, experiment, test, divergence)
+        if evidence >= threshold(series, experiment, test, divergence):
+            strongest_yet = found < 0 or evidence > series["evidence"][found]
+            if strongest_yet and (
+                test >= DEAD or _is_plain_fall(series, experiment["rules"], test)
+            ):
+                found = test
+    return found
+
+
+@inline
+def _extend_run(series: Record, test: int, new: bool, now: float) -> None:
+    if new:
+        series["run_trials"][test] = series["run_total"][test] = series["run_expected"][test] = 0.0
+        series["run_began"][test] = now
+    series["run_trials"][test] += series["block"]["trials"]
+    series["run_total"][test] += series["block"]["total"]
+    series["run_expected"][test] += series["block"]["expected"]
+
+
+@inline
+def _is_plain_fall(series: Record, rules: Record, test: int) -> bool:
+    """Whether a run is under its own expectation, and not only behind arms that have risen."""
+    trials = series["run_trials"][test]
+    mean = series["run_total"][test] / trials
+    expected = min(series["run_expected"][test] / trials, HIGHEST_MEAN)
+    return bool(mean < bar_under(expected, rules) and trials * kl(mean, expected) >= _PLAIN_FALL)
+
+
+@inline
+def is_much_worse(series: Record, experiment: Record, mean: float) -> bool:
+    """Add the block to the CUSUM of a fall from a trouble's `mean`. Return whether that pages."""
+    block, low = series["block"], _MUCH_WORSE * mean
+    step = log_ratio(block["trials"], block["total"], low, mean) if mean > 0.0 else -math.inf
+    series["worsening"] = max(series["worsening"] + step, 0.0)
+    if series["worsening"] < _WORTH_A_LOOK:
+        return False
+    return bool(series["worsening"] >= threshold(series, experiment, DEAD, kl(low, mean)))
+
+
+@inline
+def pages_at(series: Record, experiment: Record, mean: float, trials: float) -> float:
+    """Return the highest mean at which so many trials can be expected to page, or NaN."""
+    highest, bar = -1.0, bar_under(series["expected"], experiment["rules"])
+    for test in range(TESTS):
+        usual, low = _hypotheses(series, experiment, mean, test)
+        if low > 0.0:
+            needed = threshold(series, experiment, test, kl(low, usual)) / trials
+            success, failure = math.log(low / usual), math.log((1.0 - low) / (1.0 - usual))
+            own = (failure - needed) / (failure - success)
+            highest = max(highest, own if test >= DEAD else min(own, bar))
+    return highest if highest >= 0.0 else math.nan
+
+
+@inline
+def strongest(series: Record) -> float:
+    evidence = 0.0
+    for test in range(TESTS):
+        evidence = max(evidence, series["evidence"][test])
+    return evidence
+
+
+@inline
+def discount(series: Record, factor: float) -> None:
+    for test in range(TESTS):
+        series["evidence"][test] *= factor

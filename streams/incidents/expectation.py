@@ -1,0 +1,183 @@
+"""What an arm should earn now.
+
+    odds of a reward = the arm's level x the season x (the other arms' residual) ^ loading
+
+The level is learned over about a month, while the arm is not in trouble. The residual is how the
+other arms have fared against their own expectation in the last hours. The loading is learned too:
+near 1 where the arms share their bad days, and 0 where they do not.
+
+Each ratio of odds is a Mantel-Haenszel estimate: successes and failures are summed, weighted by
+what was expected of them. That is robust to any mix of arms, and needs no iteration.
+"""
+
+import math
+
+from detector.compiled import Record, inline, subroutine
+from streams.incidents.clock import hour_of
+from streams.incidents.tables import DAY, FALLEN, FINE, HOUR, OF_POOL
+
+_LEVEL_DAYS = 30.0
+_RESIDUAL_SECONDS = 1.5 * HOUR
+# The residual starts from so many successes and failures, and the loading from this variance.
+_RESIDUAL_PRIOR, _LOADING_PRIOR = 3.0, 5.0
+_MOST_LOADING = 1.3  # over 1, since the prior shrinks the residual
+# Rarer failures than this are as good as none, or a spotless arm would have no room at all.
+HIGHEST_MEAN = 1.0 - 1e-4
+# Until the season has seen so many days, one outage can pass for a part of it.
+_SURE_DAYS = 3
+
+
+@subroutine
+def refresh(arm: Record, experiment: Record, time: float) -> None:
+    """Work out what to expect of the arm's next rewards."""
+    series, pool, hour = arm["series"], experiment["pool"], hour_of(experiment["clock"], time)
+    season, low = float(experiment["season"][hour]), float(experiment["season_low"][hour])
+    in_incident = series["state"] == FALLEN or series["recovering"]
+    if experiment["days"] == 0:
+        low = _first_day_low(experiment, hour)
+    elif in_incident and series["began_on_day"] < min(_SURE_DAYS, experiment["days"]):
+        season, low = max(season, 1.0), max(low, 1.0)  # or the trouble would excuse itself
+    level, own = level_of(series, pool), series["level"]
+    error = math.sqrt(1.0 / (own["successes"] + 0.5) + 1.0 / (own["failures"] + 0.5))
+    baseline = level * low * math.exp(-error)
+    arm["season"], arm["pool_baseline"] = season, mean_of(level * low)
+    series["expected"], series["baseline"] = mean_of(level * season), mean_of(baseline)
+
+    _fade(series, experiment["clock"]["now"])
+    _fade(pool, experiment["clock"]["now"])
+    successes = pool["residual"]["successes"] - series["residual"]["successes"]
+    failures = pool["residual"]["failures"] - series["residual"]["failures"]
+    ratio = (max(successes, 0.0) + _RESIDUAL_PRIOR) / (max(failures, 0.0) + _RESIDUAL_PRIOR)
+    # Where arms have no shared spells, a rise of the others is their own, and asks nothing of this.
+    arm["others"] = math.log(ratio if experiment["usual_surprise"][OF_POOL] else min(ratio, 1.0))
+    arm["given_others"] = mean_of(baseline * _shared_factor(arm, experiment))
+
+
+@inline
+def level_of(series: Record, pool: Record) -> float:
+    """Return the odds that are usual for a series, in an average hour.
+
+    An arm's few rewards may have been lucky, so they are drawn toward the pool's. Never upward,
+    since an arm may simply be poor.
+    """
+    own, prior = series["level"], pool["level"]
+    overall = (prior["successes"] + 0.5) / (prior["failures"] + 0.5)
+    successes = own["successes"] + 0.5 * max(overall, 1.0)
+    failures = own["failures"] + 0.5 * max(1.0 / overall, 1.0)
+    return float(min(successes / failures, own["successes"] / (own["failures"] + 1e-9)))
+
+
+@inline
+def mean_of(odds: float) -> float:
+    return min(odds / (1.0 + odds), HIGHEST_MEAN)
+
+
+@inline
+def _shared_factor(arm: Record, experiment: Record) -> float:
+    sums = experiment["loading"]
+    loading = min(sums["covariance"] / (sums["variance"] + _LOADING_PRIOR), _MOST_LOADING)
+    return math.exp(loading * arm["others"]) if loading > 0.0 else 1.0
+
+
+@inline
+def _first_day_low(experiment: Record, hour: int) -> float:
+    """If there is a daily cycle, the first day ends where it began."""
+    today, level = experiment["today"], experiment["pool"]["level"]
+    if hour < 20:
+        return 1.0
+    successes = today["hour_total"][0] + 0.5
+    failures = today["hour_trials"][0] - today["hour_total"][0] + 0.5
+    at_best = successes / failures * math.exp(2.0 * math.sqrt(1.0 / successes + 1.0 / failures))
+    return float(min(at_best * (level["failures"] + 0.5) / (level["successes"] + 0.5), 1.0))
+
+
+@inline
+def _fade(series: Record, now: float) -> None:
+    if now != series["residual_at"]:
+        _scale(series["residual"], math.exp(-abs(now - series["residual_at"]) / _RESIDUAL_SECONDS))
+        series["residual_at"] = now
+
+
+@inline
+def learn(arm: Record, experiment: Record, time: float) -> None:
+    """Take the arm's block, which was expected as `refresh` left it."""
+    series, pool, today = arm["series"], experiment["pool"], experiment["today"]
+    trials, successes = series["block"]["trials"], series["block"]["total"]
+    failures, expected, season = trials - successes, series["expected"], arm["season"]
+    level = expected / (1.0 - expected) / season
+    healthy = series["state"] == FINE and not series["recovering"] and pool["state"] == FINE
+    hour = hour_of(experiment["clock"], time)
+    # A weekly dip rests on two days at most. If it does not come, the level must not rise for it.
+    if healthy and not experiment["weekly_dip"][hour]:
+        elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
+        _scale(series["level"], 1.0 - elapsed / (_LEVEL_DAYS * DAY))
+        weight = (1.0 + level) / (1.0 + level * season)
+        _add(series["level"], successes * weight, failures * weight * season)
+        if not arm["muted"]:
+            _add(pool["level"], successes * weight, failures * weight * season)
+    if arm["muted"]:
+        return
+
+    if series["state"] == FINE and expected > 0.0:
+        _add(series["residual"], successes * (1.0 - expected), failures * expected)
+        _add(pool["residual"], successes * (1.0 - expected), failures * expected)
+        if arm["others"] != 0.0:  # one Newton step of a logistic regression, for each block
+            shared = _shared_factor(arm, experiment)
+            mean, loading = mean_of(level * season * shared), experiment["loading"]
+            variance = trials * mean * (1.0 - mean)
+            surplus = successes - trials * mean + variance * math.log(shared)
+            loading["covariance"] += surplus * arm["others"]
+            loading["variance"] += variance * arm["others"] ** 2
+
+    today["trials"] += trials
+    today["hour_trials"][hour] += trials
+    today["hour_total"][hour] += successes
+    # A trouble of more than a day is no part of a daily cycle.
+    if series["state"] != FALLEN or experiment["clock"]["now"] - series["began"] < DAY:
+        level = level if experiment["days"] else 1.0  # levels move too much on the first day
+        weight = 1.0 / (1.0 + level * season) if level > 0.0 else 0.0
+        today["hour_successes"][hour] += successes * weight
+        today["hour_failures"][hour] += failures * weight * level
+        _add(today["overall"], successes * weight, failures * weight * level * season)
+        if healthy:
+            _add(today["healthy"], successes * weight, failures * weight * level * season)
+
+
+@inline
+def end_day(experiment: Record) -> None:
+    fading, loading = 1.0 - 1.0 / _LEVEL_DAYS, experiment["loading"]
+    _scale(experiment["pool"]["level"], fading)
+    loading["covariance"] *= fading
+    loading["variance"] *= fading
+
+
+@inline
+def set_aside(series: Record, pool: Record) -> None:
+    """An arm in trouble must not excuse the others."""
+    own = series["residual"]
+    _add(pool["residual"], -own["successes"], -own["failures"])
+    _scale(own, 0.0)
+
+
+@inline
+def accept(series: Record, trouble: Record) -> None:
+    """Lower a level by as much as some rewards fell short of their expectation."""
+    trials, total, expected = trouble["trials"], trouble["total"], trouble["expected"]
+    ratio = (total + 0.5) * (trials - expected + 0.5) / ((trials - total + 0.5) * (expected + 0.5))
+    level, ratio = series["level"], math.sqrt(min(ratio, 1.0))
+    # The new level rests on these rewards alone, so that it soon follows a further drift.
+    kept = min(trials / (level["successes"] + level["failures"] + 1e-9), 1.0)
+    level["successes"] *= kept * ratio
+    level["failures"] *= kept / ratio
+
+
+@inline
+def _add(odds: Record, successes: float, failures: float) -> None:
+    odds["successes"] += successes
+    odds["failures"] += failures
+
+
+@inline
+def _scale(odds: Record, factor: float) -> None:
+    odds["successes"] *= factor
+    odds["failures"] *= factor
