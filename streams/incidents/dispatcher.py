@@ -137,7 +137,8 @@ class Dispatcher:
         successes, failures = series["residual"]["successes"], series["residual"]["failures"]
         evidence = series["evidence"].max(axis=1) * (shares > 0.0)
         shown: Bools = evidence >= min(_OWN_EVIDENCE, evidence.max())
-        return shown | (failures - successes > 3.0 * np.sqrt(failures + successes))
+        shown |= failures - successes > 3.0 * np.sqrt(failures + successes)
+        return shown
 
     def _release_recovered(self, incident: Incident, now: float) -> None:
         for slot, until in list(incident.members.items()):
