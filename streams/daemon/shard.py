@@ -35,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.2
 _EXPIRY_SECONDS = 1.0
+_BRIEF_SECONDS = 15.0  # a producer always has some transaction open, but not one this old
 # A checkpoint waits this many times as long as the last ones took, so that a large state cannot
 # crowd out ingest. Events that are to be sent wait less.
 _ROUTINE_PAUSE, _URGENT_PAUSE = 20.0, 3.0
@@ -161,7 +162,7 @@ class Shard:
         self.has_connected |= self.source.status.connected
         self.progressed_at = now = time.monotonic()
         # Nothing is idle if its rewards may be waiting in a backlog.
-        if not caught_up or self.source.status.open_transaction_seconds:
+        if not caught_up or (self.source.status.open_transaction_seconds or 0.0) > _BRIEF_SECONDS:
             self._behind_at = time.time()
         if caught_up and now >= self._expired_at + _EXPIRY_SECONDS:
             self._expired_at = now

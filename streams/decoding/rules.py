@@ -80,7 +80,8 @@ def judge(
             if not (0 <= trials <= max_trials and trials == math.floor(trials)):
                 fault = Fault.BAD_TRIALS
         start, end = trimmed(text, spans[row, REWARD, 0], spans[row, REWARD, 1])
-        reward = read_reward(text, start, end)
+        # In SQL, the sum over no trials is null.
+        reward = read_reward(text, start, end) if start < end or trials != 0 else 0.0
         if math.isnan(reward):
             fault = Fault.BAD_REWARD if start < end else Fault.NO_REWARD
         start, end = trimmed(text, spans[row, ARM, 0], spans[row, ARM, 1])

@@ -31,8 +31,9 @@ def tick(clock: Record, time: float, trials: float) -> float:
 @subroutine
 def _doubt(clock: Record, time: float, trials: float) -> float:
     if not clock["timed"] and not math.isnan(time):
-        clock["timed"] = True
-        _start(clock, time)
+        clock["timed"], clock["now"], clock["behind"] = True, time, 0
+        if clock["origin"] == 0.0:  # or else the season has its hours already
+            _start(clock, time)
     elif time > clock["now"]:
         return _jump(clock, time)
     else:

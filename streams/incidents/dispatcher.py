@@ -12,12 +12,14 @@ from streams.incidents import wording
 from streams.incidents.incident import TOGETHER, Incident, fitting, relapse_wait
 from streams.incidents.tables import (
     ACCEPTED,
+    FELL,
     FINE,
     FLOOR,
     OF_POOL,
     POOL,
     RECOVERED,
     STREAM,
+    WENT_SILENT,
     WORSENED,
 )
 from streams.incidents.wording import Subject
@@ -52,15 +54,15 @@ class Dispatcher:
         elif incident and kind == ACCEPTED:
             self._release(incident, slot, wording.acceptance(self._subject(slot)), accepted=True)
         elif incident:
-            gap = self._row["traffic"]["gap"]
-            began = gap[0] if slot == STREAM else self._subject(slot).series["began"]
+            stopped_at = self._row["traffic"]["stopped_at"]
+            began = stopped_at if slot == STREAM else self._subject(slot).series["began"]
             incident.members[slot] = until = relapse_wait(now, now - float(began))
             self._wake_by(until)
 
     def dismiss(self, slots: set[int]) -> None:
         """Let go of what is no longer watched, so that no incident looks at those slots again."""
         for incident in self._incidents:
-            incident.blamed = [slot for slot in incident.blamed if slot not in slots]
+            incident.blamed = {slot: None for slot in incident.blamed if slot not in slots}
             for slot in [slot for slot in incident.members if slot in slots]:
                 subject = self._subject(slot)
                 self._release(incident, slot, wording.departure(subject), accepted=True)
@@ -73,17 +75,21 @@ class Dispatcher:
             return
         at = now if self._row["clock"]["timed"] else math.nan
         for incident in list(self._incidents):
+            if self._row["wake"] == -math.inf:
+                incident.set_back(now)
             self._release_recovered(incident, now)
             if not incident.members:
                 self._incidents.remove(incident)
-                yield self._resolution(incident, at)
+                if incident.notices:  # or else it was over before it could be told
+                    yield self._resolution(incident, at)
             elif now >= incident.update_at or not incident.notices:
                 yield from self._notice(incident, now, at)
         self._row["wake"] = min((each.next_due() for each in self._incidents), default=math.inf)
 
     def _join(self, incident: Incident | None, slot: int, kind: int, now: float) -> None:
         """An old incident that stays open must not swallow a new outage."""
-        relapse = incident is not None
+        silent = kind == WENT_SILENT
+        relapse = incident is not None and silent == (slot in incident.silent)
         pooled = (
             e for e in self._incidents if e.members.get(POOL, 0.0) is None and slot in e.blamed
         )
@@ -91,13 +97,15 @@ class Dispatcher:
             recent = self._incidents and now - self._incidents[-1].joined <= TOGETHER
             incident = self._incidents[-1] if recent else self._open(now)
             incident.joined = now
-        news = kind == WORSENED or not (relapse or self._is_told_by_pool(incident, slot))
+        told = relapse or (kind == FELL and self._is_told_by_pool(incident, slot))
+        news = kind == WORSENED or not told or not incident.notices
         if slot in (POOL, STREAM) and kind != WORSENED and not relapse:
             known = {*incident.blamed, *incident.members}
             blamed = self._blamed(slot)
             news = slot == STREAM or not known.issuperset(blamed) or not incident.notices
-            incident.blamed = blamed
+            incident.blamed = dict.fromkeys(blamed)
         incident.members[slot] = None
+        (incident.silent.add if silent else incident.silent.discard)(slot)
         if news:
             incident.news = slot
             self._wake_by(incident.update_at if incident.notices else now)
@@ -145,7 +153,7 @@ class Dispatcher:
             if until is None or now < until:
                 continue
             subject = self._subject(slot)
-            if subject.series["recovering"] and self._is_in_doubt(subject):
+            if slot != STREAM and subject.series["recovering"] and self._is_in_doubt(subject):
                 incident.members[slot] = relapse_wait(now, (now - subject.series["began"]) / 16)
             else:
                 self._release(incident, slot, wording.recovery(subject), accepted=False)
@@ -163,14 +171,14 @@ class Dispatcher:
             incident.cost += float(subject.series["cost"])
             subject.series["cost"], subject.series["recovering"] = 0.0, False
         if slot >= 0:
-            incident.name([subject.name])
+            incident.add_affected([subject.name])
             self.changed.append(slot)
         if not incident.members:
             self._wake_by(-math.inf)
 
     def _notice(self, incident: Incident, now: float, at: float) -> Iterator[Event]:
         troubled = incident.troubled
-        if not troubled:  # it is over before it could be told
+        if not troubled:
             incident.news = None
             return
         lead = self._subject(incident.news if incident.news in troubled else troubled[-1])

@@ -17,6 +17,7 @@ _DEAD, _MUCH_WORSE = 1e-4, 0.15  # the parts of the usual successes that these t
 # Whatever the other arms do, the dead test expects this part of an arm's baseline. Whatever its
 # season has learned, it expects this part of its level.
 _OF_BASELINE, _OF_LEVEL = 0.85, 0.25
+_FEW_SUCCESSES = 10.0  # with fewer, the level that counts for that is at least the pool's
 _FLOOR_ODDS = 1.15  # the floor's test sets this much over it against this much under
 # In nats. No threshold is under the first, and the second is for a fall in plain figures.
 _WORTH_A_LOOK, _PLAIN_FALL = 5.0, 6.0
@@ -49,8 +50,9 @@ def fallen(mean: float, rules: Record, test: int) -> float:
 def least_alive(series: Record, experiment: Record) -> float:
     """Return a mean that is expected of a series whatever its history and the other arms."""
     pool, floor = experiment["pool"], experiment["rules"]["floor"]
-    # An arm that has never earned anything is held against the others.
-    level = level_of(series, pool) if series["level"]["successes"] else level_of(pool, pool)
+    level = level_of(series, pool)
+    if series["level"]["successes"] < _FEW_SUCCESSES:  # it may have been dead almost from the start
+        level = max(level, level_of(pool, pool))
     return float(max(_OF_BASELINE * series["baseline"], _OF_LEVEL * mean_of(level), floor))
 
 
@@ -89,7 +91,7 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
     if series["day"] != experiment["days"]:
         end_own_day(series, experiment)
     trials, total, found = series["block"]["trials"], series["block"]["total"], -1
-    for test in range(FLOOR if series["is_pool"] else TESTS):
+    for test in range(TESTS):
         usual, low = _hypotheses(series, experiment, mean, test)
         before = series["evidence"][test]
         if low == 0.0 or (before == 0.0 and total >= trials * usual):

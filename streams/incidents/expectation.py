@@ -17,6 +17,7 @@ from streams.incidents.clock import hour_of
 from streams.incidents.tables import DAY, FALLEN, FINE, HOUR, OF_POOL
 
 _LEVEL_DAYS = 30.0
+_LEAST_TRIALS = 20.0  # for a level to rest on
 _RESIDUAL_SECONDS = 1.5 * HOUR
 # The residual starts from so many successes and failures, and the loading from this variance.
 _RESIDUAL_PRIOR, _LOADING_PRIOR = 3.0, 5.0
@@ -107,8 +108,10 @@ def learn(arm: Record, experiment: Record, time: float) -> None:
     level = expected / (1.0 - expected) / season
     healthy = series["state"] == FINE and not series["recovering"] and pool["state"] == FINE
     hour = hour_of(experiment["clock"], time)
-    # A weekly dip rests on two days at most. If it does not come, the level must not rise for it.
-    if healthy and not experiment["weekly_dip"][hour]:
+    # If a dip does not come, the level would rise by as much as the season is wrong.
+    known = series["level"]["successes"] + series["level"]["failures"] >= _LEAST_TRIALS
+    healthy = healthy and not (known and experiment["in_dip"][hour])
+    if healthy:
         elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
         _scale(series["level"], 1.0 - elapsed / (_LEVEL_DAYS * DAY))
         weight = (1.0 + level) / (1.0 + level * season)

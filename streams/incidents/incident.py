@@ -15,6 +15,7 @@ TOGETHER = 12 * HOUR
 _FIRST_PAUSE, _LONGEST_PAUSE = 60.0, HOUR
 # An event lists only as many arms as fit in this much JSON.
 _ARMS_BYTES = 16_000
+_LONGEST_WAIT = 3 * HOUR  # for a relapse
 _ENDINGS = 3  # that a resolution spells out
 
 
@@ -28,8 +29,10 @@ class Incident(msgspec.Struct, kw_only=True):
     arms: list[str] = []
     # By slot: None while in trouble, and then the time until which a relapse is waited for.
     members: dict[int, float | None] = {}
-    blamed: list[int] = []  # the arms behind a trouble of the pool or the stream
-    affected: list[str] = []  # every arm that it has named
+    silent: set[int] = set()  # the members whose last trouble was a silence
+    blamed: dict[int, None] = {}  # the arms behind a trouble of the pool or the stream, in order
+    affected: dict[str, None] = {}  # every arm that it has named, in order
+    affected_bytes: int = 0
     cost: float = 0.0  # of the members that have left
     endings: dict[str, str] = {}  # by member's name, how its trouble ended
     reason: Literal["recovered", "accepted"] = "recovered"
@@ -53,8 +56,20 @@ class Incident(msgspec.Struct, kw_only=True):
     def next_due(self) -> float:
         return min([self.update_at, *(t for t in self.members.values() if t is not None)])
 
-    def name(self, arms: Iterable[str]) -> None:
-        self.affected = fitting(dict.fromkeys([*self.affected, *arms]))
+    def add_affected(self, arms: Iterable[str]) -> None:
+        for name in arms:
+            if name not in self.affected and self.affected_bytes < _ARMS_BYTES:
+                self.affected[name] = None
+                self.affected_bytes += len(msgspec.json.encode(name)) + 1
+
+    def set_back(self, now: float) -> None:
+        """Times far ahead can only have come from a clock that was wrong."""
+        self.joined, self.noticed_at = min(self.joined, now), min(self.noticed_at, now)
+        if self.opened is not None and self.opened > now + TOGETHER:
+            self.opened = now
+        for slot, until in self.members.items():
+            if until is not None and until > now + 2 * _LONGEST_WAIT:
+                self.members[slot] = now
 
     def end(self, name: str, sentence: str, accepted: bool) -> None:
         first_accepted = accepted and self.reason == "recovered"
@@ -68,7 +83,7 @@ class Incident(msgspec.Struct, kw_only=True):
     ) -> IncidentOpened | IncidentUpdated:
         """Return the opening, or else an update. `at` is the event time, or NaN."""
         self.arms, self.summary, self.news = arms, summary, None
-        self.name(arms)
+        self.add_affected(arms)
         close = self.notices and now - self.noticed_at < 2 * _LONGEST_PAUSE
         self.pause = min(max(2 * self.pause, _FIRST_PAUSE), _LONGEST_PAUSE) if close else 0.0
         self.notices, self.noticed_at = self.notices + 1, now
@@ -95,7 +110,7 @@ class Incident(msgspec.Struct, kw_only=True):
 
 def relapse_wait(now: float, lasted: float) -> float:
     """Return until when to wait. Longer troubles wait longer, so that flapping is one incident."""
-    wait = min(max(lasted / 2, min(2.5 * lasted, 0.75 * HOUR)), 3 * HOUR)
+    wait = min(max(lasted / 2, min(2.5 * lasted, 0.75 * HOUR)), _LONGEST_WAIT)
     if wait <= 0.0:
         return now
     step = 2.0 ** math.floor(math.log2(wait / 16))  # so that many arms are let go together

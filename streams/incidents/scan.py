@@ -26,6 +26,7 @@ from streams.incidents.tables import (
 from streams.incidents.trouble import NOTHING, is_watched
 
 _BLOCK_TRIALS, _BLOCK_SECONDS, _BLOCK_SHORTFALL = 32, 300.0, 1.5
+_FALLEN_BLOCK_TRIALS = 4  # so that the start of a recovery is not taken for a part of the trouble
 
 
 class Tables(NamedTuple):
@@ -59,11 +60,13 @@ def scan(
         slot, owner, count = slots[row], owners[row], 0
         arm, experiment = tables.arms[slot], tables.experiments[owner]
         clock, traffic = experiment["clock"], experiment["traffic"]
-        origin = clock["origin"]
+        origin, before = clock["origin"], clock["now"]
         resumed = tick(clock, times[row], trials[row])
         if clock["origin"] != origin:  # the clock has just been started
             traffic["first_heard_at"] = traffic["heard_at"] = traffic["swept_at"] = clock["now"]
             experiment["today"]["number"] = 0
+        if clock["now"] < before:  # it was set back, so times that were to come may be wrong
+            experiment["wake"], traffic["sweep_at"] = -math.inf, clock["now"]
         if traffic["stopped"] or resumed - traffic["heard_at"] > traffic["habit"]["longest"]:
             count = _after_gap(tables, owner, trials[row], resumed, times[row])
         if day_of(clock) != experiment["today"]["number"]:
@@ -89,7 +92,7 @@ def _after_gap(tables: Tables, owner: int, trials: float, resumed: float, time: 
     if trials > 0.0:
         if traffic["stopped"]:
             count = _notice(tables, count, STREAM, RECOVERED)
-            if time > clock["now"]:  # the stop has already borne this jump out
+            if time > clock["now"]:  # after a stop, one event is enough to move the clock
                 clock["now"], clock["ahead"] = time, 0
         silence.end_gap(traffic, clock["now"] if math.isnan(resumed) else resumed)
     return count
@@ -134,7 +137,7 @@ def _is_due(series: Record, time: float) -> bool:
     block = series["block"]
     return bool(
         series["block_baseline"] - block["total"] >= _BLOCK_SHORTFALL
-        or block["trials"] >= _BLOCK_TRIALS
+        or block["trials"] >= (_FALLEN_BLOCK_TRIALS if series["state"] == FALLEN else _BLOCK_TRIALS)
         or abs(time - series["judged_at"]) > _BLOCK_SECONDS
     )
 

@@ -36,8 +36,9 @@ def end_day(experiment: Record, past: Record, day: int) -> None:
             today["surprise"][test] = 0.0
         experiment["days"] += 1
         experiment["daily_trials"] = today["trials"]
-    for skipped in range(max(today["number"] + 1, day - SEASON_DAYS), day):
-        if experiment["days"] > 0:
+    # A gap of more than a week is no habit, and may be only some wild timestamps.
+    if experiment["days"] > 0 and day - today["number"] <= 7:
+        for skipped in range(today["number"] + 1, day):
             past["known"][skipped % SEASON_DAYS] = True
             for hour in range(24):
                 past["log_trials"][skipped % SEASON_DAYS, hour] = 0
@@ -97,7 +98,7 @@ def _forecast(experiment: Record, past: Record, day: int) -> None:
     _shrink(daily, noise[0])
     _shrink(weekly, noise[1])
     for hour in range(24):
-        experiment["weekly_dip"][hour] = weekly[hour + _SLACK_HOURS] < -0.1
+        experiment["in_dip"][hour] = weekly[hour + _SLACK_HOURS] < -0.1 or daily[hour] < -0.7
     for i in range(_HOURS):
         own = daily[(i - _SLACK_HOURS) % 24]
         # A single day may have had its highs by a change in the mix of arms.

@@ -11,7 +11,7 @@ import math
 from detector.compiled import Record, inline, subroutine
 from streams.incidents.expectation import level_of, mean_of
 from streams.incidents.season import usual_trials
-from streams.incidents.tables import ACCEPTED, DAY, FINE, HOUR, RECOVERED, SILENT, WENT_SILENT
+from streams.incidents.tables import ACCEPTED, DAY, FALLEN, HOUR, RECOVERED, SILENT, WENT_SILENT
 from streams.incidents.trouble import NOTHING, end
 
 # Sweeps are this far apart, so that each row pays for a fraction of a visit to one arm.
@@ -85,13 +85,21 @@ def visit(arm: Record, experiment: Record, watched: bool) -> int:
         _learn(own["habit"], own["worst_deficit"] if own["rows"] > heard else 0.0)
         reset(own, experiment)
         return NOTHING
-    watched = watched and experiment["rules"]["silence"] and not own["withdrawn"]
-    if not (watched and series["state"] == FINE and _is_missed(arm, experiment)):
+    if not (watched and experiment["rules"]["silence"]):
+        excuse(own, experiment)
         return NOTHING
+    if own["withdrawn"] or not _is_missed(arm, experiment):
+        return NOTHING
+    return WENT_SILENT
+
+
+@subroutine
+def confirm(arm: Record, experiment: Record) -> None:
+    """Start a silence that `visit` has noticed, and for which callers are not to blame."""
+    own, series = arm["traffic"], arm["series"]
     series["state"], series["recovering"] = SILENT, False
     series["reviewed_at"] = experiment["clock"]["now"]
     series["began"] = own["mark"]["time"] if own["rows"] else series["reviewed_at"]
-    return WENT_SILENT
 
 
 @inline
@@ -132,7 +140,13 @@ def _is_overdue(arm: Record, experiment: Record, seconds: float) -> bool:
     share, others = own["share"], traffic["rows"] - mark["rows"]
     # If the other arms have not got busier, its traffic has not been given to them.
     by_the_clock = seconds * own["pace"]
-    if share > 0.25 and 3.0 <= others < (1.0 - 0.75 * share) * by_the_clock < math.inf:
+    vanished = share > 0.25 and 3.0 <= others < (1.0 - 0.75 * share) * by_the_clock < math.inf
+    if arm["series"]["state"] == FALLEN:
+        # A policy has every reason to leave it, and hours later the traffic may simply have ebbed.
+        due = max(needed / (share * own["pace"]), experiment["rules"]["silence_seconds"])
+        if not (vanished and seconds < _PATIENCE * due):
+            return False
+    if vanished:
         return bool(share * min(by_the_clock, others / (1.0 - share)) >= needed)
     return bool(own["deficit"] >= needed and _deserves_traffic(arm, experiment))
 
@@ -172,11 +186,10 @@ def _follow(arm: Record, experiment: Record) -> int:
 
 
 @subroutine
-def excuse(arm: Record, experiment: Record) -> None:
-    """Take back a silence that callers have caused."""
-    reset(arm["traffic"], experiment)
-    arm["traffic"]["mark"]["time"] = experiment["clock"]["now"]
-    arm["series"]["state"] = FINE
+def excuse(own: Record, experiment: Record) -> None:
+    """No traffic was due to an arm until now."""
+    reset(own, experiment)
+    own["mark"]["time"] = experiment["clock"]["now"]
 
 
 @inline
@@ -230,7 +243,7 @@ def has_stopped(experiment: Record, past: Record, until: float) -> bool:
         step = min(origin + (hour + 1) * HOUR, until) - time
         if missing + rate * step >= rules["silence_trials"]:
             due = max(time + (rules["silence_trials"] - missing) / rate, start + shortest)
-            traffic["gap"][0], traffic["gap"][1], traffic["stopped"] = start, due, True
+            traffic["stopped_at"], traffic["overdue_at"], traffic["stopped"] = start, due, True
             return True
         time, missing = time + step, missing + rate * step
     return False

@@ -12,7 +12,8 @@ PEAK_DAYS = 60
 # The tests of `evidence`, by the fall that each looks for.
 SLIGHT, CLEAR, HALF, DEAD, FLOOR = range(5)
 TESTS = 5
-OF_POOL = FLOOR  # surprises are kept for the arms' first four tests, and here for all the pool's
+# Surprises are kept for each of the arms' first four tests, and here for all of the pool's.
+OF_POOL = 4
 
 FINE, FALLEN, SILENT = range(3)  # the states of a series
 FELL, WENT_SILENT, WORSENED, RECOVERED, ACCEPTED = range(5)  # the kinds of notice
@@ -86,6 +87,7 @@ SERIES = np.dtype(
         ("reviewed_at", "f8"),  # when it was last considered for acceptance
         ("cost", "f8"),  # expected less earned, which its incident has yet to collect
         ("rebound", COUNTS),  # the run that speaks for a recovery, and all since one
+        ("depth", "f4"),  # the trouble's mean before its first rebound; NaN until then
         ("recovery", "f4"),  # the CUSUM of that run
         ("worsening", "f4"),  # and that of a further fall, with its run
         ("worse", COUNTS),
@@ -164,7 +166,8 @@ EXPERIMENT_TRAFFIC = np.dtype(
         ("sweep_at", "f8"),
         ("first_heard_at", "f8"),
         ("heard_at", "f8"),
-        ("gap", "f8", (2,)),  # when its last stop began, and became one
+        ("stopped_at", "f8"),  # when its last stop began
+        ("overdue_at", "f8"),  # and when that had lasted long enough to page
         ("habit", HABIT),  # of gaps, in seconds
         ("stopped", "?"),
     ],
@@ -200,7 +203,7 @@ EXPERIMENT_WATCH = np.dtype(
         ("daily_trials", "f8"),  # of the last day
         ("season", "f4", (24,)),  # today's factor on the odds, by the hour
         ("season_low", "f4", (24,)),
-        ("weekly_dip", "u1", (24,)),  # whether the hour has one
+        ("in_dip", "u1", (24,)),  # whether the hour has a weekly dip, or a deep daily one
         ("usual_surprise", "f4", (TESTS,)),
         ("ordinary_limit", "f4", (TESTS,)),  # the most surprise that is no outage
         ("paged_days", "f4"),  # in about the last month

@@ -46,7 +46,7 @@ def threshold(series: Record, experiment: Record, test: int, divergence: float) 
     steady = max(base, _LEAST + margin)
     halvings = math.log2(_MONTH / budget)
     if test == FLOOR:
-        return steady
+        return steady * (_POOL_FACTOR if series["is_pool"] else 1.0)
     if series["is_pool"]:
         spells: float = _POOL_SPELLS * halvings * experiment["usual_surprise"][OF_POOL]
         return max(_POOL_FACTOR * steady, base + spells)

@@ -23,6 +23,7 @@ from streams.incidents.tables import (
 NOTHING = -1
 # In nats. Chance has more tries in a long trouble, so the margin is over the logarithm of those.
 _LEAST_TO_RECOVER, _RECOVERY_MARGIN = 5.0, 3.0
+_KEPT_TRIALS = 10.0
 
 
 @subroutine
@@ -47,7 +48,7 @@ def _fall(series: Record, experiment: Record, test: int) -> None:
     if not series["recovering"]:  # a relapse goes on with the figures of the trouble before
         trouble = series["trouble"]
         trouble["trials"], trouble["total"] = series["run_trials"][test], series["run_total"][test]
-        trouble["expected"] = series["run_expected"][test]
+        trouble["expected"], series["depth"] = series["run_expected"][test], math.nan
         series["began"], series["test"] = series["run_began"][test], test
         series["reviewed_at"], series["began_on_day"] = (
             experiment["clock"]["now"],
@@ -71,7 +72,7 @@ def _follow(series: Record, experiment: Record, mean: float) -> int:
     if evidence.is_much_worse(series, experiment, part_left(trouble) * mean):
         _clear(trouble)
         _add(trouble, series["worse"], 1.0)
-        series["began"] = series["worse_began"]
+        series["began"], series["depth"] = series["worse_began"], math.nan
         series["recovery"] = series["worsening"] = 0.0
         series["reviewed_at"] = now
         return WORSENED
@@ -102,7 +103,8 @@ def _review(series: Record, experiment: Record) -> int:
         end(series)
         return ACCEPTED
     series["reviewed_at"] = experiment["clock"]["now"]
-    _add(trouble, trouble, -0.99)  # so that the next review is of the rewards until then
+    # The next review is to be of the rewards until then, so little of these is kept.
+    _add(trouble, trouble, min(_KEPT_TRIALS / trouble["trials"], 1.0) - 1.0)
     return NOTHING
 
 
@@ -132,6 +134,9 @@ def _has_recovered(series: Record, experiment: Record) -> bool:
     if series["recovery"] < max(_LEAST_TO_RECOVER, tries + _RECOVERY_MARGIN):
         return False
     series["recovery"] = 0.0
+    if math.isnan(series["depth"]):
+        earlier = max(trouble["trials"] - rebound["trials"], 1.0)
+        series["depth"] = (trouble["total"] - rebound["total"]) / earlier
     # Being just over the bar would not last, so it takes half of the way back.
     return bool(rebound["total"] >= max((bar + usual) / 2.0, rules["floor"]) * rebound["trials"])
 

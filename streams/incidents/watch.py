@@ -24,6 +24,7 @@ from streams.incidents.tables import (
     DAY,
     EXPERIMENT_SCHEMA,
     EXPERIMENT_WATCH,
+    FLOOR,
     NOTICE,
     OUTLOOK,
     PAST_DAYS,
@@ -120,18 +121,21 @@ class IncidentWatch(Part):
             stopped = then - row["traffic"]["heard_at"] if row["traffic"]["stopped"] else 0.0
             ended = stopped >= row["rules"]["accept_after_seconds"]
             if row["clock"]["timed"] and (ended or then >= row["wake"]):
-                events += self._dispatch(experiment, [(STREAM, ACCEPTED)] * bool(ended), then)
+                events += self._dispatch(experiment, [(STREAM, ACCEPTED)] if ended else [], then)
         return events
 
     def _dispatch(self, experiment: int, notices: list[tuple[int, int]], now: float) -> list[Event]:
         dispatcher, events = self._dispatcher(experiment), list[Event]()
+        row = self._experiments[experiment]
         for slot, kind in notices:
-            if slot >= 0 and kind == WENT_SILENT and self._is_left_out(experiment, slot):
-                silence.excuse(self._arms[slot], self._experiments[experiment])
-                continue
+            if slot >= 0 and kind == WENT_SILENT:
+                if self._is_left_out(experiment, slot):
+                    silence.excuse(self._arms[slot]["traffic"], row)
+                    continue
+                silence.confirm(self._arms[slot], row)
             # A stop is seen when it is over, but counts from when it could have been told.
             stop = (slot, kind) == (STREAM, WENT_SILENT)
-            then = float(self._experiments[experiment]["traffic"]["gap"][1]) if stop else now
+            then = float(row["traffic"]["overdue_at"]) if stop else now
             dispatcher.take(slot, kind, then)
             events += dispatcher.events(then) if stop else ()
         return events + self._conclude(experiment, dispatcher, now)
@@ -203,6 +207,8 @@ class IncidentWatch(Part):
         self._experiments["rules"][experiment] = tuple(values[name] for name in RULES.names or ())
         self._arms["muted"][slots] = catalog.arms["retired"][slots]
         self._arms["listed"][slots] = False
+        if rules.floor is None:
+            self._arms["series"]["evidence"][slots, FLOOR] = 0.0
         for flag, names in (
             ("muted", profile.prototype.probe_arms),
             ("listed", profile.settings.arms),
@@ -213,7 +219,8 @@ class IncidentWatch(Part):
             return ()
         unwatched = self._arms["muted"][slots] | (not rules.enabled)
         unwatched |= (self._arms["series"]["state"][slots] == SILENT) & (not rules.silence)
-        whole = [POOL] * (not rules.enabled) + [STREAM] * (not (rules.enabled and rules.silence))
+        nothing_watched = not rules.enabled or self._arms["muted"][slots].all()
+        whole = [POOL, STREAM] if nothing_watched else [] if rules.silence else [STREAM]
         return self._dismiss(experiment, [*slots[unwatched].tolist(), *whole])
 
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:

@@ -28,12 +28,14 @@ def trouble(subject: Subject, now: float) -> str:
     """Say what is wrong, as far as is known now."""
     traffic = subject.experiment["traffic"]
     if subject.slot == STREAM:
-        return f"no rewards have come {_since(subject, 'since', traffic['gap'][0], now)}"
+        return f"no rewards have come {_since(subject, 'since', traffic['stopped_at'], now)}"
     if subject.traffic is None:
         return f"{subject.name} of {traffic['arms']:,.0f} arms {_fall(subject, now)}"
     if subject.series["state"] == SILENT:
         return f"{short(subject.name)} {_silence(subject, now)}"
-    share = f", with {_percent(subject.traffic['share'])} of the traffic,"
+    own, recent = subject.traffic, max(traffic["recent"] + traffic["fresh"], 1.0)
+    part = min(max(own["share"], (own["recent"] + own["fresh"]) / recent), 1.0)
+    share = f", with {_percent(part)} of the traffic,"
     return f"{short(subject.name)}{share if traffic['arms'] > 1 else ''} {_fall(subject, now)}"
 
 
@@ -43,7 +45,8 @@ def recovery(subject: Subject) -> str:
     series, name = subject.series, short(subject.name)
     if not series["recovering"]:
         return f"{name} is heard again"
-    return f"{name} is back at {_mean(subject, 'rebound')} from {_mean(subject, 'trouble')}"
+    depth = value(series["depth"], subject.scale)
+    return f"{name} is back at {_mean(subject, 'rebound')} from {depth}"
 
 
 def acceptance(subject: Subject) -> str:

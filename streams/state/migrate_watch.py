@@ -30,6 +30,7 @@ class OldWatch:
         # By experiment and incident: each member's slot, and whether it is still in trouble.
         self._members: dict[tuple[int, int], dict[int, bool]] = defaultdict(dict)
         latest = _latest((rows, _membership(page)) for rows, page in arms)
+        self._silent = {slot for slot, row in enumerate(latest.tolist()) if row[2] == _SILENT}
         for slot, (experiment, number, trouble) in enumerate(latest.tolist()):
             if number:
                 self._members[experiment, number][slot] = trouble != _FINE
@@ -97,6 +98,7 @@ class OldWatch:
             "level": {"successes": kept * mean, "failures": kept * (1.0 - mean)},
             "trouble": {"trials": bad_trials, "total": bad_total, "expected": bad_trials * mean},
             "began": now - (experiment["timing"]["age"] - level["started"]),
+            "depth": np.where(fallen, np.nan, level["before"]),
             "reviewed_at": now,
             "cost": np.where(member, np.maximum(bad_trials * mean - bad_total, 0.0), 0.0),
             "rebound": {"trials": level["trials"], "total": level["total"]},
@@ -116,7 +118,8 @@ class OldWatch:
                     **{key: old[key] for key in ("id", "opened", "summary", "arms")},
                     "joined": offset + old["joined"],
                     "members": {slot: None if bad else float(due) for slot, bad in members.items()},
-                    "affected": old["arms"],
+                    "silent": [slot for slot in members if slot in self._silent],
+                    "affected": dict.fromkeys(old["arms"]),
                     "endings": {"": old["accepted"]} if old["accepted"] else {},
                     "reason": "accepted" if old["accepted"] else "recovered",
                     "notices": 1,
@@ -126,7 +129,8 @@ class OldWatch:
 
 
 def _is_waiting(pool: Table, experiment: Table) -> Any:
-    return (pool["incident"] > 0) & ((pool["trouble"] != _FINE) | np.isfinite(experiment["wake"]))
+    latest = (pool["incident"] == experiment["incidents"]) & np.isfinite(experiment["wake"])
+    return (pool["incident"] > 0) & ((pool["trouble"] != _FINE) | latest)
 
 
 def _now(experiment: Table) -> Any:

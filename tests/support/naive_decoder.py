@@ -62,10 +62,11 @@ def _event(event, fields, limits):
 
     if get(fields.arm) is None:
         raise Refused(Reason.MISSING_ARM)
-    if get(fields.reward) is None:
+    no_trials = get(fields.trials) is not None and _number(get(fields.trials)) == 0
+    if get(fields.reward) is None and not no_trials:
         raise Refused(Reason.MISSING_REWARD)
     latest = time.time() + 3653 * 86_400
-    reward = read(fields.reward, _reward, math.isfinite, Reason.BAD_REWARD, None)
+    reward = read(fields.reward, _reward, math.isfinite, Reason.BAD_REWARD, 0)
     trials = read(
         fields.trials,
         _number,

@@ -284,3 +284,8 @@ def test_agrees_with_the_obvious_twin_on_damaged_events(seed):
             ours, theirs = ours[:4], theirs[:4]
         assert ours == theirs, repr(value)
     assert len(reasons) >= 7
+
+
+def test_a_row_without_trials_needs_no_reward():
+    (row,) = outcomes([b'{"arm": "a", "trials": 0, "reward": null}'])
+    assert row[2:4] == (0, 0)

@@ -1,5 +1,7 @@
 """What is expected of an arm, and what it takes to page."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -211,3 +213,43 @@ def closed_loop(seed, low):
 def test_the_policy_keeps_enough_traffic_on_a_falling_arm_to_know(seed, low):
     (opened,) = closed_loop(seed, low)
     assert opened.arms == ["arm-0"] and hour_of(opened) > 0.5
+
+
+@pytest.mark.parametrize("arms", [1, 20])
+@pytest.mark.parametrize("start", [8, 32, 80])
+def test_an_early_outage_that_ends_leaves_the_expectation_true(start, arms):
+    hour, engine = hours(8), engine_for()
+    log = draw(1, hour, np.where(during(hour, start, 3), 0, 0.95), pick(1, hour, [1] * arms))
+    assert pages(feed(engine, log), after=start + 4) == []
+    assert figures_of(engine, "checkout")["expected"].mean() == pytest.approx(0.95, abs=0.01)
+
+
+def test_the_end_of_a_nightly_dip_is_no_incident():
+    hour = hours(24)
+    log = draw(1, hour, np.where(during(hour % 24, 3, 3) & (hour < 300), 0.4, 0.95))
+    assert pages(told(log), after=48) == []
+
+
+@pytest.mark.parametrize("successes", [1, 3, 8])
+def test_an_arm_that_dies_after_its_first_successes_pages(successes):
+    arm = np.where(HOUR < 10, 0, pick(1, HOUR, [1, 1]))
+    alive = (arm == 0) | (np.cumsum(arm) <= successes)
+    assert pages(told(draw(1, HOUR, np.where(arm, 1, 0.9) * alive, arm)))[0] < 10.5
+
+
+def test_the_floor_holds_for_many_sparse_arms_together():
+    log = draw(1, HOUR, 0.62, pick(1, HOUR, [1] * 1_000))[HOUR < 24]
+    assert "under its floor" in told(log, incidents=IncidentRules(floor=0.7))[0].summary
+
+
+def test_a_resolution_gives_the_true_depth():
+    for seed in range(30):
+        _, resolved = told(draw(seed, HOUR, np.where(during(HOUR, 14, 0.2), 0, 0.9)))
+        assert float(re.search(r"from (.*?)%", resolved.summary)[1]) < 6
+
+
+def test_a_run_of_events_without_times_does_not_move_the_season():
+    hour = hours(14)
+    log = draw(1, hour, cycle(hour))
+    log.time[203_000:203_600] = np.nan
+    assert pages(told(log), after=48) == []

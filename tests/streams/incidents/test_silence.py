@@ -186,3 +186,32 @@ def test_the_daemon_pages_for_a_stop(tmp_path):
         shard.source.status.caught_up = True
         (incident,) = wait_for(lambda: served.experiment()["open_incidents"], "the incident")
         assert "no rewards have come" in incident["summary"]
+
+
+@pytest.mark.parametrize("then", ["dies", "hangs"])
+def test_another_kind_of_trouble_on_the_same_arm_is_an_update(then):
+    arm = pick(1, HOUR, [1, 1, 1])
+    silent = during(HOUR, 14, 5) if then == "dies" else HOUR > 20
+    low = np.where(HOUR > 20, 0, 0.9) if then == "dies" else np.where(HOUR > 14, 0.7, 0.9)
+    events = told(draw(1, HOUR, np.where(arm == 0, low, 0.9), arm)[~(silent & (arm == 0))])
+    assert kinds(events) == ["opened", "updated"] and 20 < hour_of(events[1]) < 21.5
+
+
+def test_a_run_of_times_from_the_future_leaves_nothing_stuck():
+    hour = hours(10)
+    log = draw(1, hour, 0.9)
+    log.time[100_000:100_025] += 30 * 86_400
+    events = told(log[~during(hour, 200, 6)])
+    assert kinds(events[-2:]) == ["opened", "resolved"] and 200 < hour_of(events[-2]) < 201
+    assert kinds(events).count("opened") == kinds(events).count("resolved")
+
+
+def test_an_arm_is_not_missed_for_the_time_that_it_was_retired():
+    log, engine = draw(1, HOUR, 0.9, pick(1, HOUR, [1, 1, 1])), engine_for()
+    log = log[(log.arm > 0) | ~during(HOUR, 10, 10.1)]
+    hour = (log.time - START) / 3_600
+    events = feed(engine, log[hour < 10])
+    for config, rows in (("defaults.retired = ['arm-0']", during(hour, 10, 10)), ("", hour >= 20)):
+        engine, raised = restarted(engine, config)
+        events += raised + feed(engine, log[rows])
+    assert events == []
