@@ -15,6 +15,7 @@ from streams.incidents.tables import (
     FELL,
     FINE,
     FLOOR,
+    HOUR,
     OF_POOL,
     POOL,
     RECOVERED,
@@ -54,9 +55,7 @@ class Dispatcher:
         elif incident and kind == ACCEPTED:
             self._release(incident, slot, wording.acceptance(self._subject(slot)), accepted=True)
         elif incident:
-            stopped_at = self._row["traffic"]["stopped_at"]
-            began = stopped_at if slot == STREAM else self._subject(slot).series["began"]
-            incident.members[slot] = until = relapse_wait(now, now - float(began))
+            incident.members[slot] = until = self._wait(incident, slot, now)
             self._wake_by(until)
 
     def dismiss(self, slots: set[int]) -> None:
@@ -80,11 +79,22 @@ class Dispatcher:
             self._release_recovered(incident, now)
             if not incident.members:
                 self._incidents.remove(incident)
+                self._row["resolved"] = (
+                    incident.relapse_of or incident.opened or incident.joined,
+                    now,
+                )
                 if incident.notices:  # or else it was over before it could be told
                     yield self._resolution(incident, at)
             elif now >= incident.update_at or not incident.notices:
                 yield from self._notice(incident, now, at)
         self._row["wake"] = min((each.next_due() for each in self._incidents), default=math.inf)
+
+    def _wait(self, incident: Incident, slot: int, now: float) -> float:
+        traffic, stride = self._row["traffic"], self._row["clock"]["stride"]
+        began = traffic["stopped_at"] if slot == STREAM else self._subject(slot).series["began"]
+        # An experiment that is minutes old, such as a trial run, need not wait half an hour.
+        least = min(max((now - traffic["first_heard_at"]) / 6.0, 2.0 * stride), HOUR / 2.0)
+        return relapse_wait(now, now - float(min(began, incident.relapse_of or began)), least)
 
     def _join(self, incident: Incident | None, slot: int, kind: int, now: float) -> None:
         """An old incident that stays open must not swallow a new outage."""
@@ -118,6 +128,8 @@ class Dispatcher:
         self._incidents.append(
             Incident(id=event_id("incident", *identity), opened=opened, joined=now)
         )
+        if 0.0 <= now - row["resolved"]["at"] <= HOUR:
+            self._incidents[-1].relapse_of = float(row["resolved"]["began"])
         return self._incidents[-1]
 
     def _is_told_by_pool(self, incident: Incident, slot: int) -> bool:
@@ -189,6 +201,9 @@ class Dispatcher:
             clauses += wording.others("also in trouble", names[1:])
         elif lead.slot == POOL:
             clauses += wording.others("in trouble", names)
+        else:
+            fallen = [self._catalog.arm_names[slot] for slot in troubled if slot >= 0]
+            clauses += wording.others("also in trouble", fallen)
         clauses += wording.cost(self._cost(incident), self._scale, " so far")
         summary = wording.sentence(self._name, clauses)
         yield incident.notice(self._name, fitting(names), summary, now, at)

@@ -13,7 +13,7 @@ from streams.incidents.expectation import HIGHEST_MEAN, level_of, mean_of
 from streams.incidents.tables import CLEAR, DEAD, FLOOR, SLIGHT, TESTS
 from streams.incidents.threshold import end_own_day, note_surprise, threshold
 
-_DEAD, _MUCH_WORSE = 1e-4, 0.15  # the parts of the usual successes that these tests look for
+_DEAD, _MUCH_WORSE = 1e-4, 0.3  # the parts of the usual successes that these tests look for
 # Whatever the other arms do, the dead test expects this part of an arm's baseline. Whatever its
 # season has learned, it expects this part of its level.
 _OF_BASELINE, _OF_LEVEL = 0.85, 0.25
@@ -142,6 +142,13 @@ def is_much_worse(series: Record, experiment: Record, mean: float) -> bool:
     if series["worsening"] < _WORTH_A_LOOK:
         return False
     return bool(series["worsening"] >= threshold(series, experiment, DEAD, kl(low, mean)))
+
+
+@inline
+def is_under_floor(series: Record, experiment: Record) -> bool:
+    usual, low = _hypotheses(series, experiment, 0.0, FLOOR)
+    needed = threshold(series, experiment, FLOOR, kl(low, usual)) if low > 0.0 else math.inf
+    return bool(series["evidence"][FLOOR] >= needed)
 
 
 @inline

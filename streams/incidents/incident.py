@@ -25,6 +25,7 @@ class Incident(msgspec.Struct, kw_only=True):
     id: str
     opened: float | None  # event time, if there is any
     joined: float  # when it last gained a member
+    relapse_of: float | None = None  # when the one began that had only just resolved
     summary: str = ""  # of its last notice, as are the `arms` in trouble
     arms: list[str] = []
     # By slot: None while in trouble, and then the time until which a relapse is waited for.
@@ -108,9 +109,9 @@ class Incident(msgspec.Struct, kw_only=True):
         )
 
 
-def relapse_wait(now: float, lasted: float) -> float:
+def relapse_wait(now: float, lasted: float, least: float = 0.0) -> float:
     """Return until when to wait. Longer troubles wait longer, so that flapping is one incident."""
-    wait = min(max(lasted / 2, min(2.5 * lasted, 0.75 * HOUR)), _LONGEST_WAIT)
+    wait = min(max(lasted / 2, min(2.5 * lasted, 0.75 * HOUR), least), _LONGEST_WAIT)
     if wait <= 0.0:
         return now
     step = 2.0 ** math.floor(math.log2(wait / 16))  # so that many arms are let go together

@@ -26,7 +26,7 @@ from streams.incidents.tables import (
 from streams.incidents.trouble import NOTHING, is_watched
 
 _BLOCK_TRIALS, _BLOCK_SECONDS, _BLOCK_SHORTFALL = 32, 300.0, 1.5
-_FALLEN_BLOCK_TRIALS = 4  # so that the start of a recovery is not taken for a part of the trouble
+_INCIDENT_BLOCK_TRIALS = 4  # so that a recovery or a relapse is told from what came before it
 
 
 class Tables(NamedTuple):
@@ -118,7 +118,9 @@ def _take(
         count = _judge_arm(tables, count, slot, owner, time)
         if count > 0 or not stale:
             expectation.refresh(arm, experiment, time)
-    if pool["block"]["trials"] > 0.0 and _is_due(pool, now):
+    # One arm's row of counts is not the mean of them all.
+    mixed = trials == 1.0 or pool["block_rows"] >= min(experiment["traffic"]["arms"], _BLOCK_TRIALS)
+    if pooled and mixed and _is_due(pool, now):
         count = _judge_pool(tables, count, owner)
     return count
 
@@ -130,14 +132,15 @@ def _add(series: Record, trials: float, total: float, expected: float, baseline:
     block["total"] += total
     block["expected"] += trials * expected
     series["block_baseline"] += trials * baseline
+    series["block_rows"] += 1
 
 
 @inline
 def _is_due(series: Record, time: float) -> bool:
-    block = series["block"]
+    block, in_incident = series["block"], series["state"] == FALLEN or series["recovering"]
     return bool(
         series["block_baseline"] - block["total"] >= _BLOCK_SHORTFALL
-        or block["trials"] >= (_FALLEN_BLOCK_TRIALS if series["state"] == FALLEN else _BLOCK_TRIALS)
+        or block["trials"] >= (_INCIDENT_BLOCK_TRIALS if in_incident else _BLOCK_TRIALS)
         or abs(time - series["judged_at"]) > _BLOCK_SECONDS
     )
 
@@ -146,7 +149,7 @@ def _is_due(series: Record, time: float) -> bool:
 def _clear(series: Record, time: float) -> None:
     block = series["block"]
     block["trials"] = block["total"] = block["expected"] = series["block_baseline"] = 0.0
-    series["judged_at"] = time
+    series["block_rows"], series["judged_at"] = 0, time
 
 
 @subroutine

@@ -38,7 +38,7 @@ def end_day(experiment: Record, past: Record, day: int) -> None:
         experiment["daily_trials"] = today["trials"]
     # A gap of more than a week is no habit, and may be only some wild timestamps.
     if experiment["days"] > 0 and day - today["number"] <= 7:
-        for skipped in range(today["number"] + 1, day):
+        for skipped in range(today["number"] + (today["trials"] > 0.0), day):
             past["known"][skipped % SEASON_DAYS] = True
             for hour in range(24):
                 past["log_trials"][skipped % SEASON_DAYS, hour] = 0
@@ -90,7 +90,8 @@ def _forecast(experiment: Record, past: Record, day: int) -> None:
     for i in range(_HOURS):
         shift, hour = divmod(i - _SLACK_HOURS, 24)
         best = -math.inf
-        for slot in ((day + shift) % SEASON_DAYS, (day + shift + 7) % SEASON_DAYS):
+        for weeks in range(1, 2 if shift < 0 else 3):  # the ring has dropped the day before those
+            slot = (day + shift - 7 * weeks) % SEASON_DAYS
             if past["log_trials"][slot, hour] > 0 and past["log_odds"][slot, hour] / _UNIT > best:
                 best = past["log_odds"][slot, hour] / _UNIT
                 weekly[i] = min(best - typical[hour], 0.0)

@@ -19,11 +19,12 @@ _ROWS_AN_ARM, _LEAST_ROWS = 8, 32
 # What is left of the recent and of the lasting counts after a sweep.
 _RECENT, _LASTING = 7 / 8, 127 / 128
 _PAYOFF = 10.0
+_KNOWN_ROWS = 20.0  # to know an arm's share by
 # Random draws at a fixed share leave no deficit as large as this. A policy does.
 _STEADY_DEFICIT = 20.0
 # A silence is this many times the usual longest gap, which fades by a tenth a day.
 _PATIENCE, _FADING = 5.0, 0.9
-_NEVER_HEARD_ROWS = 10_000.0
+_NEVER_HEARD_TRIALS = 10_000.0
 # An arm with this share is never taken as withdrawn, however long it is silent.
 _MAJOR_SHARE = 0.1
 # An experiment stops for this many times `silence_seconds` at least, as pipelines often stall.
@@ -57,6 +58,7 @@ def begin_sweep(traffic: Record, now: float) -> None:
     traffic["lasting_seconds"] = traffic["lasting_seconds"] * _LASTING + elapsed
     _fade(traffic)
     rows = max(_ROWS_AN_ARM * traffic["arms"], _LEAST_ROWS)
+    rows = max(rows * traffic["rows"] / traffic["trials"], traffic["arms"])  # fewer, of counts
     # When the busiest arm vanishes, few rows are left, so twice the usual wait calls a sweep too.
     wait = 2.0 * rows * traffic["lasting_seconds"] / traffic["lasting"]
     traffic["swept_at"], traffic["sweep_row"] = now, traffic["rows"] + rows
@@ -77,12 +79,14 @@ def visit(arm: Record, experiment: Record, watched: bool) -> int:
     _fade(own)
     own["fresh"] = 0.0
     deficit = own["deficit"] + due * traffic["fresh"] - _PAYOFF * heard
-    own["deficit"] = deficit * 0.5**heard if deficit > 0.0 else 0.0
+    # An arm that keeps being heard is not silent, however far its share has sunk.
+    silent = deficit > 0.0 and own["rows"] < own["rows_at_mark"] + _PAYOFF
+    own["deficit"] = deficit * 0.5**heard if silent else 0.0
     own["worst_deficit"] = max(own["worst_deficit"], own["deficit"])
     if series["state"] == SILENT:
         return _follow(arm, experiment)
     if own["deficit"] == 0.0 or own["rows"] == heard > 0.0:
-        _learn(own["habit"], own["worst_deficit"] if own["rows"] > heard else 0.0)
+        _learn(own["habit"], own["worst_deficit"] if own["rows"] >= _KNOWN_ROWS else 0.0)
         reset(own, experiment)
         return NOTHING
     if not (watched and experiment["rules"]["silence"]):
@@ -108,6 +112,7 @@ def reset(own: Record, experiment: Record) -> None:
     traffic, mark = experiment["traffic"], own["mark"]
     own["share"], own["withdrawn"] = own["lasting"] / traffic["lasting"], False
     own["deficit"] = own["worst_deficit"] = 0.0
+    own["rows_at_mark"] = own["rows"]
     own["pace"] = traffic["lasting"] / traffic["lasting_seconds"]
     mark["time"], mark["rows"] = own["heard_at"], traffic["rows"]
     mark["trials"], mark["total"] = traffic["trials"], traffic["total"]
@@ -118,13 +123,13 @@ def _is_missed(arm: Record, experiment: Record) -> bool:
     """Whether an arm has been silent for longer than chance, habit or a policy can explain."""
     own, traffic, rules = arm["traffic"], experiment["traffic"], experiment["rules"]
     if own["rows"] == 0.0:
-        overdue = own["deficit"] >= max(
-            _NEVER_HEARD_ROWS, rules["silence_trials"] * traffic["arms"]
-        )
+        missed = own["deficit"] * traffic["trials"] / traffic["rows"]
+        overdue = missed >= max(_NEVER_HEARD_TRIALS, rules["silence_trials"] * traffic["arms"])
+        overdue = overdue and own["deficit"] >= _KNOWN_ROWS * traffic["arms"]
         running = experiment["clock"]["now"] - traffic["first_heard_at"]
         return bool(overdue and running >= rules["silence_seconds"])
     seconds = experiment["clock"]["now"] - own["mark"]["time"]
-    if seconds < rules["silence_seconds"] or own["rows"] < 20.0:
+    if seconds < rules["silence_seconds"] or own["rows"] < _KNOWN_ROWS:
         return False
     return _is_overdue(arm, experiment, seconds)
 
@@ -141,14 +146,12 @@ def _is_overdue(arm: Record, experiment: Record, seconds: float) -> bool:
     # If the other arms have not got busier, its traffic has not been given to them.
     by_the_clock = seconds * own["pace"]
     vanished = share > 0.25 and 3.0 <= others < (1.0 - 0.75 * share) * by_the_clock < math.inf
-    if arm["series"]["state"] == FALLEN:
-        # A policy has every reason to leave it, and hours later the traffic may simply have ebbed.
-        due = max(needed / (share * own["pace"]), experiment["rules"]["silence_seconds"])
-        if not (vanished and seconds < _PATIENCE * due):
-            return False
-    if vanished:
+    # Long after a policy has left an arm, the traffic may simply have ebbed.
+    due = max(needed / (share * own["pace"]), experiment["rules"]["silence_seconds"])
+    if vanished and (seconds < _PATIENCE * due or others < _KNOWN_ROWS):
         return bool(share * min(by_the_clock, others / (1.0 - share)) >= needed)
-    return bool(own["deficit"] >= needed and _deserves_traffic(arm, experiment))
+    fallen = arm["series"]["state"] == FALLEN  # a policy has every reason to leave it
+    return bool(own["deficit"] >= needed and not fallen and _deserves_traffic(arm, experiment))
 
 
 @inline
@@ -163,7 +166,8 @@ def _deserves_traffic(arm: Record, experiment: Record) -> bool:
     error = math.sqrt(rivals * (1.0 - rivals) * (1.0 / trials + 1.0 / own["rows"]))
     lead = (mean_of(level_of(arm["series"], experiment["pool"]) * arm["season"]) - rivals) / error
     outperformed = own["share"] > 0.5 and lead < -2.0
-    return bool(lead > 4.0 or (own["habit"]["longest"] < _STEADY_DEFICIT and not outperformed))
+    steady = own["habit"]["longest"] < _STEADY_DEFICIT and lifetime >= 3.0 * absence
+    return bool(lead > 4.0 or (steady and not outperformed))
 
 
 @subroutine
@@ -236,13 +240,13 @@ def has_stopped(experiment: Record, past: Record, until: float) -> bool:
         return False
     if not (until - start >= shortest and known >= max(shortest, 1.0)):
         return False
-    time = start
+    time = start + shortest  # a row of counts covers the time after its stamp
     while time < min(until, start + 8 * DAY):
         hour = math.floor((time - origin) / HOUR)
         rate = usual_trials(past, hour) / HOUR if experiment["days"] else traffic["trials"] / known
         step = min(origin + (hour + 1) * HOUR, until) - time
         if missing + rate * step >= rules["silence_trials"]:
-            due = max(time + (rules["silence_trials"] - missing) / rate, start + shortest)
+            due = time + (rules["silence_trials"] - missing) / rate
             traffic["stopped_at"], traffic["overdue_at"], traffic["stopped"] = start, due, True
             return True
         time, missing = time + step, missing + rate * step

@@ -61,6 +61,7 @@ SERIES = np.dtype(
     [
         ("block", COUNTS),  # not judged yet
         ("block_baseline", "f8"),  # the sum of their baselines
+        ("block_rows", "i4"),
         ("state", "i4"),
         ("is_pool", "?"),
         ("judged_at", "f8"),
@@ -94,6 +95,7 @@ SERIES = np.dtype(
         ("worse_began", "f8"),
         ("began_on_day", "i4"),  # how many days the season had seen
         ("test", "i2"),  # the one that found it
+        ("under_floor", "?"),  # as far as has been told
         ("recovering", "?"),  # it is fine, but its incident still waits for a relapse
     ],
     align=True,
@@ -116,6 +118,7 @@ ARM_TRAFFIC = np.dtype(
         # The experiment's totals, and its rows a second, when the arm last had no deficit.
         ("mark", [("time", "f8"), ("rows", "f8"), ("trials", "f8"), ("total", "f8")]),
         ("pace", "f8"),
+        ("rows_at_mark", "f8"),  # its own
         ("habit", HABIT),  # of deficits
         ("withdrawn", "?"),  # its silence was accepted
     ],
@@ -195,6 +198,7 @@ EXPERIMENT_WATCH = np.dtype(
         ("clock", CLOCK),
         ("wake", "f8"),  # when an incident has something to do
         ("traffic", EXPERIMENT_TRAFFIC),
+        ("resolved", [("began", "f8"), ("at", "f8")]),  # its last incident
         ("rules", RULES),
         ("pool", SERIES),
         ("loading", [("covariance", "f8"), ("variance", "f8")]),
@@ -234,6 +238,7 @@ EXPERIMENT_SCHEMA = Schema(
     EXPERIMENT_WATCH,
     {
         "wake": np.inf,
+        "resolved": {"at": -np.inf},
         "pool": {"is_pool": True},
         "paged_on_day": -1,
         "season": 1.0,

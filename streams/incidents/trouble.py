@@ -16,6 +16,7 @@ from streams.incidents.tables import (
     FALLEN,
     FELL,
     FINE,
+    FLOOR,
     RECOVERED,
     WORSENED,
 )
@@ -34,6 +35,9 @@ def judge(series: Record, experiment: Record, watched: bool) -> int:
     surprising = series["state"] == FINE or series["began_on_day"] == experiment["days"]
     test = evidence.weigh(series, experiment, mean, surprising and watched)
     if series["state"] == FALLEN:
+        if not series["under_floor"] and evidence.is_under_floor(series, experiment):
+            _start(series, experiment, FLOOR)
+            return WORSENED
         return _follow(series, experiment, mean)
     if series["recovering"]:
         _add(series["rebound"], series["block"], 1.0)
@@ -46,18 +50,24 @@ def judge(series: Record, experiment: Record, watched: bool) -> int:
 @subroutine
 def _fall(series: Record, experiment: Record, test: int) -> None:
     if not series["recovering"]:  # a relapse goes on with the figures of the trouble before
-        trouble = series["trouble"]
-        trouble["trials"], trouble["total"] = series["run_trials"][test], series["run_total"][test]
-        trouble["expected"], series["depth"] = series["run_expected"][test], math.nan
-        series["began"], series["test"] = series["run_began"][test], test
-        series["reviewed_at"], series["began_on_day"] = (
-            experiment["clock"]["now"],
-            experiment["days"],
-        )
+        _start(series, experiment, test)
+        series["began_on_day"] = experiment["days"]
     series["cost"] += series["run_expected"][test] - series["run_total"][test]
     series["state"], series["recovering"] = FALLEN, False
     series["recovery"] = series["worsening"] = 0.0
     threshold.note_page(experiment)
+
+
+@subroutine
+def _start(series: Record, experiment: Record, test: int) -> None:
+    """Take a test's run as the figures of the trouble."""
+    trouble = series["trouble"]
+    trouble["trials"], trouble["total"] = series["run_trials"][test], series["run_total"][test]
+    trouble["expected"], series["depth"] = series["run_expected"][test], math.nan
+    series["began"], series["test"] = series["run_began"][test], test
+    series["reviewed_at"] = experiment["clock"]["now"]
+    floor = experiment["rules"]["floor"] * trouble["trials"]
+    series["under_floor"] = test == FLOOR or trouble["total"] < floor
 
 
 @subroutine
@@ -73,6 +83,7 @@ def _follow(series: Record, experiment: Record, mean: float) -> int:
         _clear(trouble)
         _add(trouble, series["worse"], 1.0)
         series["began"], series["depth"] = series["worse_began"], math.nan
+        series["under_floor"] = trouble["total"] < rules["floor"] * trouble["trials"]
         series["recovery"] = series["worsening"] = 0.0
         series["reviewed_at"] = now
         return WORSENED

@@ -35,8 +35,9 @@ def trouble(subject: Subject, now: float) -> str:
         return f"{short(subject.name)} {_silence(subject, now)}"
     own, recent = subject.traffic, max(traffic["recent"] + traffic["fresh"], 1.0)
     part = min(max(own["share"], (own["recent"] + own["fresh"]) / recent), 1.0)
+    known = traffic["arms"] > 1 and traffic["rows"] >= 10 * traffic["arms"]
     share = f", with {_percent(part)} of the traffic,"
-    return f"{short(subject.name)}{share if traffic['arms'] > 1 else ''} {_fall(subject, now)}"
+    return f"{short(subject.name)}{share if known else ''} {_fall(subject, now)}"
 
 
 def recovery(subject: Subject) -> str:

@@ -57,15 +57,13 @@ def large_falls(replay: Replay) -> dict[str, str | None]:
 
 
 def _reason(outlook: Record, usual: bool, scale: Scale) -> str:
-    expected = f"{value(outlook['expected'], scale)} was expected"
+    expected = f"expected {value(outlook['expected'], scale)}"
     if usual:
-        expected += (
-            f", and {value(outlook['baseline'], scale)} usual for that time and the other arms"
-        )
+        expected += f", but as far as {value(outlook['baseline'], scale)} is usual for that time"
     for span, field in (("an hour", "pages_in_an_hour"), ("a day", "pages_in_a_day")):
         if not math.isnan(outlook[field]):
-            return f"{expected}; it takes {span} at {value(outlook[field], scale)}"
-    return f"{expected}; at its traffic, it takes more than a day of any fall"
+            return f"{expected}; {span} at {value(outlook[field], scale)} would page"
+    return f"{expected}; too little traffic to page within a day"
 
 
 def arm_outlooks(replay: Replay, most: int) -> Iterator[ArmOutlook]:

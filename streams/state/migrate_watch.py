@@ -15,6 +15,7 @@ from streams.state.pages import Page
 
 _FINE, _FALLEN, _SILENT = range(3)  # in both formats
 _POOL = -1
+_LONGEST_WAIT = 3 * 3_600.0  # for a relapse, in format 2
 _MOST_TRIALS = 1e5  # that a level is taken to rest on, since it may be months old
 
 
@@ -72,6 +73,7 @@ class OldWatch:
             "share": old["usual_share"],
             "deficit": np.where(silent, 150.0, 0.0),
             "rows": old["rows"],
+            "rows_at_mark": old["rows"],
             "first_row": old["first_row"],
             "heard_at": heard_at,
             "mark": {"time": heard_at, "rows": old["heard_row"], "trials": trials},
@@ -112,7 +114,8 @@ class OldWatch:
             members = dict(self._members[experiment, old["number"]])
             if row["pool"]["incident"] == old["number"]:
                 members[_POOL] = bool(row["pool"]["trouble"] != _FINE)
-            due = offset + (row["timing"]["age"] if old["due"] is None else old["due"])
+            age = row["timing"]["age"]
+            due = offset + min(age if old["due"] is None else old["due"], age + _LONGEST_WAIT)
             incidents.append(
                 {
                     **{key: old[key] for key in ("id", "opened", "summary", "arms")},

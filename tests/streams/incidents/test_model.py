@@ -243,9 +243,30 @@ def test_the_floor_holds_for_many_sparse_arms_together():
 
 
 def test_a_resolution_gives_the_true_depth():
-    for seed in range(30):
-        _, resolved = told(draw(seed, HOUR, np.where(during(HOUR, 14, 0.2), 0, 0.9)))
-        assert float(re.search(r"from (.*?)%", resolved.summary)[1]) < 6
+    logs = (draw(seed, HOUR, np.where(during(HOUR, 14, 0.2), 0, 0.9)) for seed in range(30))
+    depths = [float(re.search(r"from (.*?)%", told(log)[1].summary)[1]) for log in logs]
+    assert np.median(depths) < 2 and np.quantile(depths, 0.9) < 10
+
+
+def test_one_arms_row_of_counts_is_not_taken_for_the_pool():
+    hour = np.repeat(hours(10, 60), 4)
+    arm = np.arange(len(hour)) % 4
+    events = told(draw(1, hour, np.where((arm == 0) & (hour % 24 > 21), 0.6, 0.9), arm, trials=150))
+    assert len(pages(events)) <= 6
+
+
+@pytest.mark.parametrize("day", [3, 5])
+def test_a_long_outage_of_all_arms_does_not_excuse_itself(day):
+    hour = hours(9)
+    mean = np.where(during(hour, 24 * day + 5, 48), 0.5, 0.9)
+    events = told(draw(1, hour, mean, pick(1, hour, [1, 1])))
+    assert kinds(events).count("opened") == 1 and hour_of(events[-1]) > 24 * day + 53
+
+
+def test_sinking_under_the_floor_during_an_incident_is_an_update():
+    log = draw(1, HOUR, np.select([HOUR < 10, HOUR < 20], [0.95, 0.82], 0.6))
+    _, updated = told(log, incidents=IncidentRules(floor=0.7))
+    assert "under its floor" in updated.summary and 20 < hour_of(updated) < 21
 
 
 def test_a_run_of_events_without_times_does_not_move_the_season():

@@ -141,7 +141,7 @@ def test_rows_without_trials_show_a_stop_while_it_lasts():
     log.trials[hour >= 66], log.reward[hour >= 66] = 0, 0
     engine = engine_for("defaults.policy = 'sw-klucb'")
     (opened,) = feed(engine, log)
-    assert 66 < hour_of(opened) < 66.5
+    assert 66 < hour_of(opened) < 66.7
     assert EngineView(engine).detail("checkout").figures(np.arange(1))["count"] == 66 * 1_200
 
 
@@ -167,7 +167,7 @@ def test_a_stop_is_seen_by_the_clock_only_while_rearm_listens():
     assert engine.pass_time(end + 3_000, listening_since=end + 2_900) == []
     assert restarted(engine)[0].pass_time(end + 30 * 86_400, listening_since=0) == []
     (opened,) = engine.pass_time(end + 300, listening_since=0)
-    assert hour_of(opened) == pytest.approx(2 + 270 / 3_600, abs=0.001)
+    assert hour_of(opened) == pytest.approx(2 + 285 / 3_600, abs=0.001)
     assert engine.pass_time(end + 3_000, listening_since=0) == []
 
     ended, _ = restarted(engine)
@@ -215,3 +215,27 @@ def test_an_arm_is_not_missed_for_the_time_that_it_was_retired():
         engine, raised = restarted(engine, config)
         events += raised + feed(engine, log[rows])
     assert events == []
+
+
+@pytest.mark.parametrize("zeros", [False, True])
+def test_office_hours_in_rows_of_counts_page_only_at_first(zeros):
+    hour = hours(30, 12)
+    local = hour + (hour > 400)
+    closed = ~during(local % 24, 9, 8) | (local % 168 >= 120)
+    log = draw(1, hour, 0.9, trials=1_000)
+    log.trials[closed], log.reward[closed] = 0, 0
+    assert pages(told(log if zeros else log[~closed]), after=168) == []
+
+
+def test_a_hang_shows_within_a_few_rows_of_counts():
+    hour = np.repeat(hours(2, 12), 3)
+    log = draw(1, hour, 0.9, np.arange(len(hour)) % 3, trials=1_000)
+    (opened,) = told(log[(log.arm > 0) | (hour < 30)])
+    assert 30 < hour_of(opened) < 30.6
+
+
+def test_a_hang_shows_among_fifty_arms():
+    hour = hours(2, 10_000)
+    log = draw(1, hour, 0.9, pick(1, hour, [1] * 50))
+    (opened,) = told(log[(log.arm != log.arm[0]) | (hour < 30)])
+    assert 30 < hour_of(opened) < 34

@@ -120,7 +120,7 @@ def test_a_slide_pages_at_any_pace(days):
     assert told(draw(1, hour, np.interp(hour, [0, 24 * days], [0.95, 0.8])))
 
 
-@pytest.mark.parametrize(("period", "down"), [(1, 0.3), (0.2, 0.07), (3, 2)])
+@pytest.mark.parametrize(("period", "down"), [(1, 0.3), (0.2, 0.07), (0.42, 0.08), (3, 2)])
 def test_a_flapping_arm_is_one_incident(period, down):
     log = draw(1, HOUR, np.where((HOUR > 6) & (HOUR % period < down), 0.3, 0.95))
     assert kinds(told(log))[:2] in (["opened"], ["opened", "resolved"])

@@ -222,4 +222,4 @@ def test_it_says_why_a_fall_did_not_page_and_what_would(tmp_path):
     (arm,) = summary["arms"]
     assert arm["expected"] == pytest.approx(0.93, abs=0.02) and 0.05 < arm["smallest_fall"] < 0.2
     text = rearm("replay", path).stdout
-    assert "smallest fall that pages within an hour" in text and "; it takes an hour at " in text
+    assert "smallest fall that pages within an hour" in text and "; an hour at " in text

@@ -13,6 +13,9 @@ def promised(observation):
         for experiment in seen["experiments"].values():
             for arm in experiment["arms"].values():
                 del arm["share"]
+                # The default policy now leaves traffic with an arm that the watch has doubts of.
+                if moment == "later" and experiment["policy"] == "glr-klucb":
+                    del arm["weight"]
             for incident in experiment["open_incidents"]:
                 del incident["summary"]
             if moment == "later":
