@@ -101,15 +101,14 @@ def _forecast(experiment: Record, past: Record, day: int) -> None:
     for hour in range(24):
         experiment["in_dip"][hour] = weekly[hour + _SLACK_HOURS] < -0.1 or daily[hour] < -0.7
     for i in range(_HOURS):
-        own = daily[(i - _SLACK_HOURS) % 24]
-        # A single day may have had its highs by a change in the mix of arms.
-        weekly[i] += own if experiment["days"] > 1 else min(own, 0.0)
+        weekly[i] += daily[(i - _SLACK_HOURS) % 24]
     for hour in range(24):
         low = weekly[hour]
         for i in range(1, 2 * _SLACK_HOURS + 1):
             low = min(low, weekly[hour + i])
         experiment["season"][hour] = math.exp(weekly[hour + _SLACK_HOURS])
-        experiment["season_low"][hour] = math.exp(low)
+        # A single day may have had its highs by a change in the mix of arms.
+        experiment["season_low"][hour] = math.exp(low if experiment["days"] > 1 else min(low, 0.0))
 
 
 @inline

@@ -86,7 +86,7 @@ def visit(arm: Record, experiment: Record, watched: bool) -> int:
     if series["state"] == SILENT:
         return _follow(arm, experiment)
     if own["deficit"] == 0.0 or own["rows"] == heard > 0.0:
-        _learn(own["habit"], own["worst_deficit"] if own["rows"] >= _KNOWN_ROWS else 0.0)
+        _learn(own["habit"], own["worst_deficit"] if own["rows_at_mark"] >= _KNOWN_ROWS else 0.0)
         reset(own, experiment)
         return NOTHING
     if not (watched and experiment["rules"]["silence"]):
