@@ -76,7 +76,7 @@ def test_a_checkpoint_that_was_cut_short_leaves_nothing(broker, group, load):
 
 
 def test_a_checkpoint_outlasts_a_restart_of_the_broker(broker, load, monkeypatch):
-    monkeypatch.setattr("streams.kafka.store._PATIENCE_SECONDS", 90.0)  # for a busy machine
+    monkeypatch.setattr("streams.kafka.store._TIMEOUT_SECONDS", 90.0)  # for a busy machine
     store, _ = load()
     store.commit(Checkpoint({"count": b"1"}))
     broker.stop(signal.SIGKILL)
