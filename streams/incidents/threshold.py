@@ -27,7 +27,7 @@ _MOST_FOR_DEAD = 50.0  # whatever is usual
 _POOL_FACTOR = 1.4
 
 # Multiples of the usual surprise, for each halving of the pages from one a day.
-_SPELLS, _DEAD_SPELLS, _POOL_SPELLS = 4.6, 1.5, 3.4
+_SPELLS, _DEAD_SPELLS, _POOL_SPELLS = 3.5, 1.2, 3.4
 # A day is an outage if its surprise is this far beyond twice that of the next worse day.
 _GAP, _POOL_GAP = 6.0, 30.0
 # This part of the bad days, the worst, counts for no more than the next.
@@ -50,8 +50,8 @@ def threshold(series: Record, experiment: Record, test: int, divergence: float) 
     if series["is_pool"]:
         spells: float = _POOL_SPELLS * halvings * experiment["usual_surprise"][OF_POOL]
         return max(_POOL_FACTOR * steady, base + spells)
-    over_budget = min(max(experiment["paged_days"] / budget, 1.0), 3.0)
-    spells = halvings * over_budget**2 * _usual_surprise(series, experiment, test)
+    over_budget = min(max(experiment["paged_days"] / budget, 1.0), 2.25)
+    spells = halvings * over_budget**3 * _usual_surprise(series, experiment, test)
     if test == DEAD:
         return max(steady, min(base + _DEAD_SPELLS * spells, _MOST_FOR_DEAD))
     return max(steady, base + _SPELLS * spells)
