@@ -1,4 +1,4 @@
-"""Which arms callers have lately been leaving out of their decisions, and so cannot be missed."""
+"""Which arms callers have recently been leaving out of their decisions, and so cannot be missed."""
 
 import time
 from collections.abc import Collection
