@@ -1,7 +1,7 @@
 """Events on their way in: undecoded records, decoded columns, and rejects with their reasons."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ class Records:
     values: list[bytes | None]  # None is a tombstone
     times: Floats  # the source's own time for each, in epoch seconds; NaN if it has none
     locate: Callable[[int], str]  # a message's position for people, such as "rewards[3]@1042"
+    # For each of `Fields.metadata`, such as "@key", a value for each message; None if it has none.
+    metadata: dict[str, list[bytes | None]] = field(default_factory=dict)
 
 
 class Reason(StrEnum):
@@ -62,6 +64,7 @@ class Batch:
     origin: Ints  # where the row came from: its place in a poll, or its line in a file
     propensity: Floats | None = None  # NaN where absent; None when no row has one
     point: Floats | None = None  # one column a dimension; NaN and None likewise
+    filtered: int = 0  # events that the settings leave out, and that are neither here nor rejected
 
     def __len__(self) -> int:
         return len(self.key)

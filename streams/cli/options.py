@@ -19,6 +19,15 @@ config_option = click.option(
 )
 
 
+class _Repeatable(click.types.StringParamType):
+    def split_envvar_value(self, rv: str) -> list[str]:
+        """A variable holds one value, since fields and values may have spaces in them."""
+        return [rv]
+
+
+REPEATABLE: dict[str, Any] = {"multiple": True, "type": _Repeatable()}
+
+
 def setting(flag: str, key: str, help: str, **kind: Any) -> Callable[[_Command], _Command]:
     """Declare a flag, and its REARM_ variable, that override the dotted `key` of the file."""
     return click.option(
@@ -31,20 +40,38 @@ def setting(flag: str, key: str, help: str, **kind: Any) -> Callable[[_Command],
     )
 
 
-def _field(name: str, meaning: str) -> Callable[[_Command], _Command]:
-    return setting(f"--{name}", f"fields.{name}", f"Field that holds {meaning}.", metavar="FIELD")
+def _field(name: str, meaning: str, **kind: Any) -> Callable[[_Command], _Command]:
+    help = f"Field that holds {meaning}."
+    return setting(f"--{name}", f"fields.{name}", help, metavar="FIELD", **kind)
+
+
+def _value(name: str, meaning: str) -> Callable[[_Command], _Command]:
+    help = f"A value of the reward field that {meaning}. Repeatable."
+    return setting(f"--{name}", f"fields.{name}", help, metavar="VALUE", **REPEATABLE)
 
 
 def engine_options(command: _Command) -> _Command:
     """Add the shared flags. The command hands all that it does not name to `settings_from`."""
     options: list[Callable[[_Command], _Command]] = [
         config_option,
-        _field("experiment", "the experiment's name"),
-        _field("arm", "the arm's name"),
+        _field("experiment", "the experiment's name; several are joined by /", **REPEATABLE),
+        _field("arm", "the arm's name; several are joined by /", **REPEATABLE),
         _field("reward", "the reward"),
         _field("trials", "the number of trials that the reward sums"),
         _field("time", "the time"),
+        _field("each", "a list of events"),
         setting("--single-arm", "fields.single_arm", "Events name no arm.", is_flag=True),
+        _value("success", "counts as 1; with no other values given, the rest count as 0"),
+        _value("failure", "counts as 0"),
+        _value("pending", "means that the outcome is not known yet"),
+        _value("skip", "is left out"),
+        setting(
+            "--where",
+            "fields.where",
+            "Only events with, or with != without, this value count. Repeatable.",
+            metavar="FIELD=VALUE",
+            **REPEATABLE,
+        ),
         setting(
             "--range",
             "defaults.range",
@@ -84,7 +111,7 @@ def settings_from(flags: Mapping[str, Any]) -> "Settings":
 
     overrides: dict[str, Any] = {}
     for name, value in flags.items():
-        if name != "config" and value is not None:
+        if name != "config" and value not in (None, ()):
             section, _, key = name.rpartition("__")
             (overrides.setdefault(section, {}) if section else overrides)[key] = value
     return load_settings(flags["config"], overrides)

@@ -5,6 +5,7 @@ from streams.config.section import Count, Section
 
 class Limits(Section, frozen=True):
     event_bytes: Count = 1_000_000
+    list_length: Count = 100_000
     name_length: Count = 256
     trials: Count = 10**12
     experiments: Count = 100_000

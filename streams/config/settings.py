@@ -25,6 +25,15 @@ class Settings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         host_and_port(self.listen)
+        mapped = self.fields.values("success") or self.fields.values("failure")
+        if mapped and any(
+            section.range or section.lower_is_better
+            for section in (self.defaults, *self.experiments.values())
+        ):
+            raise ValueError(
+                "`success` and `failure` make each reward 1 or 0, and 1 the better; "
+                "leave out `range` and `lower_is_better`"
+            )
 
     def of(self, experiment: str) -> ExperimentSettings:
         return self.experiments.get(experiment, self.defaults)

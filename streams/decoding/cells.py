@@ -53,7 +53,4 @@ class Cells(NamedTuple):
 
 def field_names(fields: Fields) -> dict[int, str]:
     """The user's name for each role that is read."""
-    names = {role: getattr(fields, key) for role, key in enumerate(ROLES)}
-    if fields.single_arm:
-        del names[ARM]
-    return names
+    return {ROLES.index(role): names[0] for role, names in fields.roles.items()}
