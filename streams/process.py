@@ -82,7 +82,7 @@ def _source(settings: Settings) -> Source:
     if settings.kafka:
         from streams.kafka.source import KafkaSource
 
-        return KafkaSource(settings.kafka)
+        return KafkaSource(settings.kafka, metadata=settings.fields.metadata)
     raise UsageError("nothing to read: give --kafka HOST:PORT with --topic NAME, or --follow FILE")
 
 

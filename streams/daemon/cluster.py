@@ -49,7 +49,8 @@ class ClusterDaemon(Daemon):
     def take_shard(self, number: int) -> Shard:
         store = KafkaStore(self._kafka, number, partial(self._has_run, number))
         self._stores[number] = store
-        return self.start_shard(number, KafkaSource(self._kafka, number), store)
+        source = KafkaSource(self._kafka, number, self.settings.fields.metadata)
+        return self.start_shard(number, source, store)
 
     def stop_shard(self, number: int) -> None:
         super().stop_shard(number)

@@ -16,7 +16,7 @@ from streams.kafka.readers.base import Run
 _LOOKAHEAD = 2  # records that must follow one before its time can be judged
 _UNSEEN_RECORD_BYTES = 1e5  # assumed until a partition's first records arrive
 _STARTING_SHARE = 0.05  # of the budget for held records, until then
-_EMPTY = Run(np.empty(0, object), np.empty(0, np.int64), np.empty(0, np.int64))
+_EMPTY = Run(np.empty((0, 1), object), np.empty(0, np.int64), np.empty(0, np.int64))
 
 
 class RecordQueue:
@@ -28,7 +28,7 @@ class RecordQueue:
         self.count = 0
         self.bytes = 0.0  # an estimate
         self.record_bytes: float | None = None  # the mean of the latest run
-        self._runs = [_EMPTY]
+        self._runs: list[Run] = []
 
     @property
     def drained(self) -> bool:
@@ -46,13 +46,14 @@ class RecordQueue:
 
     @property
     def position(self) -> int:
-        return next((int(run.offsets[0]) for run in self._runs if len(run.offsets)), self.read_to)
+        return next((int(run.offsets[0]) for run in self._runs), self.read_to)
 
     def append(self, run: Run) -> float:
         """Return about how many bytes the run takes."""
-        count = len(run.values)
-        sample = run.values[:: 1 + count // 16]
-        self.record_bytes = sum(map(sys.getsizeof, sample)) / len(sample) + 32
+        count = len(run.offsets)
+        sample = run.contents[:: 1 + count // 16]
+        sample_bytes: int = sample.nbytes + sum(map(sys.getsizeof, sample.flat))
+        self.record_bytes = sample_bytes / len(sample) + 24
         size = count * self.record_bytes
         self.bytes += size
         self.count += count
@@ -72,7 +73,7 @@ class RecordQueue:
 
     def take(self, count: int) -> Run:
         held = self._joined()
-        self._runs = [Run(*(column[count:] for column in held)) if count < self.count else _EMPTY]
+        self._runs = [Run(*(column[count:] for column in held))] if count < self.count else []
         self.bytes *= 1 - count / self.count
         self.count -= count
         return Run(*(column[:count] for column in held))
@@ -86,7 +87,7 @@ class RecordQueue:
 class Merged(NamedTuple):
     """Records of any partitions, in order, as columns."""
 
-    values: Table
+    contents: Table
     times: Ints
     offsets: Ints
     partitions: Ints
@@ -125,7 +126,7 @@ class Merge:
             return None
         pieces = -(-self.due // limit)  # of equal size: a small last one would cost as much
         rows, self._order = np.split(self._order, [self.due // pieces])
-        taken = Merged(*(column[rows] for column in self._due))
+        taken = Merged(*(column.take(rows, axis=0) for column in self._due))
         if not self.due:
             self._due = _NOTHING
         return taken
@@ -178,6 +179,6 @@ class Merge:
         if ranks:
             runs = [queues[p].take(len(rank)) for p, rank in ranks.items()]
             partitions = np.repeat(list(ranks), list(map(len, ranks.values())))
-            values, times, offsets = map(np.concatenate, zip(*runs, strict=True))
-            self._due = Merged(values, times, offsets, partitions)
+            contents, times, offsets = map(np.concatenate, zip(*runs, strict=True))
+            self._due = Merged(contents, times, offsets, partitions)
             self._order = np.argsort(np.concatenate(list(ranks.values())), kind="stable")

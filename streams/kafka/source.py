@@ -2,12 +2,14 @@
 
 import logging
 import time
+from collections.abc import Sequence
 
 import msgspec
 import numpy as np
 from kafka.errors import KafkaError
 
 from streams.batch import Records
+from streams.config.fields import TOPIC
 from streams.config.kafka import Kafka
 from streams.kafka.lag import Lag
 from streams.kafka.merge import Merge, Merged, RecordQueue
@@ -30,9 +32,12 @@ _CLOCK_SKEW_SECONDS = 3600
 
 
 class KafkaSource:
-    def __init__(self, settings: Kafka, shard: int = 0) -> None:
+    def __init__(self, settings: Kafka, shard: int = 0, metadata: Sequence[str] = ()) -> None:
+        """`metadata` names what `Records.metadata` is to hold: @key, @topic or @header.NAME."""
         self.status = SourceStatus()
         self._settings = settings
+        self._metadata = [name for name in dict.fromkeys(metadata) if name != TOPIC]
+        self._wants_topic = TOPIC in metadata
         self._reader_class = reader_class(settings)
         self._surveyor = Surveyor(settings, shard)
         self._reader: Reader | None = None
@@ -64,7 +69,7 @@ class KafkaSource:
         merged = self._merge.take(POLL_RECORDS, int(time.time() + _CLOCK_SKEW_SECONDS) * 1000)
         if self._reader is not None or self.status.connected:
             self._lag.update(self.status, self._merge, time.monotonic())
-        return None if merged is None else _records(self._settings.topic, merged)
+        return None if merged is None else self._records(merged)
 
     def position(self) -> bytes:
         offsets = self._merge.positions() if self._placed else None
@@ -151,7 +156,7 @@ class KafkaSource:
             return
         self._take_ends(survey)
         if offsets := {partition: queue.read_to for partition, queue in self._merge.queues.items()}:
-            self._reader = self._reader_class(self._settings, offsets)
+            self._reader = self._reader_class(self._settings, offsets, self._metadata)
         else:  # The topic has fewer partitions than there are shards.
             self._report_connected()
 
@@ -206,11 +211,16 @@ class KafkaSource:
             self._reader.close()
         self._reader, self._reader_works, self._paused = None, False, set()
 
-
-def _records(topic: str, merged: Merged) -> Records:
-    values, times, offsets, partitions = merged
-    return Records(
-        values.tolist(),
-        np.where(times < 0, np.nan, times / 1000),
-        lambda row: f"{topic}[{partitions[row]}]@{offsets[row]}",
-    )
+    def _records(self, merged: Merged) -> Records:
+        contents, times, offsets, partitions = merged
+        topic = self._settings.topic
+        values, *columns = contents.T.tolist()
+        metadata = dict(zip(self._metadata, columns, strict=True))
+        if self._wants_topic:
+            metadata[TOPIC] = [topic.encode()] * len(values)
+        return Records(
+            values,
+            np.where(times < 0, np.nan, times / 1000),
+            lambda row: f"{topic}[{partitions[row]}]@{offsets[row]}",
+            metadata,
+        )

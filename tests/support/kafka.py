@@ -42,10 +42,12 @@ class Broker(LocalKafka):
         options = {"linger_ms": 20, "batch_size": 100_000, **options}
         return closing(KafkaProducer(bootstrap_servers=self.address, **options))
 
-    def produce(self, topic, values, *, keys=None, partitions=None, times=None, **options):
+    def produce(
+        self, topic, values, *, keys=None, headers=None, partitions=None, times=None, **options
+    ):
         """Write `values` (bytes or None as they are, anything else as JSON) and wait for them.
 
-        `keys`, `partitions` and `times` (epoch seconds) have one entry a value.
+        `keys`, `headers`, `partitions` and `times` (epoch seconds) have one entry a value.
         """
         with self.producer(**options) as producer:
             sent = [
@@ -53,6 +55,7 @@ class Broker(LocalKafka):
                     topic,
                     value if isinstance(value, bytes | None) else msgspec.json.encode(value),
                     key=None if keys is None else keys[i],
+                    headers=None if headers is None else headers[i],
                     partition=None if partitions is None else int(partitions[i]),
                     timestamp_ms=None if times is None else round(float(times[i]) * 1000),
                 )

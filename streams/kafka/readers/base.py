@@ -1,8 +1,13 @@
 """What the source asks of a client library."""
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from itertools import repeat
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from detector.compiled import Ints, Table
+from streams.config.fields import HEADER, KEY
 from streams.config.kafka import Kafka
 
 # Small fetches stay in the processor's cache.
@@ -20,9 +25,35 @@ def partition_fetch_bytes(partitions: int) -> int:
 class Run(NamedTuple):
     """Committed records of one partition, in order, as columns."""
 
-    values: Table  # of objects: bytes, or None
+    contents: Table  # of bytes or None. A row has a record's value, then its metadata.
     times: Ints  # epoch milliseconds; negative where unknown
     offsets: Ints
+
+
+Headers = Iterable[tuple[str, bytes | None]]
+
+
+class Accessors(NamedTuple):
+    """How to get each part of a client library's record."""
+
+    value: Callable[[Any], Any]
+    key: Callable[[Any], Any]
+    headers: Callable[[Any], Headers]
+
+    def contents(self, records: list[Any], metadata: Sequence[str]) -> Table:
+        """`metadata` names the key or headers. Of headers with one name, the last counts."""
+        values = np.fromiter(map(self.value, records), object, len(records))
+        if not metadata:
+            return values[:, np.newaxis]
+        wants_headers = any(name != KEY for name in metadata)
+        headers = list(map(dict, map(self.headers, records))) if wants_headers else []
+        columns = [
+            map(self.key, records)
+            if name == KEY
+            else map(dict.get, headers, repeat(name.removeprefix(HEADER)))
+            for name in metadata
+        ]
+        return np.column_stack([values, *(np.fromiter(c, object, len(records)) for c in columns)])
 
 
 class ReadError(Exception):
@@ -34,8 +65,8 @@ class OutOfRangeError(ReadError):
 
 
 class Reader(Protocol):
-    def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
-        """Read these partitions, each from its offset."""
+    def __init__(self, settings: Kafka, offsets: dict[int, int], metadata: Sequence[str]) -> None:
+        """Read these partitions, each from its offset, with the key or headers in `metadata`."""
 
     def read(self, limit: int, timeout: float) -> list[tuple[int, Run]]:
         """Return up to `limit` records, by partition, or none after at most `timeout` seconds."""

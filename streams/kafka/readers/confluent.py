@@ -1,7 +1,7 @@
 """The reader of the `fast` extra. Only C code touches each message, and as little as can be."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -30,8 +30,8 @@ class _Statistics(msgspec.Struct):
 
 
 class ConfluentReader:
-    def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
-        self._settings = settings
+    def __init__(self, settings: Kafka, offsets: dict[int, int], metadata: Sequence[str]) -> None:
+        self._settings, self._metadata = settings, metadata
         self._reached = dict(offsets)
         self._paused: set[int] = set()
         self._refusal: str | None = None
@@ -70,7 +70,7 @@ class ConfluentReader:
             times = np.delete(times, notices)
             for i in reversed(notices):
                 self._note(messages.pop(i))
-        values = np.fromiter(map(Message.value, messages), object, len(messages))
+        contents = _ACCESSORS.contents(messages, self._metadata)
         runs: list[tuple[int, Run]] = []
         stop = 0
         # Each fetch is queued one partition after another, so runs are long.
@@ -79,7 +79,7 @@ class ConfluentReader:
             offsets = _offsets(list(group))
             self._advance(partition, int(offsets[-1]) + 1)
             start, stop = stop, stop + len(offsets)
-            runs.append((partition, Run(values[start:stop], times[start:stop], offsets)))
+            runs.append((partition, Run(contents[start:stop], times[start:stop], offsets)))
         return runs
 
     def reached(self, partition: int) -> int:
@@ -130,6 +130,16 @@ class ConfluentReader:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+def _headers(message: Any) -> base.Headers:
+    try:
+        return message.headers() or ()
+    except (UnicodeDecodeError, SystemError):  # the name of one is not UTF-8
+        return ()
+
+
+_ACCESSORS = base.Accessors(Message.value, Message.key, _headers)
 
 
 def _offsets(run: list[Any]) -> Ints:

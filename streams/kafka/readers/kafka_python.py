@@ -1,6 +1,6 @@
 """The reader that needs no extra. Its client decompresses one batch at a time, as it is read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import Any
@@ -14,10 +14,12 @@ from streams.kafka.readers import base
 from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
 
 RECORDS = 1024  # in one poll: fewer cost speed, and more cost memory if they are suddenly large
+_ACCESSORS = base.Accessors(attrgetter("value"), attrgetter("key"), attrgetter("headers"))
 
 
 class KafkaPythonReader:
-    def __init__(self, settings: Kafka, offsets: dict[int, int]) -> None:
+    def __init__(self, settings: Kafka, offsets: dict[int, int], metadata: Sequence[str]) -> None:
+        self._metadata = metadata
         self._topic = settings.topic
         self._partitions = {number: TopicPartition(settings.topic, number) for number in offsets}
         self._just_paused = False
@@ -38,7 +40,7 @@ class KafkaPythonReader:
         wait_ms, self._just_paused = 0 if self._just_paused else timeout * 1000, False
         with self._translated_errors():
             polled = self._consumer.poll(wait_ms, min(limit, RECORDS))
-        return [(key.partition, _run(records)) for key, records in polled.items()]
+        return [(key.partition, _run(records, self._metadata)) for key, records in polled.items()]
 
     def reached(self, partition: int) -> int:
         with self._translated_errors():
@@ -66,8 +68,9 @@ class KafkaPythonReader:
         self._consumer.close()
 
 
-def _run(records: list[Any]) -> Run:
-    fields = (("value", object), ("timestamp", np.int64), ("offset", np.int64))
-    return Run(
-        *(np.fromiter(map(attrgetter(name), records), kind, len(records)) for name, kind in fields)
+def _run(records: list[Any], metadata: Sequence[str]) -> Run:
+    times, offsets = (
+        np.fromiter(map(attrgetter(name), records), np.int64, len(records))
+        for name in ("timestamp", "offset")
     )
+    return Run(_ACCESSORS.contents(records, metadata), times, offsets)

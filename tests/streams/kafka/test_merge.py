@@ -35,7 +35,7 @@ def fetch(merge, partitions, p, count):
     times = np.array(partitions[p][start : start + count], np.int64)
     if len(times):
         offsets = start + np.arange(len(times))
-        merge.queues[p].append(Run(np.array([b"x" * 100] * len(times), object), times, offsets))
+        merge.queues[p].append(Run(np.array([[b"x" * 100]] * len(times), object), times, offsets))
 
 
 def merged(partitions, rng, restarts=0.0, budget=np.inf):
@@ -91,3 +91,9 @@ def test_few_records_are_read_before_every_partition_has_been_seen():
         fetch(merge, partitions, min(set(range(16)) - paused), 500)
     assert merge.held < 20_000
     assert merge.too_far_ahead(paused, 24e6) <= {0}
+
+
+def test_keys_and_headers_count_as_held_bytes():
+    queue, offsets = Merge({0: 0}).queues[0], np.arange(10)
+    queue.append(Run(np.array([[b"1", b"k" * 1000, b"h" * 4000]] * 10, object), offsets, offsets))
+    assert 50_000 < queue.bytes < 52_000

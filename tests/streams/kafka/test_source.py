@@ -32,9 +32,9 @@ def opened(broker, reader, monkeypatch):
     monkeypatch.setattr(clients, "CONNECT_SECONDS", 1.0)
     with ExitStack() as sources:
 
-        def open_source(topic, position=None, shard=0, **settings):
+        def open_source(topic, position=None, shard=0, metadata=(), **settings):
             defaults = {"brokers": broker.address, "from_beginning": True, "reader": reader}
-            made = KafkaSource(Kafka(topic=topic, **defaults | settings), shard)
+            made = KafkaSource(Kafka(topic=topic, **defaults | settings), shard, metadata)
             made.open(position)
             return sources.enter_context(closing(made))
 
@@ -90,6 +90,23 @@ def test_records_keep_their_time_and_place(broker, opened):
     assert records.values == [b"1", None]
     assert records.times.tolist() == times
     assert records.locate(0) == f"{topic}[1]@0"
+    assert records.metadata == {}
+
+
+def test_records_carry_the_metadata_that_is_asked_for(broker, opened):
+    topic = broker.topic(2)
+    headers = [[("a.b", b"old"), ("other", b"x"), ("a.b", b"new")], [], [("a.b", b""), ("é", b"1")]]
+    places = {"partitions": [1, 0, 1], "times": START + np.arange(3)}
+    broker.produce(topic, range(3), keys=[b"\xff", None, b""], headers=headers, **places)
+    reading = opened(topic, metadata=["@header.a.b", "@topic", "@key", "@header.é", "@key"])
+    records = wait_for(lambda: reading.poll(0.05))
+    assert records.values == [b"0", b"1", b"2"]
+    assert records.metadata == {
+        "@key": [b"\xff", None, b""],
+        "@topic": [topic.encode()] * 3,
+        "@header.a.b": [b"new", None, b""],
+        "@header.é": [None, None, b"1"],
+    }
 
 
 def test_all_codecs_are_read(broker, opened):
@@ -175,7 +192,7 @@ def test_pauses_and_new_fetch_sizes_lose_and_repeat_nothing(broker, reader, monk
     monkeypatch.setattr(FetchSize, "observe", lambda *_, **__: None)
     fetch_size = FetchSize()
     monkeypatch.setattr(confluent, "FetchSize", lambda: fetch_size)
-    with closing(reader_class(settings)(settings, dict.fromkeys(offsets, 0))) as reading:
+    with closing(reader_class(settings)(settings, dict.fromkeys(offsets, 0), ())) as reading:
 
         def step():
             for partition, run in reading.read(300, 0.05):

@@ -15,7 +15,7 @@ def backlog():
 
 def arrive(queue):
     offsets = queue.read_to + np.arange(5)
-    queue.append(Run(np.full(5, b"", object), offsets, offsets))
+    queue.append(Run(np.full((5, 1), b"", object), offsets, offsets))
 
 
 def test_one_stuck_partition_is_named_with_ever_longer_limits():
