@@ -13,6 +13,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class _Event(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
     id: str
     experiment: str
+    labels: dict[str, str] | msgspec.UnsetType = msgspec.UNSET  # a segment's parts, by field
 
     @property
     def type(self) -> str:

@@ -11,6 +11,10 @@ route:
     # The hook has already paged for this, as RearmIncident. Without the hook, delete this route.
     - matchers: ['alertname="RearmIncidentOpen"']
       receiver: tickets
+    # A segment's alerts have its parts as labels. With --experiment merchant --experiment card.brand:
+    # - matchers: ['severity="critical"', 'card_brand="amex"']
+    #   receiver: cards
+    #   group_by: [merchant] # one message for all of a merchant's incidents
     - matchers: ['severity="critical"']
       receiver: pager
       # PagerDuty and Opsgenie page once for each group, so each update of an incident needs its own.

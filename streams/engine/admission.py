@@ -104,7 +104,7 @@ class Admission:
             if isinstance(slot, Reason):
                 slot = _ARMS_FULL if slot is Reason.TOO_MANY_ARMS else _EXPERIMENTS_FULL
             else:
-                self._keys[key, 2] = self._catalog.slot_of[names[key][0]]
+                self._keys[key, 2] = self._catalog.arms["experiment"][slot]
             self._keys[key, 0] = slot
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from detector.compiled import Bools, Floats, Table, kernel
+from streams.names import folded
 
 _SUSPECTS_SHARE = 0.25
 
@@ -24,11 +25,12 @@ class Allocation:
     weights: dict[str, float]  # of the arms that may be chosen, the most promising first
     points: dict[str, list[list[float]]] = field(default_factory=dict)  # equally likely, by arm
     may_block: bool = field(default=False, compare=False)  # working it out again may hang
+    experiment: str | None = field(default=None, compare=False)  # as this instance's engine has it
 
     def among(self, eligible: Collection[str]) -> "Allocation":
         """Without the backend at hand: the excluded arms' traffic goes to the best of the rest."""
-        wanted = set(eligible)
-        weights = {arm: weight for arm, weight in self.weights.items() if arm in wanted}
+        wanted = set(map(folded, eligible))
+        weights = {arm: weight for arm, weight in self.weights.items() if folded(arm) in wanted}
         if not weights:
             raise NoSuchArmError("none of the eligible arms is in service")
         weights[next(iter(weights))] += max(1.0 - sum(weights.values()), 0.0)

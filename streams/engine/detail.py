@@ -42,6 +42,7 @@ class Outline(NamedTuple):
     """An experiment at a glance. Times are epoch seconds, and NaN where there is none."""
 
     name: str
+    labels: dict[str, str]  # empty unless it is a segment
     policy: str
     arms: int
     events: int

@@ -1,11 +1,12 @@
 """The one path that every event takes, in `run`, `replay` and `demo` alike."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from detector.compiled import Floats, Table
 from streams.batch import Batch, Reason, Reject, Rows
@@ -73,7 +74,7 @@ class Engine(Checkpointed):
                 if name not in catalog.slot_of and catalog.profiles.of(name).listed:
                     self._open_experiment(name)
             self.backends.catch_up()
-        return events
+        return self._labelled(events)
 
     def process(self, batch: Batch, now: float = 0.0) -> Outcome:
         """Take a batch. `now` is the caller's clock, and matters only to `expire`."""
@@ -88,13 +89,15 @@ class Engine(Checkpointed):
             incidents, expected, outlooks = self.watch.observe(rows, changes["row"].tolist())
             found += incidents + self.backends.observe(rows, changes)
         found.sort(key=itemgetter(0))
-        return Outcome([event for _, event in found], rejects, rows, clipped, expected, outlooks)
+        events = self._labelled(event for _, event in found)
+        return Outcome(events, rejects, rows, clipped, expected, outlooks)
 
     def pass_time(self, now: float, listening_since: float) -> list[Event]:
         """Tell the watch that no event has been waiting since then, by the caller's clock."""
         with self.lock:
             heard_at = self.activity.experiments["heard_at"][: len(self.catalog.experiment_names)]
-            return self.watch.pass_time(now - np.fmax(heard_at, listening_since), now)
+            events = self.watch.pass_time(now - np.fmax(heard_at, listening_since), now)
+        return self._labelled(events)
 
     def expire(self, now: float) -> list[Event]:
         """Forget unlisted arms that have been silent for their experiment's expiry."""
@@ -105,7 +108,7 @@ class Engine(Checkpointed):
                     events += part.close_arms(experiment, arms)
                 self._admission.forget_names()
             self.backends.catch_up()
-        return events
+        return self._labelled(events)
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         """Fill a new engine from a store's records. `configure` must follow."""
@@ -115,6 +118,7 @@ class Engine(Checkpointed):
                 if table == last_of_catalog:
                     self.catalog.index()
                     self._reserve()
+        self.catalog.adopt_names(self.statistics.counts(np.arange(len(self.catalog.arm_names))))
 
     def pending(self, whole: bool = False) -> Checkpoint:
         return Checkpoint(self._snapshot.changed(whole))
@@ -123,23 +127,35 @@ class Engine(Checkpointed):
         for part in self._parts:
             part.close()
 
+    def _labelled(self, events: Iterable[Event]) -> list[Event]:
+        """Every event leaves the engine through here."""
+        return [
+            replace(event, labels=labels)
+            if (labels := self.catalog.labels(event.experiment))
+            else event
+            for event in events
+        ]
+
     def _admit(self, experiment_name: str, arm_name: str) -> int | Reason:
         """Return the arm's slot, opening it if need be, or the limit that stands in the way."""
         catalog = self.catalog
-        if (arm := catalog.find(experiment_name, arm_name)) is not None:
+        name = catalog.spelling(experiment_name)
+        experiment = catalog.slot_of.get(name)
+        if experiment is not None and (arm := catalog.find_arm(experiment, arm_name)) is not None:
             return arm
-        if reason := catalog.limit_reached(experiment_name):
+        if reason := catalog.limit_reached(name):
             return reason
-        if experiment_name not in catalog.slot_of:
-            self._open_experiment(experiment_name)
-        return self._open_arm(catalog.slot_of[experiment_name], arm_name)
+        if experiment is None:
+            experiment = self._open_experiment(name)
+        return self._open_arm(experiment, catalog.arm_spelling(experiment, arm_name))
 
-    def _open_experiment(self, name: str) -> None:
+    def _open_experiment(self, name: str) -> int:
         experiment = self.catalog.add_experiment(name)
         self._reserve()
         for part in self._parts:
             part.open_experiment(experiment)
         self._configure(experiment)
+        return experiment
 
     def _configure(self, experiment: int) -> list[Event]:
         for name in self.catalog.profile(experiment).listed:

@@ -87,9 +87,11 @@ class Statistics(Part):
         if not self._ledger.experiments["rounds"][experiment]:
             self._units[experiment] = scale  # nothing is recorded, perhaps for want of a range
         low, high, flipped = self._units[experiment].tolist()
-        if Scale(low, high, bool(flipped)) != scale:
+        name = self._catalog.experiment_names[experiment]
+        # A superseded spelling records nothing more, and can have no settings of its own.
+        if Scale(low, high, bool(flipped)) != scale and not self._catalog.is_superseded(name):
             raise UsageError(
-                f"the state of {self._catalog.experiment_names[experiment]!r} was recorded with "
+                f"the state of {name!r} was recorded with "
                 f"range [{low:g}, {high:g}] and lower_is_better = {str(bool(flipped)).lower()}, "
                 "and means nothing in other units; restore those settings, send the rewards under "
                 "a new experiment name, or start from new state"

@@ -10,6 +10,7 @@ from detector.compiled import Bools, Floats, Ints, Table
 from streams.engine.allocation import Allocation, NoSuchArmError, keep_suspects_in_play, with_floor
 from streams.engine.detail import Detail, Outline
 from streams.engine.engine import Engine
+from streams.incidents.watch import OpenIncident
 
 
 class Census(NamedTuple):
@@ -21,7 +22,7 @@ class Census(NamedTuple):
 
 
 class EngineView:
-    """Methods that take a name return None if there is no such experiment."""
+    """Methods take a name in any spelling, and return None if there is no such experiment."""
 
     def __init__(self, engine: Engine) -> None:
         self._lock, self._catalog = engine.lock, engine.catalog
@@ -66,18 +67,18 @@ class EngineView:
 
     def outlines(self, names: Iterable[str]) -> list[Outline]:
         """Ingest waits meanwhile, so ask for a few hundred at a time."""
-        slot_of = self._catalog.slot_of
         with self._lock:
-            return [self._outline(slot_of[name]) for name in names if name in slot_of]
+            return [self._outline(slot) for slot in map(self._described, names) if slot is not None]
 
     def allocation(self, name: str, eligible: Collection[str] | None = None) -> Allocation | None:
         """Raises `NoSuchArmError` if an eligible arm is unknown, or if no arm is left."""
         with self._lock:
-            if (experiment := self._catalog.slot_of.get(name)) is None:
+            if (experiment := self._catalog.find(name)) is None:
                 return None
             slots, arms, allowed = self._candidates(experiment, eligible)
             if not allowed.any():
                 raise NoSuchArmError("none of the eligible arms is in service")
+            name = self._catalog.experiment_names[experiment]
             may_block = self._backends.guard(experiment).may_block
             weigh = self._weigher(experiment, slots, arms, allowed)
             points = self._backends.points(experiment, arms, allowed)
@@ -85,18 +86,18 @@ class EngineView:
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
         ranking = np.argsort(-promise, kind="stable")
         ranked = {arms.names[arm]: weights[arm] for arm in ranking[allowed[ranking]].tolist()}
-        return Allocation(ranked, points, may_block)
+        return Allocation(ranked, points, may_block, name)
 
     def detail(self, name: str) -> Detail | None:
         catalog = self._catalog
         with self._lock:
-            if (experiment := catalog.slot_of.get(name)) is None:
+            if (experiment := self._described(name)) is None:
                 return None
             slots, members = catalog.slots(experiment), catalog.members[experiment]
             arms = self._statistics.view(experiment, slots, list(members))
             activity, retired = self._activity.arms.take(slots), catalog.arms["retired"][slots]
             position = catalog.arms["position"]
-            named = {arm for each in self._watch.open_incidents(experiment) for arm in each.arms}
+            named = {arm for each in self._open_incidents(experiment) for arm in each.arms}
             in_incident = sorted(int(position[members[arm]]) for arm in named if arm in members)
             changes = self._history.of(experiment).copy()
             changes["arm"] = position[changes["arm"]]
@@ -109,10 +110,17 @@ class EngineView:
 
         return Detail(scale, arms, activity, retired, weigh(), outlooks, in_incident, changes)
 
+    def _described(self, name: str) -> int | None:
+        """A superseded spelling still has figures of its own to show."""
+        experiment = self._catalog.slot_of.get(name)
+        return self._catalog.find(name) if experiment is None else experiment
+
     def _outline(self, experiment: int) -> Outline:
+        name = self._catalog.experiment_names[experiment]
         activity, guard = self._activity.experiments[experiment], self._backends.guard(experiment)
         return Outline(
-            name=self._catalog.experiment_names[experiment],
+            name=name,
+            labels=self._catalog.labels(name),
             policy=self._catalog.profile(experiment).settings.policy,
             arms=len(self._catalog.members[experiment]),
             events=int(activity["events"]),
@@ -120,12 +128,19 @@ class EngineView:
             incidents=self._watch.opened(experiment),
             last_event_at=float(activity["last_time"]),
             heard_at=float(activity["heard_at"]),
-            open_incidents=self._watch.open_incidents(experiment),
+            open_incidents=self._open_incidents(experiment),
             verdict=self._backends.verdict(experiment),
             report=self._backends.report(experiment),  # after the rest, as it may release the lock
             backend_error=guard.problem,
             backend_failures=guard.failures,
         )
+
+    def _open_incidents(self, experiment: int) -> list[OpenIncident]:
+        """The settings may have respelled an arm since the incident named it."""
+        return [
+            each._replace(arms=[self._catalog.arm_spelling(experiment, arm) for arm in each.arms])
+            for each in self._watch.open_incidents(experiment)
+        ]
 
     def _candidates(
         self, experiment: int, eligible: Collection[str] | None
@@ -144,14 +159,15 @@ class EngineView:
         return slots, self._statistics.view(experiment, slots, names), allowed
 
     def _slots_of(self, experiment: int, names: Collection[str]) -> Ints:
-        members = self._catalog.members[experiment]
+        slots = set()
         for name in names:
-            if name not in members:
+            if (slot := self._catalog.find_arm(experiment, name)) is None:
                 raise NoSuchArmError(
                     f"there is no arm {name!r}; an arm exists once it has a reward, or is listed "
                     "under `arms` in the settings"
                 )
-        return np.array(sorted({members[name] for name in names}), np.int64)
+            slots.add(slot)
+        return np.array(sorted(slots), np.int64)
 
     def _weigher(
         self, experiment: int, slots: Ints, arms: Arms, allowed: Bools

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from detector.compiled import Ints, Table, grown
+from detector.compiled import Floats, Ints, Table, grown
 from detector.schema import Schema
 from streams.batch import Reason
 from streams.config.limits import Limits
 from streams.events import Event
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profile, Profiles
+from streams.experiments.segments import labels_of
+from streams.experiments.spellings import Spellings
 from streams.state.pages import Dirty, SavedTable
 
 ARM_ENTRY = np.dtype(
@@ -34,7 +36,11 @@ _SMALL_EXPERIMENT = 100
 
 
 class Catalog(Part):
-    """The only record of which arm belongs to which experiment. Only the engine changes it."""
+    """The only record of which arm belongs to which experiment. Only the engine changes it.
+
+    `find`, `find_arm` and the methods that give a spelling take a name in any spelling. All else
+    has it in the one that is shown.
+    """
 
     def __init__(self, profiles: Profiles, limits: Limits) -> None:
         self.profiles = profiles
@@ -45,6 +51,9 @@ class Catalog(Part):
         self.slot_of: dict[str, int] = {}  # of each experiment
         self.members: dict[int, dict[str, int]] = {}  # the slots of its arms, by position
         self._limits = limits
+        self._profiles: dict[int, Profile] = {}  # by experiment
+        self._spellings = Spellings(self.slot_of, profiles.spellings)
+        self._arm_spellings: dict[int, Spellings] = {}
         self._free_experiments: list[int] = []
         self._free_arms: list[int] = []
         self._dirty_experiments, self._dirty_arms = Dirty(), Dirty()
@@ -54,15 +63,30 @@ class Catalog(Part):
         return len(self.arm_names) - len(self._free_arms)
 
     def profile(self, experiment: int) -> Profile:
-        return self.profiles.of(self.experiment_names[experiment])
+        return self._profiles[experiment]
+
+    def labels(self, name: str) -> dict[str, str]:
+        return labels_of(name, self.profiles.fields)
 
     def slots(self, experiment: int) -> Ints:
         members = self.members[experiment]
         return np.fromiter(members.values(), np.int64, len(members))
 
-    def find(self, experiment_name: str, arm_name: str) -> int | None:
-        experiment = self.slot_of.get(experiment_name)
-        return None if experiment is None else self.members[experiment].get(arm_name)
+    def spelling(self, name: str) -> str:
+        return self._spellings.of(name)
+
+    def arm_spelling(self, experiment: int, name: str) -> str:
+        return self._arm_spellings[experiment].of(name)
+
+    def is_superseded(self, name: str) -> bool:
+        return self._spellings.is_superseded(name)
+
+    def find(self, name: str) -> int | None:
+        """Return the experiment that takes the events of this name."""
+        return self.slot_of.get(self.spelling(name))
+
+    def find_arm(self, experiment: int, name: str) -> int | None:
+        return self.members[experiment].get(self.arm_spelling(experiment, name))
 
     def limit_reached(self, experiment_name: str) -> Reason | None:
         """Name the limit that leaves no room for another arm of this experiment."""
@@ -80,10 +104,16 @@ class Catalog(Part):
     def add_experiment(self, name: str) -> int:
         experiment = _take_slot(self.experiment_names, self._free_experiments, name)
         self.experiments = grown(self.experiments, experiment + 1)
-        self.experiments[experiment] = (-1, self.profiles.of(name).number)
-        self.slot_of[name], self.members[experiment] = experiment, {}
+        self._spellings.add(name, experiment)
+        self.members[experiment] = {}
+        self._assign(experiment, self.profiles.of(name))
+        self.experiments[experiment] = (-1, self.profile(experiment).number)
         self._dirty_experiments.add(experiment)
         return experiment
+
+    def _assign(self, experiment: int, profile: Profile) -> None:
+        self._profiles[experiment] = profile
+        self._arm_spellings[experiment] = Spellings(self.members[experiment], profile.spellings)
 
     def add_arm(self, experiment: int, name: str) -> int:
         arm = _take_slot(self.arm_names, self._free_arms, name)
@@ -91,26 +121,31 @@ class Catalog(Part):
         members, last = self.members[experiment], self.experiments["last_arm"]
         retired = self.profile(experiment).retires(name)
         self.arms[arm] = (experiment, len(members), last[experiment], retired)
-        members[name] = last[experiment] = arm
+        self._arm_spellings[experiment].add(name, arm)
+        last[experiment] = arm
         self._dirty_arms.add(arm)
         return arm
 
     def configure(self, experiment: int) -> Sequence[Event]:
         profile, members = self.profile(experiment), self.members[experiment]
         self.experiments["profile"][experiment] = profile.number
-        self.arms["retired"][self.slots(experiment)] = [profile.retires(arm) for arm in members]
+        is_superseded = self._arm_spellings[experiment].is_superseded
+        retired = [profile.retires(arm) or is_superseded(arm) for arm in members]
+        self.arms["retired"][self.slots(experiment)] = retired
         return ()
 
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
         members = self.members[experiment]
         self._dirty_arms.add(self.slots(experiment))  # positions change too
         for arm in arms:
-            del members[self.arm_names[arm]]
+            self._arm_spellings[experiment].remove(self.arm_names[arm])
             self.arm_names[arm] = _FREE
             self._free_arms.append(arm)
         self._number_arms(experiment)
         if not members:
-            del self.members[experiment], self.slot_of[self.experiment_names[experiment]]
+            self._spellings.remove(self.experiment_names[experiment])
+            for by_experiment in (self.members, self._profiles, self._arm_spellings):
+                del by_experiment[experiment]
             self.experiment_names[experiment] = _FREE
             self._free_experiments.append(experiment)
             self._dirty_experiments.add(experiment)
@@ -144,7 +179,7 @@ class Catalog(Part):
         """Build the look-ups, once the tables are loaded."""
         names = self.experiment_names
         self.experiments = grown(self.experiments, len(names))
-        self.slot_of = {name: slot for slot, name in enumerate(names) if name != _FREE}
+        self.slot_of.update((name, slot) for slot, name in enumerate(names) if name != _FREE)
         self.members = {slot: {} for slot in self.slot_of.values()}
         self._free_experiments = [slot for slot, name in enumerate(names) if name == _FREE]
         self._free_arms = [slot for slot, name in enumerate(self.arm_names) if name == _FREE]
@@ -155,6 +190,28 @@ class Catalog(Part):
                 self.members[owners[arm]][self.arm_names[arm]] = arm
         for experiment in self.members:
             self._number_arms(experiment)
+
+    def adopt_names(self, trials: Floats) -> None:
+        """Match restored names with the settings and with each other. `trials` is by arm."""
+        renamed = self._spellings.choose(lambda experiment: trials[self.slots(experiment)].sum())
+        _rename(self.experiment_names, renamed, self._dirty_experiments)
+        for name, experiment in self.slot_of.items():
+            self._assign(experiment, self._restored_profile(name))
+            renamed = self._arm_spellings[experiment].choose(trials.item)
+            _rename(self.arm_names, renamed, self._dirty_arms)
+
+    def _restored_profile(self, name: str) -> Profile:
+        """An experiment that no event can reach would page for silence, and never recover."""
+        if self.is_superseded(name):
+            return self.profiles.default.unwatched  # a section belongs to the other spelling
+        profile = self.profiles.of(name)
+        return profile if len(self.profiles.fields) == 1 or self.labels(name) else profile.unwatched
+
+
+def _rename(names: list[str], renamed: Mapping[int, str], dirty: Dirty) -> None:
+    for slot, name in renamed.items():
+        names[slot] = name
+        dirty.add(slot)
 
 
 def _take_slot(names: list[str], free: list[int], name: str) -> int:

@@ -1,7 +1,11 @@
 """An experiment's settings, in the form in which the engine applies them."""
 
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from msgspec import structs
 
 from bandit_policy import registry
 from bandit_policy.backend import Backend, Scale
@@ -9,6 +13,7 @@ from bandit_policy.regret.default import DefaultRule
 from streams.config.experiment import ExperimentSettings
 from streams.config.settings import Settings
 from streams.errors import UsageError
+from streams.names import folded
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,13 @@ class Profile:
     prototype: Backend  # serves all of the profile's experiments, unless it learns
     listed: dict[str, None]  # an ordered set: the arms that exist before their first reward
     retired: frozenset[str]
+    spellings: dict[str, str]  # of the listed and the retired arms, by folded name
+
+    @cached_property
+    def unwatched(self) -> "Profile":
+        """The same, but with no incidents."""
+        rules = structs.replace(self.settings.incidents, enabled=False)
+        return replace(self, settings=structs.replace(self.settings, incidents=rules))
 
     @property
     def may_block(self) -> bool:
@@ -45,15 +57,17 @@ class Profile:
 
 class Profiles:
     def __init__(self, settings: Settings) -> None:
-        self._default = _profile(0, settings.defaults, "defaults")
+        self.fields = settings.fields.roles["experiment"]  # whose values name an experiment
+        self.spellings = _spellings(settings.experiments, "experiments", "experiment")
+        self.default = _profile(0, settings.defaults, "defaults")
         self._named = {
-            name: _profile(number, section, f"experiments.{name}")
+            folded(name): _profile(number, section, f"experiments.{name}")
             for number, (name, section) in enumerate(settings.experiments.items(), 1)
         }
-        self.all = [self._default, *self._named.values()]
+        self.all = [self.default, *self._named.values()]
 
     def of(self, experiment: str) -> Profile:
-        return self._named.get(experiment, self._default)
+        return self._named.get(folded(experiment), self.default)
 
 
 def _profile(number: int, settings: ExperimentSettings, section: str) -> Profile:
@@ -64,7 +78,27 @@ def _profile(number: int, settings: ExperimentSettings, section: str) -> Profile
     except ValueError as error:
         raise UsageError(f"[{section}]: {error}") from None
     listed = dict.fromkeys([*settings.arms, *prototype.own_arms()])
-    return Profile(number, settings, scale, prototype, listed, frozenset(settings.retired))
+    retired = {folded(name): name for name in reversed(settings.retired)}  # the first counts
+    for name in settings.arms:
+        if other := retired.get(folded(name)):
+            raise UsageError(
+                f"[{section}]: {name!a} in `arms` and {other!a} in `retired` are the same arm; "
+                "keep one of them"
+            )
+    spellings = retired | _spellings(listed, section, "arm")
+    shown = frozenset(spellings[key] for key in retired)
+    return Profile(number, settings, scale, prototype, listed, shown, spellings)
+
+
+def _spellings(names: Iterable[str], section: str, noun: str) -> dict[str, str]:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (other := spellings.setdefault(folded(name), name)) != name:
+            # In ASCII, since the two can look the same.
+            raise UsageError(
+                f"[{section}]: {other!a} and {name!a} are the same {noun}; keep one of them"
+            )
+    return spellings
 
 
 def _backend(settings: ExperimentSettings, scale: Scale, seed: int) -> Backend:

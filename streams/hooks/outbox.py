@@ -14,6 +14,7 @@ from streams.hooks.senders import make_sender
 from streams.hooks.senders.base import message
 from streams.hooks.status import DeadLetter, HookStatus
 from streams.hooks.worker import DeliveryWorker
+from streams.names import folded
 from streams.state.base import Checkpoint, Checkpointed, Message
 
 OLD_SECONDS = 900.0  # an opening or update that is older than this comes from a backlog
@@ -34,6 +35,11 @@ class Outbox(Checkpointed):
         self._can_publish = can_publish
         self._records = OutboxRecords()
         self._queues = {name: self._new_queue(name) for name in settings.hooks}
+        self._experiments = {  # of the hooks that do not take all
+            name: set(map(folded, hook.experiments))
+            for name, hook in settings.hooks.items()
+            if hook.experiments is not None
+        }
         self._workers: list[DeliveryWorker] = []
         self._messages: list[tuple[str, Message]] = []  # each with its hook
         self._publishing: Counter[str] = Counter()  # by hook, until a checkpoint is committed
@@ -111,7 +117,7 @@ class Outbox(Checkpointed):
         queue = self._queues[name]
         if isinstance(event, IncidentResolved) and queue.cancel(event):
             return
-        if not _wants(hook, event):
+        if not self._wants(name, hook, event):
             return
         # An event in the checkpoint would overtake those that wait in the queue.
         if isinstance(hook, KafkaHook) and self._can_publish(hook.topic) and queue.is_empty():
@@ -120,11 +126,9 @@ class Outbox(Checkpointed):
             queue.add(event, hook.catch_up_seconds if _may_be_over(event, live) else 0)
         self.urgent = True
 
-
-def _wants(hook: Hook, event: Event) -> bool:
-    return hook.takes(event.type) and (
-        hook.experiments is None or event.experiment in hook.experiments
-    )
+    def _wants(self, name: str, hook: Hook, event: Event) -> bool:
+        only = self._experiments.get(name)
+        return hook.takes(event.type) and (only is None or folded(event.experiment) in only)
 
 
 def _may_be_over(event: Event, live: bool) -> bool:

@@ -6,6 +6,8 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+from msgspec import UNSET
+
 from streams.config.settings import Settings
 from streams.events import Event, IncidentOpened, IncidentResolved, IncidentUpdated, event_id
 from streams.hooks.records import OutboxRecords
@@ -18,7 +20,7 @@ EXPERIMENT = "rearm-test"
 
 def send_test_incident(name: str, settings: Settings) -> DeliveryError | None:
     """Send an opening, an update and the resolution, so that nothing is left open. No retries."""
-    events = _incident()
+    events = _incident(settings.fields.roles["experiment"])
     if not settings.hooks[name].takes("incident.resolved"):
         # Such a hook keeps no record of its updates' alerts, and so could not close this one.
         events = [event for event in events if not isinstance(event, IncidentUpdated)]
@@ -29,10 +31,11 @@ def send_test_incident(name: str, settings: Settings) -> DeliveryError | None:
     return None
 
 
-def _incident() -> list[Event]:
+def _incident(fields: tuple[str, ...]) -> list[Event]:
     incident = event_id(uuid.uuid4().hex)
     shared: dict[str, Any] = {
         "experiment": EXPERIMENT,
+        "labels": dict.fromkeys(fields, EXPERIMENT) if len(fields) > 1 else UNSET,
         "incident": incident,
         "arms": ["test"],
         "at": datetime.now(UTC),

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 
 def _note(text: str) -> Meta:
@@ -19,9 +19,12 @@ class Incident(Struct):
     summary: str
 
 
-class Overview(Struct):
+class Overview(Struct, kw_only=True):
     """An experiment at a glance. Times are those of the events, and null if they have none."""
 
+    labels: Annotated[dict[str, str], _note("Of a segment: its parts, by field.")] | UnsetType = (
+        UNSET
+    )
     policy: str
     arm_count: int
     events: int
@@ -75,7 +78,7 @@ class PastChange(Struct):
     mean_after: float
 
 
-class Experiment(Overview):
+class Experiment(Overview, kw_only=True):
     """An experiment in full."""
 
     name: str

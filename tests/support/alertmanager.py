@@ -13,7 +13,7 @@ SHIPPED = Path(__file__).parents[2] / "deploy" / "alertmanager" / "alertmanager.
 
 
 class Alertmanager:
-    def __init__(self, folder, group_wait="200ms"):
+    def __init__(self, folder, group_wait="200ms", routes=()):
         self._program = require("prometheus-alertmanager")
         self._folder = folder
         self._address = f"127.0.0.1:{free_port()}"
@@ -21,6 +21,9 @@ class Alertmanager:
         self.receiver = Receiver()
         settings = yaml.safe_load(SHIPPED.read_text())
         settings["route"] |= {"group_wait": group_wait, "group_interval": "500ms"}
+        for route in routes:  # ahead of the shipped ones, each with a receiver of its own
+            settings["route"]["routes"].insert(0, route)
+            settings["receivers"].append({"name": route["receiver"]})
         for receiver in settings["receivers"]:
             receiver["webhook_configs"] = [{"url": f"{self.receiver.url}/{receiver['name']}"}]
         (folder / "alertmanager.yml").write_text(yaml.safe_dump(settings))

@@ -24,6 +24,7 @@ from streams.events import (
     moment,
     sentence,
 )
+from streams.experiments.segments import for_prometheus
 from streams.hooks.records import OutboxRecords, StoredTable
 from streams.hooks.senders.http import HttpSender
 
@@ -49,9 +50,10 @@ class AlertmanagerSender(HttpSender):
         self._hook = hook
         self._lock = threading.Lock()
         self._alerts = StoredTable(records, "alerts", name, _Alert)
-        self._groups: dict[str, set[str]] = {}  # the keys of each incident's alerts
+        # The keys of each incident's alerts, by its id alone: the settings can respell a name.
+        self._groups: dict[str, set[str]] = {}
         for key in self._alerts.items:
-            self._groups.setdefault(_group(key), set()).add(key)
+            self._groups.setdefault(self._group(key), set()).add(key)
         self._next_repeat = 0.0
 
     def send(self, events: Sequence[Event]) -> None:
@@ -91,7 +93,7 @@ class AlertmanagerSender(HttpSender):
                 # Reminders then say what is true now, and templates find a common summary.
                 self._amend(event, alert.annotations, over=None)
             self._alerts.put(key, alert)
-            self._groups.setdefault(_group(key), set()).add(key)
+            self._groups.setdefault(self._group(key), set()).add(key)
 
     def _amend(self, event: Event, annotations: dict[str, str], over: float | None) -> None:
         """Change the open alerts of the event's incident."""
@@ -102,13 +104,18 @@ class AlertmanagerSender(HttpSender):
 
     def _related(self, event: Event) -> list[str]:
         """List the keys of all alerts of the event's incident, or else of its own alert."""
-        return sorted(self._groups.get(_group(_key(event)), ()))
+        group = event.incident if isinstance(event, IncidentEvent) else event.id
+        return sorted(self._groups.get(group, ()))
+
+    def _group(self, key: str) -> str:
+        return self._alerts.items[key].labels.get("incident", key)
 
     def _remove(self, key: str) -> None:
-        self._alerts.remove(key)
-        others = self._groups.pop(_group(key), set()) - {key}
-        if others:
-            self._groups[_group(key)] = others
+        if key in self._alerts.items:
+            group = self._group(key)
+            self._alerts.remove(key)
+            if others := self._groups.pop(group) - {key}:
+                self._groups[group] = others
 
     def _post_alerts(self, keys: Iterable[str]) -> None:
         now = time.time()
@@ -148,13 +155,9 @@ def _key(event: Event) -> str:
     return f"{incident}.{event.id}" if isinstance(event, IncidentUpdated) else incident
 
 
-def _group(key: str) -> str:
-    return key.partition(".")[0]
-
-
 def _alert(event: Event, extra: dict[str, str]) -> _Alert:
     now = time.time()
-    labels = {"experiment": event.experiment} | extra
+    labels = {"experiment": event.experiment} | for_prometheus(event.labels or {}, extra) | extra
     annotations = {"summary": sentence(event)}
     if isinstance(event, PagingEvent):
         own = {"alertname": "RearmIncident", "incident": event.incident, "severity": "critical"}

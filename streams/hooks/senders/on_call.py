@@ -38,6 +38,7 @@ _KEY_ATTRIBUTES = {
     "squadcast": "dedup",
     "teampager": "dedup",
 }
+_WITH_DETAILS = ("jira", "opsgenie", "pagerduty")  # their alerts have pairs of key and value
 _OPSGENIE_APIS = {"opsgenie": opsgenie.OPSGENIE_API_LOOKUP, "jira": jira.JIRA_API_LOOKUP}
 
 
@@ -47,6 +48,7 @@ class OnCall:
     def __init__(self, service: Any, name: str, hook: AppriseHook, records: OutboxRecords) -> None:
         self._service, plugin = service, _plugin(service)
         self._key_attribute = _KEY_ATTRIBUTES[plugin]
+        self._details = dict(service.details) if plugin in _WITH_DETAILS else None  # the URL's
         self._resolver: OpsgenieResolver | None = None  # sends resolutions in the plugin's place
         self._resolves = hook.takes("incident.resolved")
         # The keys of the alerts that updates have opened, by incident.
@@ -109,6 +111,8 @@ class OnCall:
             self._resolver.send([event])
         else:
             setattr(self._service, self._key_attribute, key)
+            if self._details is not None:
+                self._service.details = (event.labels or {}) | self._details
             notify()
 
 

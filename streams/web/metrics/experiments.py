@@ -8,6 +8,7 @@ import numpy as np
 
 from streams.config.settings import Settings
 from streams.engine.detail import Outline
+from streams.experiments.segments import for_prometheus
 from streams.web.fleet import Fleet
 from streams.web.metrics.exposition import family, labels, single
 from streams.web.metrics.selection import quotas
@@ -63,6 +64,11 @@ def _experiments(outlines: Sequence[Outline], recounting: Collection[str]) -> It
         "experiment_info",
         "The experiment's policy.",
         ((f"{own},{labels(policy=o.policy)}", 1) for own, o in each),
+    )
+    yield family(
+        "segment_info",
+        "The parts of a segment's name, as labels.",
+        ((f"{own},{labels(**for_prometheus(o.labels))}", 1) for own, o in each if o.labels),
     )
     for field, name, meaning in _OF_EXPERIMENTS:
         shown = counted if field in _RUNNING_TOTALS else each

@@ -72,6 +72,7 @@ function facts(experiment) {
     typeof value === "number" ? (Number.isInteger(value) ? WHOLE : FIGURE).format(value) : value,
   ]);
   return [
+    ...Object.entries(experiment.labels ?? {}),
     ["Policy", experiment.policy],
     ["Verdict", experiment.verdict],
     ["Events", WHOLE.format(experiment.events)],

@@ -9,6 +9,7 @@ from starlette.requests import Request
 
 from streams.daemon.daemon import Daemon
 from streams.engine.allocation import NoSuchArmError
+from streams.names import folded
 from streams.web.allocations import Allocations
 from streams.web.endpoint import Endpoint
 from streams.web.routes.naming import MISSING, NamedQuery, experiment_name, missing
@@ -40,8 +41,12 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
             raise HTTPException(400, f"in {name!r}, {error}") from None
         if allocation is None:
             raise missing(daemon, name)
-        daemon.exclusions.note(name, query.arm)
-        return allocation.draw(random)
+        eligible = allocation.weights if query.arm else ()  # in the engine's spelling
+        daemon.exclusions.note(allocation.experiment or name, eligible)
+        decision = allocation.draw(random)
+        if query.arm and decision["arm"] not in query.arm:  # answer in the caller's spelling
+            decision["arm"] = {folded(arm): arm for arm in query.arm}[folded(decision["arm"])]
+        return decision
 
     return [
         Endpoint(

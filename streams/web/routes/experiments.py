@@ -14,6 +14,7 @@ from detector.compiled import Ints
 from streams.daemon.daemon import Daemon
 from streams.engine.detail import Detail, Outline
 from streams.events import moment
+from streams.names import spelled
 from streams.web.answers import Arm, Experiment, Experiments, Incident, Overview, PastChange
 from streams.web.endpoint import Endpoint, NoQuery
 from streams.web.fleet import Fleet
@@ -59,7 +60,7 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
         positions = np.array(_page(found, query), np.int64)
         return Experiment(
             **msgspec.structs.asdict(_overview(outline)),
-            name=name,
+            name=outline.name,
             range=(detail.scale.low, detail.scale.high),
             lower_is_better=detail.scale.lower_is_better,
             report=dict(outline.report),
@@ -95,8 +96,8 @@ def _not_here(daemon: Daemon, name: str) -> HTTPException:
 
 
 def _search(names: Sequence[str], order: Sequence[int], text: str) -> Sequence[int]:
-    text = text.casefold()
-    return [i for i in order if text in names[i].casefold()] if text else order
+    text = spelled(text).casefold()
+    return [i for i in order if text in spelled(names[i]).casefold()] if text else order
 
 
 def _page(found: Sequence[int], query: ListQuery | ArmsQuery) -> Sequence[int]:
@@ -119,6 +120,7 @@ def _encoded(entries: Iterable[tuple[str, Any]]) -> Any:
 
 def _overview(outline: Outline) -> Overview:
     return Overview(
+        labels=outline.labels or msgspec.UNSET,
         policy=outline.policy,
         arm_count=outline.arms,
         events=outline.events,

@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from streams.events import event_id
 from streams.hooks.senders import alertmanager as sender
+from streams.names import joined
 from tests.support.alertmanager import Alertmanager
 from tests.support.outbox import AWKWARD, Shard, change, opened, resolved, updated, verdict
 from tests.support.receiver import Receiver
@@ -104,3 +106,44 @@ def test_an_alert_saved_by_the_first_release_is_updated_and_resolved():
     old, new = server.accepted()[-1]
     assert old["labels"] == labels and new["labels"]["event"] == "i1-updated1"
     assert "resolution" in old["annotations"] and "resolution" in new["annotations"]
+
+
+def test_segments_are_routed_and_grouped_by_their_parts_and_resolve_under_other_settings(tmp_path):
+    def of(event, merchant, brand):
+        labels = {
+            "merchant": merchant,
+            "card.brand": brand,
+            "severity": "x",
+            "team": "y",
+            "商": "é",
+        }
+        return replace(event, experiment=joined(list(labels.values())), labels=labels)
+
+    route = {"matchers": ['card_brand=~"amex|jcb"'], "receiver": "cards", "group_by": ["merchant"]}
+    segments = [("7", "amex"), ("7", "jcb"), ("a/b", "amex"), ("7", "visa")]
+    with Alertmanager(tmp_path, routes=[route]) as server:
+        with Shard(hooks(server, labels={"team": "payments"})) as first:
+            first.send(*(of(opened(f"i{n}"), *parts) for n, parts in enumerate(segments)))
+            wait_for(lambda: len({a["fingerprint"] for a in server.notified("firing")}) == 4)
+        groups = {
+            (body["receiver"], body["groupLabels"].get("merchant")): len(body["alerts"])
+            for body in server.receiver.accepted()
+        }
+        assert groups == {("cards", "7"): 2, ("cards", "a/b"): 1, ("pager", None): 1}
+        (labels,) = (a["labels"] for a in server.firing() if a["labels"]["incident"] == "i2")
+        assert labels == {
+            **{"alertname": "RearmIncident", "incident": "i2", "severity": "critical"},
+            **{"experiment": "a%2Fb/amex/x/y/é", "merchant": "a/b", "card_brand": "amex"},
+            **{"team": "payments", "segment_team": "y", "segment_severity": "x", "segment_5": "é"},
+        }
+        with Shard(hooks(server, labels={"merchant": "all"}), first.records) as second:
+            second.send(of(updated("i0"), "7.0", "amex"))
+            second.send(*(resolved(f"i{n}", experiment="respelled") for n in range(4)))
+            wait_for(lambda: not server.firing())
+
+
+def test_a_hook_takes_any_spelling_of_its_experiments():
+    with Receiver() as server, Shard(hooks(server, experiments=["7.0/visa"])) as shard:
+        shard.send(opened("i1", experiment="7/visa"), opened("i2", experiment="7/amex"))
+        assert shard.drain().delivered == 1
+    assert server.accepted()[0][0]["labels"]["incident"] == "i1"

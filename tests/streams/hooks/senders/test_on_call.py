@@ -6,6 +6,7 @@ import requests
 from apprise import NotifyBase
 from apprise.plugins import jira, opsgenie
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from streams.cli.main import main
 from tests.support.outbox import Shard, opened, resolved, updated, verdict
@@ -153,3 +154,16 @@ def test_a_service_that_cannot_resolve_is_refused(tmp_path, url):
 def test_a_file_can_be_checked_without_its_secrets(tmp_path):
     result = check(tmp_path, 'url = { env = "REARM_TEST_UNSET" }')
     assert result.exit_code == 0 and "`url` is not checked" in result.stderr
+
+
+@pytest.mark.parametrize("url", ["pagerduty://routing@key", f"opsgenie://{KEY}", f"jira://{KEY}"])
+def test_a_segments_parts_join_the_details_of_its_alert_alone(service, url):
+    segment = replace(opened("i1"), labels={"card.brand": "visa", "team": "theirs"})
+    with Shard(hooks(f"{url}?+team=ours")) as shard:
+        shard.send(segment, opened("i2"))
+        assert shard.drain().delivered == 2
+    first, second = (
+        body.get("details") or body["payload"]["custom_details"] for body in service.accepted()
+    )
+    assert first == second | {"card.brand": "visa"} and "card.brand" not in second
+    assert first["team"] == "ours"
