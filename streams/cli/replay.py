@@ -46,7 +46,8 @@ def replay(
 ) -> None:
     """Find the changes and incidents in finished logs.
 
-    Reads CSV, TSV, JSON Lines and Parquet, with or without gzip. A FILE of - is standard input.
+    Reads CSV, TSV, JSON and Parquet, with or without gzip. A FILE may be a folder, or - for
+    standard input.
     """
     settings = settings_from(flags)
     check_outputs(files, plot, reject_path)
@@ -69,7 +70,8 @@ def replay(
         for problem in rejects.report(result.accepted):
             click.echo(report.printable(problem), err=True)
         if not result.accepted:
-            raise UsageError(f"no usable row in {', '.join(files)}")
+            left_out = f": the settings leave out {result.filtered:,}" if result.filtered else ""
+            raise UsageError(f"no usable row in {', '.join(files)}{left_out}")
         if plot:
             from streams.replay.plot import plot_replay
 

@@ -11,8 +11,7 @@ import msgspec
 
 from streams.batch import Records, Reject
 from streams.config.settings import Settings
-from streams.decoding.messages import describe_mismatch
-from streams.decoding.rejects import MISMATCHES
+from streams.decoding.mismatch import MISMATCHES, SAMPLE, describe_mismatch, parsed
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +79,9 @@ class RejectLog:
             latest.detail,
         )
         if rejected >= _NEARLY_ALL * self._seen and self._reasons.most_common()[0][0] in MISMATCHES:
-            sample = [records.values[reject.origin] for reject in rejects[:100]]
-            log.warning("%s", describe_mismatch(self._settings.fields, sample))
+            origins = list(dict.fromkeys(reject.origin for reject in rejects))[:SAMPLE]
+            sample = list(parsed(records.values[origin] for origin in origins))
+            if problem := describe_mismatch(self._settings.fields, sample, records.metadata):
+                log.warning("the events have %s", problem)
         self._logged_at, self._seen = time.monotonic(), 0
         self._reasons.clear()

@@ -69,6 +69,7 @@ class Shard:
             self._engine,
             SingleRecord("position", source.position, source.open),
             SingleRecord("tally", lambda: msgspec.json.encode(self.tally), self._load_tally),
+            SingleRecord("decoder", self._decoder.state, self._decoder.restore, optional=True),
             self.outbox,
             self.commands,
         ]
@@ -187,6 +188,7 @@ class Shard:
         self._rejects.add(records, rejects)
         self.tally.events += len(outcome.rows.arm)
         self.tally.clipped += outcome.clipped
+        self.tally.filtered += outcome.filtered
         self.timings.add_batch(time.perf_counter() - started)
         return outcome.events
 

@@ -16,6 +16,7 @@ class Tally(msgspec.Struct):
 
     events: int = 0  # accepted
     clipped: int = 0
+    filtered: int = 0
     rejects: dict[Reason, int] = msgspec.field(default_factory=lambda: dict.fromkeys(Reason, 0))
     state_lost_at: float | None = None  # when a start found the state gone, in epoch seconds
 

@@ -1,4 +1,4 @@
-"""From bytes to a `Batch`: a format finds each field's cell, and one set of rules reads the cells.
+"""From bytes to a `Batch`: a reader makes typed columns, and one set of rules makes them events.
 
 The work is compiled because a Python object per event costs several times the whole of this.
 """

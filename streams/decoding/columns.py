@@ -92,6 +92,14 @@ class Frame:
     def __len__(self) -> int:
         return len(self.origins)
 
+    def column(self, name: str) -> Column:
+        return self.columns.get(name) or Column.absent(len(self))
+
+    def underlay(self, name: str, column: Column) -> None:
+        """Take a field from `column` in the rows that lack it."""
+        own = self.columns.get(name)
+        self.columns[name] = column.overlaid(np.arange(len(self)), own) if own else column
+
     def take(self, rows: Ints | slice) -> "Frame":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         items = None if self.items is None else self.items[rows]
@@ -99,7 +107,7 @@ class Frame:
 
     def renumbered(self, origins: Ints) -> "Frame":
         """Give each row and reject the origin that `origins` holds for its present one."""
-        rejects = [Reject(int(origins[origin]), *rest) for origin, *rest in self.rejects]
+        rejects = [Reject(int(origins[r.origin]), r.reason, r.detail) for r in self.rejects]
         return replace(self, origins=origins[self.origins], rejects=rejects)
 
 
@@ -137,7 +145,7 @@ def _unpack(packed: bytes, cells: Ints) -> bool:
         elif 0xA0 <= tag <= 0xBF:
             length = tag - 0xA0
         elif tag <= 0x7F or tag >= 0xE0:
-            kind, value = INTEGER, np.int8(tag)
+            kind, value = INTEGER, tag - 2 * (tag & 0x80)
         elif tag in (0xC0, 0xC2, 0xC3):
             kind, value = (ABSENT, 0) if tag == 0xC0 else (BOOLEAN, tag - 0xC2)
         elif 0xCB <= tag <= 0xD3:  # a double, then unsigned and signed integers of each size

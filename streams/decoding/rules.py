@@ -1,182 +1,208 @@
-"""What makes an event well-formed, whatever format it came in."""
+"""Selects events and makes sure that they are well-formed, whatever format they came in.
+
+Each step reads one column, and skips the rows that an earlier step has marked with a fault.
+"""
 
 import math
 
-from detector.compiled import Floats, Ints, inline, kernel
-from streams.decoding.cells import ARM, EXPERIMENT, POINT, PROPENSITY, REWARD, TIME, TRIALS, Fault
-from streams.decoding.names import UNKNOWN, slot_of
-from streams.decoding.text import CLOSE_LIST, COMMA, OPEN_LIST, Text, digest, text_of
-from streams.decoding.values import (
-    DAY,
-    date_of_key,
-    read_number,
-    read_reward,
-    read_time,
-    stripped,
-    trimmed,
-)
+import numpy as np
 
-MAX_DIMENSIONS = 64
-EARLIEST = -8_520_336_000.0  # the year 1700
-FURTHEST_AHEAD = 3653.0 * DAY
+from detector.compiled import Floats, Ints, kernel
+from streams.batch import Batch, Reject
+from streams.config.fields import MEANINGS, USUAL, Fields, Role
+from streams.config.limits import Limits
+from streams.decoding.columns import ABSENT, FLOAT, KIND, Column, Frame
+from streams.decoding.faults import Fault, rejects_of
+from streams.decoding.hash_table import UNKNOWN
+from streams.decoding.matching import code_of, leave_out, listing
+from streams.decoding.naming import Naming
+from streams.decoding.text import text_of
+from streams.decoding.timing import Timing
+from streams.decoding.values import MAX_DIMENSIONS, cell_at, coordinates_of, number_of, reward_of
+
+# What a value of the reward field means. The first four are as in `MEANINGS`.
+_SUCCESS, _FAILURE, _PENDING, _SKIP, _NUMBER, _UNLISTED = range(6)
+_ROLE_OF: dict[int, Role] = {
+    Fault.NO_REWARD: "reward",
+    Fault.BAD_REWARD: "reward",
+    Fault.UNLISTED: "reward",
+    Fault.BAD_TRIALS: "trials",
+    Fault.BAD_TIME: "time",
+    Fault.WILD_TIME: "time",
+    Fault.BAD_PROPENSITY: "propensity",
+    Fault.BAD_POINT: "point",
+}
+
+
+class Rules:
+    """For the frames of one stream or file, in order. Used by one thread."""
+
+    def __init__(self, fields: Fields, limits: Limits) -> None:
+        self._limits = limits
+        self._field = {role: names[0] for role, names in fields.roles.items()}
+        self._conditions = [
+            (name, listing(dict.fromkeys(values, 0)), negated)
+            for name, negated, values in fields.conditions
+        ]
+        codes = {v: code for code, meaning in enumerate(MEANINGS) for v in fields.values(meaning)}
+        self._meanings, given = listing(codes), set(codes.values())
+        self._otherwise = _UNLISTED if given & {_SUCCESS, _FAILURE} else _NUMBER
+        if given == {_SUCCESS}:
+            self._otherwise = _FAILURE
+        self._mapped = bool(codes)
+        self._naming = Naming(fields, limits)
+        self.timing = Timing()
+
+    def apply(self, frame: Frame, record_times: Floats | None = None) -> tuple[Batch, list[Reject]]:
+        """`record_times` has the source's own time for each origin."""
+        rows, field, columns = len(frame), self._field, frame.columns
+        faults, trials = np.zeros(rows, np.int64), np.ones(rows)
+        for name, listed, negated in self._conditions:
+            cells, data = frame.column(name)
+            leave_out(data, cells, listed, negated, faults)
+        if column := columns.get(field["trials"]):
+            _read_trials(column.data, column.cells, trials)
+        cells, data = frame.column(field["reward"])
+        meanings = self._meanings, self._mapped, self._otherwise
+        rewards = _rewards(data, cells, *meanings, trials, float(self._limits.trials), faults)
+        hashes = self._naming.hashes(frame, faults)
+        recorded = np.full(rows, np.nan) if record_times is None else record_times[frame.origins]
+        times = self.timing.times(frame.column(field["time"]), recorded, faults)
+        propensities = self._propensities(columns.get(field["propensity"]), faults)
+        points = self._points(columns.get(field["point"]), faults)
+        keys = self._naming.keys(frame, hashes, faults)
+
+        kept, rejected, filtered = _sorted_out(faults)
+        take = kept if len(kept) < rows else slice(None)
+        batch = Batch(
+            self._naming.pairs,
+            keys[take],
+            trials[take],
+            rewards[take],
+            times[take],
+            frame.origins[take],
+            None if propensities is None else propensities[take],
+            None if points is None else points[take],
+            filtered,
+        )
+        rejects = frame.rejects + (self._rejects(frame, rejected, faults) if len(rejected) else [])
+        return batch, sorted(rejects)
+
+    def _fault(self, role: Role, fault: Fault) -> int:
+        """Under its usual name, an unusable field may be the user's own and unrelated."""
+        return fault.value if self._field[role] != USUAL[role] else 0
+
+    def _propensities(self, column: Column | None, faults: Ints) -> Floats | None:
+        if column is None:
+            return None
+        fault = self._fault("propensity", Fault.BAD_PROPENSITY)
+        found = _read_propensities(column.data, column.cells, faults, fault)
+        return None if np.isnan(found).all() else found
+
+    def _points(self, column: Column | None, faults: Ints) -> Floats | None:
+        if column is None:
+            return None
+        fault = self._fault("point", Fault.BAD_POINT)
+        found = _read_points(column.data, column.cells, faults, fault)
+        return found if found.shape[1] else None
+
+    def _rejects(self, frame: Frame, rows: Ints, marks: Ints) -> list[Reject]:
+        rejects, faults = [], marks % len(Fault)
+        for mark in np.unique(marks[rows]).tolist():
+            part, fault = divmod(mark, len(Fault))
+            name = self._field[_ROLE_OF[fault]] if fault in _ROLE_OF else self._naming.fields[part]
+            own = rows[marks[rows] == mark]
+            rejects += rejects_of(frame, own, faults, frame.column(name), name, self._limits)
+        return rejects
 
 
 @kernel
-def judge(
-    data: bytes,
-    spans: Ints,
-    faults: Ints,
-    seed: int,
-    needs_arm: bool,
-    strict: tuple[bool, bool],
-    date_keys: tuple[float, float],
-    max_trials: float,
-    now: float,
-    numbers: Floats,
-    indices: Ints,
-) -> tuple[int, bool, bool]:
-    """Set each row's fault, or else append it to the output.
-
-    `numbers` gets (trials, reward, time, propensity), and `indices` the hash of the names and the
-    row. Returns how many rows were kept, and whether any has a propensity, or a point.
-
-    `strict` says whether an unusable propensity, and point, is a fault. Otherwise it is absent.
-    """
+def _read_trials(data: bytes, cells: Ints, trials: Floats) -> None:
     text = text_of(data)
-    kept, any_propensity, any_point = 0, False, False
-    for row in range(len(spans)):
+    for row in range(len(cells)):
+        kind, value, end = cell_at(text, cells, row)
+        if kind != ABSENT:
+            trials[row] = number_of(text, kind, value, end)
+
+
+@kernel
+def _rewards(
+    data: bytes,
+    cells: Ints,
+    meanings: Ints,
+    mapped: bool,
+    otherwise: int,
+    trials: Floats,
+    max_trials: float,
+    faults: Ints,
+) -> Floats:
+    """Return each row's sum over its trials, and check both."""
+    text, rewards = text_of(data), np.zeros(len(cells))
+    for row in range(len(cells)):
         if faults[row]:
             continue
-        fault, trials, time, propensity = Fault.NONE, 1.0, math.nan, math.nan
+        kind, value, end = cell_at(text, cells, row)
+        count, fault = trials[row], Fault.NONE
+        meaning = code_of(meanings, text, kind, value, end) if mapped else UNKNOWN
+        if meaning == UNKNOWN and kind != ABSENT:
+            meaning = otherwise
+        if meaning == UNKNOWN:
+            if count != 0:  # in SQL, the sum over no trials is null
+                fault = Fault.BAD_REWARD if cells[row, KIND] == FLOAT else Fault.NO_REWARD
+        elif meaning == _NUMBER:
+            rewards[row] = reward_of(text, kind, value, end)
+            if math.isnan(rewards[row]):
+                fault = Fault.BAD_REWARD
+        elif meaning <= _FAILURE:
+            rewards[row] = count * (meaning == _SUCCESS)
+        else:
+            fault = Fault.UNLISTED if meaning == _UNLISTED else Fault.FILTERED
+        if fault == Fault.NONE and not (0 <= count <= max_trials and count == np.floor(count)):
+            fault = Fault.BAD_TRIALS
+        faults[row] = fault.value
+    return rewards
 
-        # Later checks overrule earlier ones: the most basic fault is the one to report.
-        start, end = trimmed(text, spans[row, POINT, 0], spans[row, POINT, 1])
-        if start < end:
-            if _dimensions(text, start, end):
-                any_point = True
-            elif strict[1]:
-                fault = Fault.BAD_POINT
-            else:
-                spans[row, POINT, 1] = spans[row, POINT, 0]
-        start, end = trimmed(text, spans[row, PROPENSITY, 0], spans[row, PROPENSITY, 1])
-        if start < end:
-            number = read_number(text, start, end)
+
+@kernel
+def _read_propensities(data: bytes, cells: Ints, faults: Ints, fault: int) -> Floats:
+    text, found = text_of(data), np.full(len(cells), np.nan)
+    for row in range(len(cells)):
+        kind, value, end = cell_at(text, cells, row)
+        if kind != ABSENT and not faults[row]:
+            number = number_of(text, kind, value, end)
             if 0 < number <= 1:
-                any_propensity, propensity = True, number
-            elif strict[0]:
-                fault = Fault.BAD_PROPENSITY
-        start, end = trimmed(text, spans[row, TIME, 0], spans[row, TIME, 1])
-        if start < end:
-            time = read_time(text, start, end)
-            if date_keys[1]:
-                number = read_number(text, start, end)
-                if date_keys[0] <= number < date_keys[1]:
-                    time = date_of_key(number)
-            if not EARLIEST <= time <= now + FURTHEST_AHEAD:
-                fault = Fault.BAD_TIME if math.isnan(time) else Fault.WILD_TIME
-        start, end = trimmed(text, spans[row, TRIALS, 0], spans[row, TRIALS, 1])
-        if start < end:
-            trials = read_number(text, start, end)
-            if not (0 <= trials <= max_trials and trials == math.floor(trials)):
-                fault = Fault.BAD_TRIALS
-        start, end = trimmed(text, spans[row, REWARD, 0], spans[row, REWARD, 1])
-        # In SQL, the sum over no trials is null.
-        reward = read_reward(text, start, end) if start < end or trials != 0 else 0.0
-        if math.isnan(reward):
-            fault = Fault.BAD_REWARD if start < end else Fault.NO_REWARD
-        start, end = trimmed(text, spans[row, ARM, 0], spans[row, ARM, 1])
-        if needs_arm and start == end:
-            fault = Fault.NO_ARM
+                found[row] = number
+            else:
+                faults[row] = fault
+    return found
 
-        if fault != Fault.NONE:
-            faults[row] = fault.value
+
+@kernel
+def _read_points(data: bytes, cells: Ints, faults: Ints, fault: int) -> Floats:
+    """The result is as wide as the point with the most dimensions."""
+    text, point = text_of(data), np.empty(MAX_DIMENSIONS)
+    found = np.empty((len(cells), 0))
+    for row in range(len(cells)):
+        kind, value, end = cell_at(text, cells, row)
+        if kind == ABSENT or faults[row]:
             continue
-        hashed = digest(text, spans[row, EXPERIMENT, 0], spans[row, EXPERIMENT, 1], seed)
-        indices[1, kept] = row
-        indices[2, kept] = digest(text, spans[row, ARM, 0], spans[row, ARM, 1], hashed)
-        numbers[0, kept], numbers[1, kept] = trials, reward
-        numbers[2, kept], numbers[3, kept] = time, propensity
-        kept += 1
-    return kept, any_propensity, any_point
+        count = coordinates_of(text, kind, value, end, point)
+        if count > found.shape[1]:
+            found = np.hstack((found, np.full((len(cells), count - found.shape[1]), np.nan)))
+        for dimension in range(count):
+            found[row, dimension] = point[dimension]
+        if not count:
+            faults[row] = fault
+    return found
 
 
 @kernel
-def complete(
-    numbers: Floats,
-    indices: Ints,
-    kept: int,
-    slots: Ints,
-    record_times: Floats,
-    now: float,
-    was_ahead: bool,
-    zero_is_a_time: bool,
-) -> tuple[bool, bool]:
-    """Give each kept row its key and its final time.
-
-    A loop this short lets the processor wait for many slots at once. Returns whether any name is
-    unknown, and whether the last time was ahead.
-    """
-    any_unknown = False
-    for row in range(kept):
-        indices[0, row] = slots[slot_of(slots, indices[2, row]), 1]
-        any_unknown |= indices[0, row] == UNKNOWN
-        if numbers[2, row] == 0 and not zero_is_a_time:
-            numbers[2, row] = math.nan
-        recorded = record_times[indices[1, row]]
-        numbers[2, row], was_ahead = _trusted_time(numbers[2, row], recorded, now, was_ahead)
-    return any_unknown, was_ahead
-
-
-@inline
-def _trusted_time(
-    stated: float, recorded: float, now: float, was_ahead: bool
-) -> tuple[float, bool]:
-    """Keep one fast clock from ageing an experiment's history, yet let its reward count.
-
-    Without a record's time to go by, a lone leap past the present is dropped, while a log that lies
-    in the future as a whole keeps its times.
-    """
-    if 0 < recorded <= now + DAY:
-        return (stated if stated != 0 and stated <= recorded + DAY else recorded), False
-    ahead = stated > now + DAY
-    return (math.nan if ahead and not was_ahead else stated), ahead
-
-
-@kernel
-def _coordinate(text: Text, at: int, end: int) -> tuple[float, int]:
-    """Read the list item after the bracket or comma at `at`, up to the next one."""
-    stop = at + 1
-    while stop < end and text[stop] != COMMA and text[stop] != CLOSE_LIST:
-        stop += 1
-    start, last = stripped(text, at + 1, stop)
-    return (read_number(text, start, last) if stop < end else math.nan), stop
-
-
-@kernel
-def _dimensions(text: Text, at: int, end: int) -> int:
-    """Count a point's coordinates. Zero means that it is not a point."""
-    if text[at] != OPEN_LIST:
-        return 0 if math.isnan(read_number(text, at, end)) else 1
-    for count in range(1, MAX_DIMENSIONS + 1):
-        value, at = _coordinate(text, at, end)
-        if math.isnan(value):
-            break
-        if text[at] == CLOSE_LIST:
-            return count
-    return 0
-
-
-@kernel
-def read_points(data: bytes, spans: Ints, rows: Ints, points: Floats) -> int:
-    """Fill `points` for rows that passed `judge`. Return the most dimensions that any has."""
-    text, widest = text_of(data), 0
-    for index in range(len(rows)):
-        at, end = trimmed(text, spans[rows[index], POINT, 0], spans[rows[index], POINT, 1])
-        count = 0
-        if at < end and text[at] != OPEN_LIST:
-            points[index, 0], count = read_number(text, at, end), 1
-        while at < end and (text[at] == OPEN_LIST or text[at] == COMMA):
-            points[index, count], at = _coordinate(text, at, end)
-            count += 1
-        widest = max(widest, count)
-    return widest
+def _sorted_out(faults: Ints) -> tuple[Ints, Ints, int]:
+    """Return the rows that count, those that are rejected, and how many are filtered."""
+    kept, rejected = np.empty(len(faults), np.int64), np.empty(len(faults), np.int64)
+    good = bad = 0
+    for row in range(len(faults)):
+        kept[good], rejected[bad] = row, row
+        good += faults[row] == 0
+        bad += (faults[row] != 0) & (faults[row] != Fault.FILTERED.value)
+    return kept[:good], rejected[:bad], len(faults) - good - bad

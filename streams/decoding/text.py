@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from llvmlite import ir
 from numba import extending, types
+from numba.core import cgutils
 
 from detector.compiled import inline
 
@@ -17,6 +18,7 @@ Text: TypeAlias = Any  # a pointer to bytes, which costs neither index checks no
 PADDING = bytes(32)
 QUOTE, SPACE, TAB, NEWLINE, RETURN, COMMA, COLON, DOT, PLUS, MINUS, ZERO = b'" \t\n\r,:.+-0'
 OPEN_LIST, CLOSE_LIST = b"[]"
+MAX_NUMBER_BYTES = 1024
 LOWER_CASE = 0x20  # the bit that a capital letter lacks
 
 intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
@@ -24,6 +26,7 @@ intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrin
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _LANES = ir.VectorType(_BYTE, 16)
 _POINTER = types.CPointer(types.uint8)
+_EACH_BYTE = 0x0101010101010101
 _MIXER = -0x61C8864680B583EB  # 2^64 over the golden ratio, as a signed integer
 
 
@@ -67,17 +70,20 @@ def _distance_to_stop(_: Any, text: Any, at: Any, one: Any, other: Any) -> Any:
 
 
 @intrinsic
-def strtod(_: Any, text: Any, at: Any) -> Any:
-    """Read a decimal number, correctly rounded, with the C library."""
+def strtod(_: Any, text: Any, at: Any, length: Any) -> Any:
+    """Read a decimal of under `MAX_NUMBER_BYTES`, correctly rounded, with the C library."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = arguments[0].type
-        function = builder.module.globals.get("strtod") or ir.Function(
-            builder.module, ir.FunctionType(ir.DoubleType(), [pointer, pointer]), "strtod"
-        )
-        return builder.call(function, [builder.gep(arguments[0], [arguments[1]]), pointer(None)])
+        source, start, size = arguments
+        # The C library reads on while there are digits, so it gets a copy that ends in a zero.
+        copy = cgutils.alloca_once(builder, _BYTE, MAX_NUMBER_BYTES)
+        cgutils.raw_memcpy(builder, copy, builder.gep(source, [start]), size, 1)
+        builder.store(_BYTE(0), builder.gep(copy, [size]))
+        kind = ir.FunctionType(ir.DoubleType(), [source.type, source.type])
+        function = cgutils.get_or_insert_function(builder.module, kind, "strtod")
+        return builder.call(function, [copy, source.type(None)])
 
-    return types.float64(_POINTER, types.int64), emit
+    return types.float64(_POINTER, types.int64, types.int64), emit
 
 
 @inline
@@ -106,16 +112,36 @@ def word(letters: bytes) -> int:
 
 
 @inline
-def _mix(state: int, bits: int) -> int:
+def stripped(text: Text, start: int, end: int) -> tuple[int, int]:
+    while start < end and text[start] <= SPACE:
+        start += 1
+    while start < end and text[end - 1] <= SPACE:
+        end -= 1
+    return start, end
+
+
+@inline
+def lower_case(letters: int) -> int:
+    """Turn the ASCII capitals among eight bytes into small letters."""
+    low = letters & 0x7F * _EACH_BYTE
+    # The first sum carries into a byte's top bit from A on, and the second after Z.
+    capitals = ((low + 0x3F * _EACH_BYTE) ^ (low + 0x25 * _EACH_BYTE)) & ~letters
+    return letters | (capitals >> 2) & LOWER_CASE * _EACH_BYTE
+
+
+@inline
+def mix(state: int, bits: int) -> int:
     state = (state ^ bits) * _MIXER
     return int(state ^ np.int64(np.uint64(state) >> np.uint64(29)))
 
 
 @inline
-def digest(text: Text, start: int, end: int, state: int) -> int:
+def digest(text: Text, start: int, end: int, state: int, any_case: bool) -> int:
     """Hash a stretch of text to 64 bits, going on from an earlier hash or a seed."""
-    state = _mix(state, end - start)
+    state = mix(state * _MIXER, end - start)
     while end - start >= 8:
-        state = _mix(state, word_at(text, start)) * _MIXER
+        letters = word_at(text, start)
+        state = mix(state, lower_case(letters) if any_case else letters) * _MIXER
         start += 8
-    return _mix(state, short_word(text, start, end - start))
+    letters = short_word(text, start, end - start)
+    return mix(state, lower_case(letters) if any_case else letters)

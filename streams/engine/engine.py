@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
     rejects: list[Reject]
     rows: Rows  # the accepted events
     clipped: int
+    filtered: int
     expected: Floats  # the mean reward that was expected of each row
     outlooks: Table  # for each change, the watch's `OUTLOOK` of its arm at that moment
 
@@ -90,7 +91,7 @@ class Engine(Checkpointed):
             found += incidents + self.backends.observe(rows, changes)
         found.sort(key=itemgetter(0))
         events = self._labelled(event for _, event in found)
-        return Outcome(events, rejects, rows, clipped, expected, outlooks)
+        return Outcome(events, rejects, rows, clipped, batch.filtered, expected, outlooks)
 
     def pass_time(self, now: float, listening_since: float) -> list[Event]:
         """Tell the watch that no event has been waiting since then, by the caller's clock."""

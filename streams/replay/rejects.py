@@ -7,7 +7,7 @@ from typing import IO
 import msgspec
 
 from streams.batch import Reason, Reject
-from streams.decoding.rejects import MISMATCHES
+from streams.decoding.mismatch import MISMATCHES
 from streams.sources.files.logs import Logs
 
 _EXAMPLES = 20  # for each reason
@@ -59,5 +59,5 @@ class Rejects:
             [(commonest, _)] = self.counts.most_common(1)
             origin, _, cause = next(each for each in self._examples if each.reason == commonest)
             if commonest in MISMATCHES:
-                cause = self._logs.describe_mismatch(origin)
-            yield f"{'Nearly all' if accepted else 'All'} rows were rejected: {cause}."
+                cause = self._logs.describe_mismatch(origin) or cause
+            yield f"{'Nearly all' if accepted else 'All'} rows were rejected: {cause}"

@@ -23,6 +23,7 @@ def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
             "type": "summary",
             "events": replay.accepted,
             "rejected": rejected,
+            "filtered": replay.filtered,
             "clipped": replay.clipped,
             "changes": len(replay.changes),
             "incidents": len(replay.incidents),
@@ -128,7 +129,11 @@ def _totals(replay: Replay, rejected: int) -> str:
     period = "without times (if they have some, name the field with --time)"
     if not math.isnan(replay.first_time):
         period = f"from {_when(moment(replay.first_time))} to {_when(moment(replay.last_time))} UTC"
-    flaws = {"rejected": rejected, "clipped to the range": replay.clipped}
+    flaws = {
+        "rejected": rejected,
+        "filtered": replay.filtered,
+        "clipped to the range": replay.clipped,
+    }
     remarks = "".join(f"; {number:,} {flaw}" for flaw, number in flaws.items() if number)
     arms = count(replay.engine.catalog.arm_count, "arm")
     return f"Read {count(replay.accepted, 'event')} of {arms} {period}{remarks}."

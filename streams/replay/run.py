@@ -28,6 +28,7 @@ class Replay:
     outlooks: list[Record] = field(default_factory=list)  # the watch's, at each change
     accepted: int = 0
     clipped: int = 0
+    filtered: int = 0
     first_time: float = math.nan
     last_time: float = math.nan
 
@@ -46,6 +47,7 @@ class Replay:
         self.outlooks += list(outcome.outlooks)
         self.accepted += len(times)
         self.clipped += outcome.clipped
+        self.filtered += outcome.filtered
         self.first_time = np.fmin.reduce(times, initial=self.first_time)
         self.last_time = np.fmax.reduce(times, initial=self.last_time)
 

@@ -37,15 +37,23 @@ class Checkpointed:
 class SingleRecord(Checkpointed):
     """A part that is small enough to be saved whole whenever it differs."""
 
-    def __init__(self, key: str, dump: Callable[[], bytes], load: Callable[[bytes], None]) -> None:
-        self._key, self._dump, self._load = key, dump, load
+    def __init__(
+        self,
+        key: str,
+        dump: Callable[[], bytes],
+        load: Callable[[bytes], None],
+        *,
+        optional: bool = False,  # older state lacks it
+    ) -> None:
+        self._key, self._dump, self._load, self._optional = key, dump, load, optional
         self._saved: bytes | None = None
 
     def restore(self, records: Mapping[str, bytes]) -> None:
-        if self._key not in records:
+        if self._key in records:
+            self._saved = records[self._key]
+            self._load(self._saved)
+        elif not self._optional:
             raise ValueError(f"the record {self._key} is missing")
-        self._saved = records[self._key]
-        self._load(self._saved)
 
     def pending(self, whole: bool = False) -> Checkpoint:
         before, self._saved = self._saved, self._dump()

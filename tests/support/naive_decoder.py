@@ -4,6 +4,7 @@ import json
 import math
 import re
 import time
+import unicodedata
 from datetime import UTC, datetime
 
 from streams.batch import Reason
@@ -14,7 +15,10 @@ ISO = re.compile(
     r"(?:[Tt ](\d\d(?::?\d\d){0,2})([.,]\d+)? ?(Z|z|UTC|[-+]\d\d(?::?\d\d){0,2})?)?",
     re.ASCII,
 )
-WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+BLANK = "".join(map(chr, range(33)))
+WORDS = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
+    ["false", "f", "no", "n"], 0.0
+)
 
 
 class Refused(Exception):
@@ -46,52 +50,55 @@ def _object(value, limits):
 
 
 def _event(event, fields, limits):
-    def get(name):
-        value = event
+    def get(role):
+        value, [name] = event, fields.roles[role]
         for key in [name] if name in event else name.split("."):
             value = value.get(key) if isinstance(value, dict) else None
-        return None if isinstance(value, str) and not value.strip(" ") else value
+        if isinstance(value, str):
+            return value.strip(BLANK) or None
+        return None if value != value and role != "reward" else value
 
-    def read(name, reader, is_good, reason, default):
-        value = default if get(name) is None else reader(get(name))
-        if get(name) is not None and not is_good(value):
-            if name in ("propensity", "point"):
+    def read(role, reader, is_good, reason, default):
+        value = default if get(role) is None else reader(get(role))
+        if get(role) is not None and not is_good(value):
+            if role in ("propensity", "point"):
                 return None
             raise Refused(reason)
         return value
 
-    if get(fields.arm) is None:
+    if get("arm") is None:
         raise Refused(Reason.MISSING_ARM)
-    no_trials = get(fields.trials) is not None and _number(get(fields.trials)) == 0
-    if get(fields.reward) is None and not no_trials:
+    no_trials = get("trials") is not None and _number(get("trials")) == 0
+    if get("reward") is None and not no_trials:
         raise Refused(Reason.MISSING_REWARD)
     latest = time.time() + 3653 * 86_400
-    reward = read(fields.reward, _reward, math.isfinite, Reason.BAD_REWARD, 0)
+    reward = read("reward", _reward, math.isfinite, Reason.BAD_REWARD, 0)
     trials = read(
-        fields.trials,
+        "trials",
         _number,
         lambda n: 0 <= n <= limits.trials and n % 1 == 0,
         Reason.BAD_TRIALS,
         1,
     )
-    when = read(fields.time, _time, lambda t: -8_520_336_000 <= t <= latest, Reason.BAD_TIME, None)
-    propensity = read(fields.propensity, _number, lambda p: 0 < p <= 1, Reason.BAD_PROPENSITY, None)
+    when = read("time", _time, lambda t: -8_520_336_000 <= t <= latest, Reason.BAD_TIME, None)
+    propensity = read("propensity", _number, lambda p: 0 < p <= 1, Reason.BAD_PROPENSITY, None)
     point = read(
-        fields.point, _point, lambda p: p and all(map(math.isfinite, p)), Reason.BAD_POINT, None
+        "point", _point, lambda p: p and all(map(math.isfinite, p)), Reason.BAD_POINT, None
     )
-    arm = _name(get(fields.arm), limits)
-    experiment = "default" if get(fields.experiment) is None else get(fields.experiment)
+    arm = _name(get("arm"), limits)
+    experiment = "default" if get("experiment") is None else get("experiment")
     return _name(experiment, limits), arm, trials, reward, when or None, propensity, point
 
 
 def _name(value, limits):
-    if type(value) is float and value.is_integer() and abs(value) < 2**53:
+    if isinstance(value, list | dict) or (type(value) is float and abs(value) >= 2**53):
+        raise Refused(Reason.BAD_NAME)
+    if type(value) is float and value.is_integer():
         value = int(value)
-    if type(value) not in (str, int) or len(str(value)) > limits.name_length:
+    name = str(value).lower() if type(value) is bool else unicodedata.normalize("NFC", str(value))
+    if len(name) > limits.name_length or re.search("[\ud800-\udfff]", name):
         raise Refused(Reason.BAD_NAME)
-    if re.search("[\ud800-\udfff]", str(value)):
-        raise Refused(Reason.BAD_NAME)
-    return str(value)
+    return name
 
 
 def _number(value):
@@ -100,6 +107,8 @@ def _number(value):
 
 
 def _reward(value):
+    if re.match(r"0\d", str(value)):
+        return math.nan
     return WORDS.get(str(value).strip(" ").lower(), _number(value))
 
 

@@ -4,14 +4,17 @@ import gzip
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple, Protocol, cast
+from typing import IO, Any, NamedTuple, Protocol, cast
+from urllib.parse import unquote
 
-from detector.compiled import Ints
 from streams.batch import Batch, Reject
+from streams.config.limits import Limits
+from streams.decoding.columns import Frame
 
 _GZIP_MAGIC = b"\x1f\x8b"
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Chunk(NamedTuple):
@@ -24,6 +27,16 @@ class Chunk(NamedTuple):
 class File:
     name: str  # as the user gave it
     path: Path  # a regular file, which can be read more than once
+
+    @property
+    def partitions(self) -> dict[str, str]:
+        """The fields that its folders give, as `experiment=web/` does."""
+        folders = (part.partition("=") for part in Path(self.name).parent.parts)
+        return {
+            unquote(key): "" if value == _NO_PARTITION else unquote(value)
+            for key, equals, value in folders
+            if equals
+        }
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
@@ -38,18 +51,21 @@ class File:
         with self.open() as stream:
             return stream.read(1 << 20)
 
-    def share_read(self, stream: IO[bytes]) -> float:
+    def share_read(self, stream: IO[Any]) -> float:
         return os.lseek(stream.fileno(), 0, os.SEEK_CUR) / max(self.path.stat().st_size, 1)
 
 
 class Format(Protocol):
-    def chunks(self) -> Iterator[Chunk]:
-        """Read the file from its start. Origins are its line numbers."""
+    """Building one refuses nothing that other settings could read, so `sample` always works."""
 
-    def describe_mismatch(self) -> str: ...
+    kind: str  # for people, such as "CSV"
+    limits: Limits  # as they apply to this file
 
+    def sample(self, count: int) -> list[Any]:
+        """Return the first messages or rows as Python's values, with all their fields."""
 
-def renumbered(batch: Batch, rejects: list[Reject], origins: Ints, done: float) -> Chunk:
-    """Give each row the origin that `origins` holds for its present one."""
-    moved = [Reject(int(origins[row]), reason, detail) for row, reason, detail in rejects]
-    return Chunk(replace(batch, origin=origins[batch.origin]), moved, done)
+    def check(self) -> None:
+        """Refuse a file that lacks an expected field, or warn if later events may still have it."""
+
+    def frames(self) -> Iterator[tuple[Frame, float]]:
+        """Read from the start, with lines as origins, and say what share is read."""

@@ -13,16 +13,37 @@ from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.errors import UsageError
 from streams.sources.files.base import File, Format
-from streams.sources.files.delimited import Delimited
-from streams.sources.files.json_lines import JsonLines
+from streams.sources.files.json_text import JsonDocument, JsonLines
 
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 _UNREADABLE = {
     rb"\xff\xfe|\xfe\xff": "is UTF-16 text; save it as UTF-8",
     rb"PK\x03\x04": "is a spreadsheet or a zip archive; export or unpack it as CSV",
     rb"\x28\xb5\x2f\xfd|\xfd7zXZ|BZh\d1AY": "is packed, but not with gzip; unpack it first",
-    rb"\s*\[\s*\{": "is one JSON array; `jq -c '.[]'` turns it into JSON Lines",
+    rb"Obj\x01": "is an Avro container; convert it to Parquet or JSON Lines",
 }
+_JSON_LINE = re.compile(rb"\{|\[\s*[{\]]")
+# An array of objects with no other array on the next line, or an object that opens on a line alone.
+_DOCUMENT = re.compile(rb'\s*(\[\s*\{.*+(?!\s*\[)|\{[ \r]*\n\s+")')
+_HIDDEN = re.compile(r"\.|_[^=]*$")
+
+
+def files_in(name: str) -> list[str]:
+    """List a folder's files at any depth, but for hidden ones and markers such as `_SUCCESS`."""
+    if name == "-" or not Path(name).is_dir():
+        return [name]
+    found = sorted(
+        str(path)
+        for path in Path(name).rglob("*")
+        if path.is_file() and not any(map(_HIDDEN.match, path.relative_to(name).parts))
+    )
+    if not found:
+        raise UsageError(f"the folder {name} has no files")
+    if Path(name, "_delta_log").is_dir():
+        raise UsageError(
+            f"{name} is a Delta table, which keeps outdated files too; export it first"
+        )
+    return found
 
 
 def local_file(name: str, stack: ExitStack) -> File:
@@ -43,14 +64,18 @@ def format_of(
     if head.startswith(b"PAR1") and b"\0" in head:
         from streams.sources.files.parquet import Parquet  # polars is slow to import
 
-        return Parquet(file, fields, limits)
+        return Parquet(file, fields, limits, spelling)
     for start, problem in _UNREADABLE.items():
         if re.match(start, head):
             raise UsageError(f"{file.name} {problem}")
+    if _DOCUMENT.match(head) or (fields.each and b"\n" not in head and head.startswith(b"{")):
+        return JsonDocument(file, fields, limits)
     lines = [line.lstrip() for line in head.splitlines()[:20] if line.strip()]
-    objects = sum(line.startswith(b"{") for line in lines)
+    objects = sum(bool(_JSON_LINE.match(line)) for line in lines)
     suffix = Path(file.name.lower().removesuffix(".gz")).suffix
     # An empty file has no header to miss, and should not stop the others.
     if suffix in _JSON_SUFFIXES or 2 * objects > len(lines) or not lines:
         return JsonLines(file, fields, limits)
+    from streams.sources.files.delimited import Delimited
+
     return Delimited(file, fields, limits, spelling)

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Self
 
@@ -13,9 +14,15 @@ import numpy as np
 from detector.compiled import Floats, kernel
 from streams.config.fields import Fields
 from streams.config.limits import Limits
+from streams.decoding.columns import Column, Frame
+from streams.decoding.json.reader import JsonReader
+from streams.decoding.mismatch import SAMPLE, describe_mismatch
+from streams.decoding.rules import Rules
+from streams.decoding.timing import SAMPLE_ROWS
 from streams.errors import UsageError
-from streams.sources.files.base import Chunk, Format
-from streams.sources.files.formats import format_of, local_file
+from streams.sources.files.base import Chunk, File, Format
+from streams.sources.files.formats import files_in, format_of, local_file
+from streams.sources.files.json_text import JsonLines
 from streams.sources.files.sorting import Sorter
 
 _FILE_STEP = 1 << 40  # an origin is the file's number times this, plus the line
@@ -35,15 +42,18 @@ class Logs:
         limits: Limits,
         spelling: Mapping[str, str | None] = {},
     ) -> None:
-        self._files: list[tuple[str, Format]] = []
+        self._fields = fields
+        self.files: list[tuple[File, Format]] = []
+        names = [name for given in names for name in files_in(given)]
         _refuse_repeats(names)
         with ExitStack() as stack:
             for name in names:
-                with _reading(name):
+                with reading(name):
                     file = local_file(name, stack)
-                    self._files.append((file.name, format_of(file, fields, limits, spelling)))
+                    self.files.append((file, reader := format_of(file, fields, limits, spelling)))
+                    reader.check()
             if len(names) > 1:
-                self._files.sort(key=_beginning)
+                self.files.sort(key=self._beginning)
             self._stack = stack.pop_all()
 
     def __enter__(self) -> Self:
@@ -54,16 +64,19 @@ class Logs:
 
     def locate(self, origin: int) -> tuple[str, int]:
         number, line = divmod(origin, _FILE_STEP)
-        return self._files[number][0], line
+        return self.files[number][0].name, line
 
-    def describe_mismatch(self, origin: int) -> str:
+    def describe_mismatch(self, origin: int) -> str | None:
         """Compare the fields that were expected with those of the file of `origin`."""
-        return self._files[origin // _FILE_STEP][1].describe_mismatch()
+        file, reader = self.files[origin // _FILE_STEP]
+        if not isinstance(reader, JsonLines):
+            return None  # a table that lacks a column is refused at once
+        return describe_mismatch(self._fields, reader.sample(SAMPLE), file.partitions)
 
     def as_written(self) -> Iterator[Chunk]:
         """Stream the files one after another, in little memory, or raise `OutOfOrderError`."""
         latest = -math.inf
-        for number in range(len(self._files)):
+        for number in range(len(self.files)):
             for chunk in self._chunks(number):
                 latest = _latest_if_in_order(chunk.batch.time, latest)
                 if math.isnan(latest):
@@ -73,28 +86,59 @@ class Logs:
     def sorted(self) -> Iterator[Chunk]:
         """Read all into memory first. Until then, chunks hold only rejects."""
         sorter = Sorter()
-        for number in range(len(self._files)):
+        for number in range(len(self.files)):
             sorter.start_file()
             for batch, rejects, done in self._chunks(number):
                 sorter.add(batch)
-                yield Chunk(sorter.empty_batch(), rejects, done / 2)
+                yield Chunk(
+                    replace(sorter.empty_batch(), filtered=batch.filtered), rejects, done / 2
+                )
         for batch, done in sorter.in_time_order():
             yield Chunk(batch, [], (1 + done) / 2)
 
     def _chunks(self, number: int) -> Iterator[Chunk]:
-        name, reader = self._files[number]
         base = number * _FILE_STEP
-        with _reading(name):
-            for batch, rejects, done in reader.chunks():
-                yield Chunk(
-                    replace(batch, origin=batch.origin + base),
-                    [reject._replace(origin=reject.origin + base) for reject in rejects],
-                    (number + done) / len(self._files),
-                )
+        for batch, rejects, done in chunks_of(*self.files[number], self._fields):
+            yield Chunk(
+                replace(batch, origin=batch.origin + base),
+                [reject._replace(origin=reject.origin + base) for reject in rejects],
+                (number + done) / len(self.files),
+            )
+
+    def _beginning(self, entry: tuple[File, Format]) -> tuple[float, str]:
+        """Sort files by their first time and then by name. Those without times stay as given."""
+        batches = (chunk.batch for chunk in chunks_of(*entry, self._fields))
+        times = next((batch.time for batch in batches if len(batch)), np.empty(0))
+        times = times[~np.isnan(times)]
+        return (float(times[0]), entry[0].name) if len(times) else (-math.inf, "")
+
+
+def chunks_of(file: File, reader: Format, fields: Fields) -> Iterator[Chunk]:
+    """Apply the rules to one file."""
+    rules, json = Rules(fields, reader.limits), JsonReader(fields, reader.limits)
+    # A folder such as trials=5 may be about anything, unless the user has named that field.
+    wanted = [*fields.expected, *fields.roles["experiment"]]
+    constants = {name: value for name, value in file.partitions.items() if name in wanted}
+
+    def whole(frame: Frame) -> Frame:
+        for name, value in constants.items():
+            frame.underlay(name, Column.of([value]).take(np.zeros(len(frame), np.int64)))
+        return json.unnest(frame)
+
+    with reading(file.name):
+        frames = ((whole(frame), done) for frame, done in reader.frames())
+        first: list[tuple[Frame, float]] = []
+        while sum(len(f) + len(f.rejects) for f, _ in first) < SAMPLE_ROWS and (
+            more := next(frames, None)
+        ):
+            first.append(more)
+        rules.timing.settle([frame.column(fields.roles["time"][0]) for frame, _ in first])
+        for frame, done in chain(first, frames):
+            yield Chunk(*rules.apply(frame), done)
 
 
 @contextmanager
-def _reading(name: str) -> Iterator[None]:
+def reading(name: str) -> Iterator[None]:
     try:
         yield
     except (OSError, EOFError, zlib.error) as error:
@@ -106,23 +150,12 @@ def _reading(name: str) -> Iterator[None]:
 def _refuse_repeats(names: Sequence[str]) -> None:
     seen: dict[object, str] = {}
     for name in names:
-        with _reading(name):
+        with reading(name):
             status = None if name == "-" else Path(name).stat()
         identity = status and (status.st_dev, status.st_ino)
         if identity in seen:
             raise UsageError(f"{seen[identity]} and {name} are one file, which would count twice")
         seen[identity] = name
-
-
-def _beginning(file: tuple[str, Format]) -> tuple[float, str]:
-    """Sort files by their first time and then by name. Those without times stay as given."""
-    name, reader = file
-    with _reading(name):
-        times = next(
-            (chunk.batch.time for chunk in reader.chunks() if len(chunk.batch)), np.empty(0)
-        )
-    times = times[~np.isnan(times)]
-    return (float(times[0]), name) if len(times) else (-math.inf, "")
 
 
 @kernel

@@ -28,6 +28,7 @@ _OF_SHARDS = (
 # These are left out while a shard recounts, since Prometheus takes any fall for a reset.
 _RUNNING_TOTALS = (
     ("events", "events_total", "Events accepted."),
+    ("filtered", "filtered_events_total", "Events that `where`, `skip` or `pending` left out."),
     ("clipped", "clipped_events_total", "Events whose reward was clipped to the range."),
 )
 _OF_HOOKS = (

@@ -10,8 +10,9 @@ import pytest
 from streams.batch import Reason, Records
 from streams.config.fields import Fields
 from streams.config.limits import Limits
-from streams.decoding import reader
-from streams.decoding.messages import Decoder, describe_mismatch
+from streams.decoding import naming
+from streams.decoding.messages import Decoder
+from streams.decoding.mismatch import describe_mismatch, parsed
 from tests.support.naive_decoder import naive_decode
 
 GOOD = b'{"arm": "a", "reward": 1}'
@@ -105,7 +106,8 @@ BAD = [
     (b'{"arm": "\xff", "reward": 1}', Reason.MALFORMED),
     (GOOD + GOOD, Reason.MALFORMED),
     (GOOD + b"\n" + GOOD, Reason.MALFORMED),
-    (b"[" + GOOD + b"]", Reason.MALFORMED),
+    (b"[[" + GOOD + b"]]", Reason.MALFORMED),
+    (b"[INFO] started", Reason.MALFORMED),
     (GOOD[:-1] + b', "x": ' + b"[" * 100_000 + b"]" * 100_000 + b"}", Reason.MALFORMED),
     (b"\0\0\0\0\1\x02a\x02", Reason.MALFORMED),
     (event(padding="x" * 1_000_000), Reason.TOO_LARGE),
@@ -114,8 +116,10 @@ BAD = [
     (event(arm="x" * 257), Reason.BAD_NAME),
     (event(arm="\ud800"), Reason.BAD_NAME),
     (event(arm=["a"]), Reason.BAD_NAME),
-    (event(experiment=1.5), Reason.BAD_NAME),
+    (event(experiment=1e300), Reason.BAD_NAME),
     (event(reward=math.nan), Reason.BAD_REWARD),
+    (event(reward="00"), Reason.BAD_REWARD),
+    (event(reward="05"), Reason.BAD_REWARD),
     (event(reward="inf"), Reason.BAD_REWARD),
     (event(reward=10**400), Reason.BAD_REWARD),
     (event(reward="\x1b[2J"), Reason.BAD_REWARD),
@@ -156,12 +160,14 @@ def test_an_unusable_point_or_propensity_is_a_fault_only_if_mapped(field, value)
     [
         ("20240301", "2024-03-01"),
         (2024030108, "2024-03-01T08"),
-        (1984, "1984-01-01"),
+        (19783, "2024-03-01"),
+        ([2024, 3, 1, 8, 30], "2024-03-01T08:30"),
+        ([2024, 3, 1, 8, 30, 15, 250_000_000], "2024-03-01T08:30:15.25"),
         (202403, "2024-03-01"),
         (20240301083015, "2024-03-01T08:30:15"),
     ],
 )
-def test_date_keys_are_dates(key, iso):
+def test_date_keys_day_numbers_and_lists_are_dates(key, iso):
     assert (
         outcomes([event(timestamp=key)])[0][4]
         == datetime.fromisoformat(iso).replace(tzinfo=UTC).timestamp()
@@ -170,11 +176,16 @@ def test_date_keys_are_dates(key, iso):
 
 @pytest.mark.parametrize(
     "times",
-    [[0, 1, 2, 1000.5], range(2000, 0, -1), range(20_240_301, 20_250_000, 7), [1_801_010_100] * 2],
+    [
+        [1, 0, 2, 1000.5],
+        range(2000, 0, -1),
+        range(20_240_250, 20_250_000),
+        range(1, 30_000),
+        [1_801_010_100] * 2,
+    ],
 )
 def test_counts_of_seconds_are_not_date_keys(times):
-    assert outcomes([event(timestamp=t) for t in times])[-1][4] == times[-1]
-    assert outcomes([event(timestamp=t) for t in [times[0], *times]])[1][4] == times[0]
+    assert [each[4] for each in outcomes([event(timestamp=t) for t in times])] == list(times)
 
 
 def test_halves_in_neighbouring_messages_do_not_join():
@@ -188,13 +199,15 @@ def test_a_registry_prefix_and_a_byte_order_mark_are_skipped():
 
 def test_a_reject_names_the_field_and_the_value():
     _, [reject] = Decoder(Fields(reward="ok"), Limits()).decode(records([event(ok="n/a")]))
-    assert reject.detail == '`ok` must be a finite number or a boolean, not "n/a"'
+    assert reject.detail.startswith('`ok` must be a finite number or a boolean, not "n/a"; for')
 
 
 def test_the_record_time_stands_in_for_a_missing_or_wild_one():
     stated = [None, 0, NOON + 90_000, NOON + 3_600, NOON - 1e8]
     found = outcomes([event(timestamp=each) for each in stated], recorded=NOON)
     assert [each[4] for each in found] == [NOON, NOON, NOON, *stated[3:]]
+    odd = [event(timestamp=each) for each in (19_782, "soon", [2024, 13], True)]
+    assert [each[4] for each in outcomes(odd, recorded=NOON)] == [NOON] * 4
     assert outcomes([GOOD], recorded=1e13)[0][4] is None
 
 
@@ -215,7 +228,7 @@ def test_polls_of_any_size(size):
 
 
 def test_a_flood_of_names_starts_a_new_list(monkeypatch):
-    monkeypatch.setattr(reader, "_SPARE_NAMES", 10)
+    monkeypatch.setattr(naming, "_SPARE_NAMES", 10)
     decoder = Decoder(Fields(), Limits(arms=10))
     for n in range(100):
         batch, _ = decoder.decode(records([event(arm=n)]))
@@ -225,8 +238,9 @@ def test_a_flood_of_names_starts_a_new_list(monkeypatch):
 
 def test_a_mismatch_says_what_was_expected_and_seen():
     sample = [None, b"junk", b'\0\0\0\0\1{"pay": {"gateway": "a"}, "ok": true}']
-    text = describe_mismatch(Fields(), sample)
-    assert "'arm' and 'reward'; saw 'pay.gateway', 'ok'" in text
+    text = describe_mismatch(Fields(), list(parsed(sample)))
+    assert "no field 'arm' for --arm or 'reward' for --reward; saw 'pay.gateway', 'ok'" in text
+    assert describe_mismatch(Fields(arm="pay.gateway", reward="ok"), list(parsed(sample))) is None
 
 
 def random_event(rng):
@@ -274,6 +288,7 @@ def damaged(rng, value):
 def test_agrees_with_the_obvious_twin_on_damaged_events(seed):
     rng, fields, limits = random.Random(seed), Fields(arm="route.arm"), Limits(name_length=35)
     values = [damaged(rng, random_event(rng)) for _ in range(5_000)]
+    values = [value for value in values if not value.lstrip().startswith(b"[")]
     now, reasons = time.time(), set()
     found = outcomes(values, Decoder(fields, limits))
     for value, ours in zip(values, found, strict=True):

@@ -91,13 +91,13 @@ def test_rejects_are_reported_once_with_line_and_reason(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "text", "message"),
     [
-        (["-"], '{"route": "a", "ok": 1}\n', "'arm' and 'reward'; saw 'route', 'ok'"),
+        (["-"], '{"route": "a", "ok": 1}\n', "'reward' for --reward; saw 'route', 'ok'"),
         (["-"], "arm,reward\n", "no usable row"),
         (["-"], "timestamp,arm,reward\nsoon,a,1\n", "All rows were rejected: `timestamp` must be"),
         ([FLIGHTS, FLIGHTS.parent / ".." / "examples" / FLIGHTS.name], "", "would count twice"),
         (["-"], "", "no usable row"),
         (["missing.csv"], "", "cannot read missing.csv: No such file"),
-        (["."], "", "cannot read .: Is a directory"),
+        (["-", "--where", "arm=b"], "arm,reward\na,1\n", "the settings leave out 1"),
         (["-", "--plot", "missing/a.png"], "", "there is no folder missing"),
         (["log.csv", "--rejects", "log.csv"], "", "would be overwritten"),
     ],
@@ -193,7 +193,7 @@ def test_a_named_field_that_json_events_lack_gets_a_warning(caplog):
     events("-", "--time", "meta.at", input=event)
     assert "no field" not in caplog.text
     events("-", "--time", "at", input=event)
-    assert "no field 'at' for the time; saw 'arm', 'reward', 'meta.at'" in caplog.text
+    assert "no field 'at' for --time; saw 'arm', 'reward', 'meta.at'" in caplog.text
 
 
 def test_the_table_points_to_the_flag_when_no_time_was_read():

@@ -73,7 +73,11 @@ FORMS = {
     "gzip": gzip.compress(CLEAN.encode()),
     "json lines": JSON_LINES,
     "json lines from windows": "\ufeff" + JSON_LINES.replace("\n", "\r\n \r\n").strip(),
+    "json array": json.dumps(list(csv.DictReader(io.StringIO(CLEAN)))),
+    "indented array": json.dumps(list(csv.DictReader(io.StringIO(CLEAN))), indent=2),
+    "indented objects": JSON_LINES.replace("{", "{\n  ").replace("}", "\n}"),
     "parquet": parquet(TABLE),
+    "parquet of text": parquet(pl.read_csv(CLEAN.encode(), infer_schema=False)),
     "tabs": CLEAN.replace(",", "\t"),
     "decimal commas": SEMICOLONS.replace("0.5", "0,5"),
     "quoted decimal commas": CLEAN.replace("0.5", '"0,5"'),
@@ -126,11 +130,11 @@ UNSURE_NUMBER = "arm;reward\na;1\na;1.200\n"
         (UNSURE_NUMBER, "line 3: '1.200' .* --decimal point or --decimal comma"),
         ("timestamp,arm,reward\n45293,a,1\n", "line 2: the time 45293 .* format the column"),
         ("arm,reward,trials\na,100%,20\n", "line 2: the reward '100%' is a rate"),
-        ("Report\nroute;ok\na;1\n", "'arm' and 'reward'; saw 'route', 'ok'"),
+        ("Report\nroute;ok\na;1\n", "'reward' for --reward; saw 'route', 'ok'"),
         (parquet(TABLE.drop("arm")), "saw 'timestamp', 'reward', 'trials'"),
         ("arm,reward,reward\na,1,0\n", "two columns named 'reward'"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
-        ('[{"arm": "a", "reward": 1}]', "one JSON array"),
+        ("day,route-a,route-b\n2024-01-31,0.9,93%\n", "a column for each arm. Unpivot it"),
         (FORMS["gzip"][:-20], "cannot read"),
         (FORMS["parquet"][:-20], "not readable as Parquet"),
     ],
@@ -150,8 +154,10 @@ def test_a_flag_or_a_distant_row_settles_an_ambiguity(read):
 
 
 def test_a_column_that_the_user_named_must_exist(read):
-    with pytest.raises(UsageError, match="no column 'day' for the time; saw 'timestamp', 'arm'"):
+    with pytest.raises(UsageError, match="no column 'day' for --time; saw 'timestamp', 'arm'"):
         read(CLEAN, fields=Fields(time="day"))
+    with pytest.raises(UsageError, match="no column 'experiment' for --experiment"):
+        read(CLEAN, fields=Fields(experiment="experiment"))
 
 
 def test_a_bad_row_costs_only_itself_and_is_known_by_its_line(read):
@@ -180,10 +186,8 @@ def test_a_huge_line_is_one_reject(read, row):
 @pytest.mark.parametrize("seed", range(10))
 def test_agrees_with_the_csv_module_wherever_blocks_are_cut(read, monkeypatch, seed):
     rng = random.Random(seed)
-    monkeypatch.setattr(delimited, "_READ_BYTES", rng.randrange(1, 200))
-    arms = [
-        "<" + "".join(rng.choices('aé,;" \r\n\t', k=rng.randrange(9))) + ">" for _ in range(300)
-    ]
+    monkeypatch.setattr(delimited, "_BLOCK", rng.randrange(1, 200))
+    arms = ["<" + "".join(rng.choices('aé,;" \n\t', k=rng.randrange(9))) + ">" for _ in range(300)]
     text = io.StringIO()
     csv.writer(text).writerows([("arm", "reward"), *((arm, 1) for arm in arms)])
     rows, rejects = read(text.getvalue(), limits=Limits(event_bytes=40))
@@ -262,3 +266,75 @@ def test_sorting_keeps_points_and_propensities_with_their_rows(tmp_path):
         *_, (batch, _, _) = logs.sorted()
     assert str(batch.point.tolist()) == "[[7.0, nan], [1.0, 2.0], [nan, nan]]"
     assert str(batch.propensity.tolist()) == "[nan, 0.5, nan]"
+
+
+def names_in(*paths, **fields):
+    with Logs(list(map(str, paths)), Fields(**fields), Limits()) as logs:
+        return [
+            (*batch.names[key], reward)
+            for batch, _, _ in logs.sorted()
+            for key, reward in zip(batch.key, batch.reward, strict=True)
+        ]
+
+
+def test_folders_give_fields(tmp_path):
+    for name in ("web", "a%2Fb"):
+        (folder := tmp_path / "trials=9" / f"experiment={name}").mkdir(parents=True)
+        TABLE.head(1).write_parquet(folder / "part-0.parquet")
+        (folder / "_SUCCESS").touch()
+        (folder / ".part-0.parquet.crc").write_bytes(b"crc\0")
+    expected = [("a/b", "007", 0.5), ("web", "007", 0.5)]
+    assert names_in(tmp_path) == names_in(*tmp_path.glob("*/*/part*")) == expected
+    assert names_in(tmp_path, experiment="experiment", where="experiment=web") == expected[1:]
+
+
+def test_the_same_data_gives_the_same_events_in_every_format(tmp_path):
+    table = pl.DataFrame(
+        {
+            "shop": [7.0, 7.0, 1.5, None, 7.0],
+            "route": [" a ", "a", "e\u0301", "é", "a"],
+            "code": ["00", "05", "00", "00", "00"],
+            "live": [True, True, True, True, False],
+            "body": ['{"card": "visa"}'] * 5,
+        }
+    )
+    expected = [
+        ("7/visa", "a", 1),
+        ("7/visa", "a", 0),
+        ("1.5/visa", "é", 1),
+        ("default/visa", "é", 1),
+    ]
+    fields = {"experiment": ("shop", "body.card"), "arm": "route", "reward": "code"}
+    for kind in ("csv", "parquet", "ndjson", "json"):
+        getattr(table, f"write_{kind}")(tmp_path / kind)
+        assert names_in(tmp_path / kind, success="00", where="live=true", **fields) == expected
+
+
+def test_lists_and_maps_in_parquet(tmp_path):
+    tries = [[{"arm": "a", "reward": 0}, {"arm": "b", "reward": 1}], []]
+    table = pl.DataFrame({"tries": tries, "experiment": "web"})
+    tags = pl.Series("tags", [{"shop.name": "acme"}, {}], pl.Map(pl.String, pl.String))
+    table.with_columns(tags).write_parquet(path := tmp_path / "log")
+    assert names_in(path, each="tries") == [("web", "a", 0), ("web", "b", 1)]
+    second = {"arm": "tries.1.arm", "reward": "tries.1.reward"}
+    assert names_in(path, experiment="tags.shop.name", **second) == [("acme", "b", 1)]
+
+
+def test_a_bad_item_of_a_long_array_is_known_by_its_line(read):
+    text = json.dumps([{"arm": "a", "reward": 1}] * 20_000, indent=1)
+    lines = text.splitlines()
+    lines[40_002] = '  "arm": "a,'
+    rows, rejects = read("\n".join(lines), limits=Limits(event_bytes=100, list_length=10))
+    assert (len(rows), rejects) == (19_999, [(40_002, Reason.MALFORMED)])
+
+
+def test_a_sample_settles_whether_numbers_are_years_days_or_seconds(read):
+    def last_time(times):
+        rows, rejects = read(log(*((time, "a") for time in times)))
+        assert not rejects
+        return rows[-1][0]
+
+    assert last_time(range(1900, 1972)) == 365 * 86_400
+    assert last_time(range(1900, 5000)) == 4999
+    assert last_time(range(19_000, 19_100)) == 19_099 * 86_400
+    assert last_time(range(15_000, 30_000)) == 29_999
