@@ -72,7 +72,8 @@ def _event(event, fields, limits):
     if get("reward") is None and not no_trials:
         raise Refused(Reason.MISSING_REWARD)
     latest = time.time() + 3653 * 86_400
-    reward = read("reward", _reward, math.isfinite, Reason.BAD_REWARD, 0)
+    no_sum = no_trials and get("reward") != get("reward")
+    reward = 0 if no_sum else read("reward", _reward, math.isfinite, Reason.BAD_REWARD, 0)
     trials = read(
         "trials",
         _number,

@@ -181,7 +181,7 @@ def test_date_keys_day_numbers_and_lists_are_dates(key, iso):
         range(2000, 0, -1),
         range(20_240_250, 20_250_000),
         range(1, 30_000),
-        [1_801_010_100] * 2,
+        [1_701_010_100] * 2,
     ],
 )
 def test_counts_of_seconds_are_not_date_keys(times):
