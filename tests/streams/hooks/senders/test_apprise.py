@@ -6,7 +6,7 @@ from apprise.plugins import pagerduty, slack
 from streams.errors import UsageError
 from tests.support.outbox import AWKWARD, Shard, opened, resolved, updated, verdict
 from tests.support.receiver import HANG, Receiver
-from tests.support.servers import free_port, wait_for
+from tests.support.servers import free_port
 
 SLACK = "slack://T1JJ3T3L2/A1BRTD4JD/TIiajkdnlazkcOXrIdevi7FQ"
 
@@ -37,11 +37,11 @@ def test_pagerduty_resolves_the_alert_that_it_opened(monkeypatch):
 
 @pytest.mark.parametrize("options", ["", "?blocks=yes"])
 def test_names_stay_text_in_slack(options, monkeypatch):
-    with Receiver() as receiver:
+    with Receiver(answer=(200, {}, b"ok")) as receiver:
         monkeypatch.setattr(slack.NotifySlack, "webhook_url", receiver.url)
         with Shard(hooks(SLACK + options)) as shard:
             shard.send(opened(arm=AWKWARD, experiment=AWKWARD))
-            wait_for(lambda: receiver.requests)
+            assert shard.drain().delivered == 1
     sent = receiver.requests[0].body.decode()
     assert "&lt;!channel&gt;" in sent
     assert not any(live in sent for live in ("<!channel", "<script", "@everyone", "\\u001b"))
