@@ -30,7 +30,7 @@ from streams.sources.files.table import Rows, Table
 
 MAX_TITLE_LINES = 100
 _DELIMITERS = ";,\t|"  # a lone column takes the first, which leaves it its decimal commas
-_BLOCK = 1 << 21  # characters
+_BLOCK = 1 << 22  # characters
 _SPARE = "spare"  # the column after the header's last
 
 csv.field_size_limit(1 << 30)  # `limits.event_bytes` is the limit

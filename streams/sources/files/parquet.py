@@ -14,7 +14,7 @@ from streams.sources.files.base import File
 from streams.sources.files.spelling import Spelling
 from streams.sources.files.table import Rows, Table
 
-_ROWS = 32_768
+_ROWS = 65_536
 
 
 class Parquet(Table):

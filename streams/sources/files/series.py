@@ -3,7 +3,9 @@
 import numpy as np
 import polars as pl
 
+from detector.compiled import Ints, Table, kernel
 from streams.decoding.columns import (
+    ABSENT,
     BOOLEAN,
     END,
     FLOAT,
@@ -19,14 +21,14 @@ from streams.decoding.text import PADDING
 
 
 def column_of(series: pl.Series) -> Column:
-    cells, kind, data = np.empty((len(series), 3), np.int64), series.dtype, PADDING
+    kind, data = series.dtype, PADDING
     if kind in (pl.Date, pl.Datetime):
-        code, values = INSTANT, series.dt.epoch("us").fill_null(0).to_numpy()
+        code, values = INSTANT, _filled(series.dt.epoch("us"))
     elif kind == pl.Boolean or (kind.is_integer() and _fits(series)):
         code = BOOLEAN if kind == pl.Boolean else INTEGER
-        values = series.cast(pl.Int64).fill_null(0).to_numpy()
+        values = _filled(series.cast(pl.Int64))
     elif kind == pl.Float64:
-        code, values = FLOAT, series.fill_null(0).to_numpy().view(np.int64)
+        code, values = FLOAT, _filled(series).view(np.int64)
     elif kind.is_float():
         # By way of its shortest decimal, a single-precision 0.1 stays 0.1.
         return column_of(series.cast(pl.String).cast(pl.Float64))
@@ -35,12 +37,26 @@ def column_of(series: pl.Series) -> Column:
     else:
         code = NESTED if kind.is_nested() else TEXT
         texts = _as_json(series) if kind.is_nested() else _as_text(series)
-        lengths = texts.str.len_bytes().fill_null(0).to_numpy()
-        cells[:, END] = ends = lengths.cumsum(dtype=np.int64)
-        values, data = ends - lengths, texts.str.join("").cast(pl.Binary).item() + PADDING
-    cells[:, KIND] = code * series.is_not_null().to_numpy() if series.has_nulls() else code
-    cells[:, VALUE] = values
+        values, data = _filled(texts.str.len_bytes()), texts.str.join("").item().encode() + PADDING
+    cells = _cells(code, values.astype(np.int64))
+    if series.has_nulls():
+        cells[series.is_null().to_numpy(), KIND] = ABSENT
     return Column(cells, data)
+
+
+def _filled(series: pl.Series) -> Table:
+    return (series.fill_null(0) if series.has_nulls() else series).to_numpy()
+
+
+@kernel
+def _cells(kind: int, values: Ints) -> Ints:
+    """For text, the values are lengths."""
+    cells, end = np.empty((len(values), 3), np.int64), 0
+    for row in range(len(values)):
+        start, end = end, end + values[row]
+        cells[row, KIND], cells[row, END] = kind, end
+        cells[row, VALUE] = start if kind >= TEXT else values[row]
+    return cells
 
 
 def _fits(integers: pl.Series) -> bool:

@@ -15,7 +15,7 @@ import polars as pl
 
 from detector.compiled import Bools, Ints, kernel
 from streams.config.fields import Fields, Role
-from streams.decoding.columns import TEXT, Column
+from streams.decoding.columns import INSTANT, KIND, TEXT, VALUE, Column
 from streams.decoding.text import DOT, ZERO, text_of
 from streams.decoding.times import LIST_PARTS, calendar_time, is_calendar_time
 from streams.decoding.values import cell_at, reward_of
@@ -119,11 +119,12 @@ class Spelling:
         """Replace the odd cells of `columns`. `all_rows` reads the file from its start."""
         texts = {series.name: series for series in table if series.dtype == pl.String}
         for name, series in texts.items() if self._is_csv else ():
-            if name in self._names and b".0" in columns[name].data:
+            if name in self._names and b"." in columns[name].data:
                 columns[name] = column_of(series.str.replace(r"^ *(0|-?[1-9]\d*)\.0 *$", "$1"))
-            # Bytes that were not UTF-8 become so again, or all such names would be one.
-            data = columns[name].data.replace("\ufffd".encode(), b"\xff" * 3)
-            columns[name] = columns[name]._replace(data=data)
+            cells, data = columns[name]
+            if not data.isascii():
+                # Bytes that were not UTF-8 become so again, or all such names would be one.
+                columns[name] = Column(cells, data.replace("\ufffd".encode(), b"\xff" * 3))
         for role, name in self._field.items():
             if name not in texts:
                 continue
@@ -223,14 +224,17 @@ def _disagree(meanings: pl.DataFrame) -> pl.Series:
 
 @kernel
 def _odd(data: bytes, cells: Ints, are_times: bool, dots_may_group: bool) -> Bools:
-    """Mark the text that the rules cannot read, or might misread."""
+    """Mark the text that the rules cannot read, or might misread. Times are read only once."""
     text, odd, parts = text_of(data), np.zeros(len(cells), np.bool_), np.empty(LIST_PARTS)
     for row in range(len(cells)):
         kind, at, end = cell_at(text, cells, row)
         if kind != TEXT:
             continue
         if are_times and is_calendar_time(text, kind, at, end):
-            odd[row] = np.isnan(calendar_time(text, kind, at, end, parts))
+            seconds = calendar_time(text, kind, at, end, parts)
+            odd[row] = np.isnan(seconds)
+            if not odd[row]:
+                cells[row, KIND], cells[row, VALUE] = INSTANT, round(seconds * 1e6)
         else:
             grouped = 5 <= end - at <= 7 and text[end - 4] == DOT and text[at] != ZERO
             odd[row] = np.isnan(reward_of(text, kind, at, end)) or (grouped and dots_may_group)
