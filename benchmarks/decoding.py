@@ -110,6 +110,16 @@ def main() -> None:
         ours, theirs = nanoseconds(decoder.decode, polls), nanoseconds(with_msgspec(nested), polls)
         print(f"| {label} | {ours:,.0f} | {theirs:,.0f} | {theirs / ours:.1f} |")
 
+    # The same bytes both ways, so that only the filter and the value map differ.
+    more = b'{"type": "payment", "status": "CHARGED", '
+    values = [more + message(rng, 1_000, False, 0)[1:] for _ in range(2_000)]
+    polls = [Records(list(values), np.full(2_000, np.nan), str)] * (EVENTS // 2_000)
+    mapped = Fields(reward="status", success="CHARGED", where="type=payment")
+    ours, plain = (nanoseconds(Decoder(f, Limits()).decode, polls) for f in (mapped, Fields()))
+    print(
+        f"| A filter and a value map, beside none | {ours:,.0f} | {plain:,.0f} | {plain / ours:.2f} |"
+    )
+
 
 if __name__ == "__main__":
     main()

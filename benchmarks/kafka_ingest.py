@@ -19,6 +19,8 @@ EXPERIMENTS = 100
 _START = 1_700_000_000_000
 _FLAT = b'{"experiment":"experiment-%d","arm":"gateway-%d","reward":%d,"timestamp":%d}'
 _NESTED = b'{"experiment":"experiment-%d","payment":{"gateway":"gateway-%d","ok":%d},"at":"%bZ"}'
+_STATUS = b'{"type":"payment",' + _FLAT[1:].replace(b'"reward":%d', b'"status":"%b"')
+_STATUS_FIELDS = '[fields]\nreward = "status"\nsuccess = "CHARGED"\nwhere = "type=payment"'
 _NESTED_FIELDS = '[fields]\narm = "payment.gateway"\nreward = "payment.ok"\ntime = "at"'
 
 
@@ -34,7 +36,7 @@ class Run(NamedTuple):
     restart_seconds: float
 
 
-def fill(broker: Broker, events: int, arms=1000, batch=500, nested=False) -> Backlog:
+def fill(broker: Broker, events: int, arms=1000, batch=500, layout=_FLAT) -> Backlog:
     """Rewards keyed by experiment, a thousand a second of event time."""
     topic, random = broker.topic(PARTITIONS), np.random.default_rng(0)
     options = {"bootstrap.servers": broker.address, "batch.num.messages": batch, "linger.ms": 500}
@@ -43,10 +45,13 @@ def fill(broker: Broker, events: int, arms=1000, batch=500, nested=False) -> Bac
         times = _START + np.arange(first, min(first + 50_000, events))
         arm, experiment = np.divmod(random.integers(arms, size=len(times)), EXPERIMENTS)
         reward = random.random(len(times)) < 0.7 + arm % 10 / 50
-        stamps = times.astype("datetime64[ms]").astype("S23") if nested else times
+        stamps = times.astype("datetime64[ms]").astype("S23") if layout is _NESTED else times
         columns = (column.tolist() for column in (experiment, arm, reward, stamps))
         for row in zip(*columns, strict=True):
-            value = (_NESTED if nested else _FLAT) % row
+            if layout is _STATUS:
+                value = layout % (*row[:2], (b"FAILURE", b"CHARGED")[row[2]], row[3])
+            else:
+                value = layout % row
             producer.produce(topic, value, keys[row[0]], row[0] % PARTITIONS)
         producer.flush()
     return Backlog(broker.address, topic, events)
@@ -111,7 +116,8 @@ def compare(broker: Broker, events: int, quix: Path | None) -> None:
 
     many = fill(broker, events, arms=100_000)
     for work, backlog, more in [
-        ("ISO times, nested fields", fill(broker, events, nested=True), _NESTED_FIELDS),
+        ("ISO times, nested fields", fill(broker, events, layout=_NESTED), _NESTED_FIELDS),
+        ("A filter and a value map", fill(broker, events, layout=_STATUS), _STATUS_FIELDS),
         ("State in Kafka", usual, 'state = "kafka"'),
         ("100,000 arms", many, ""),
         ("100,000 arms, state in Kafka", many, 'state = "kafka"'),

@@ -1,4 +1,4 @@
-"""`rearm replay` as a whole process, beside a loop of `csv` and river's ADWIN.
+"""`rearm replay` as a whole process, beside a loop of `csv`, or of polars for Parquet, and river's ADWIN.
 
 The number of rows may be given as an argument.
 """
@@ -22,6 +22,19 @@ for row in csv.DictReader(open(sys.argv[1], newline="")):
 print(alarms)
 """
 
+PARQUET_LOOP = """
+import collections, sys
+import polars as pl
+from river.drift import ADWIN
+
+detectors, alarms = collections.defaultdict(ADWIN), 0
+for arm, reward in pl.read_parquet(sys.argv[1], columns=["arm", "reward"]).iter_rows():
+    detector = detectors[arm]
+    detector.update(reward)
+    alarms += detector.drift_detected
+print(alarms)
+"""
+
 # In a process of its own, since a child's peak memory starts from that of its parent.
 WRITE_LOG = """
 import sys
@@ -30,11 +43,13 @@ import numpy as np, polars as pl
 rows, rng = int(sys.argv[2]), np.random.default_rng(1)
 arm = rng.integers(100, size=rows)
 mean = np.where((arm < 10) & (np.arange(rows) > rows // 2), 0.7, 0.9)
-pl.DataFrame({"ms": 1_700_000_000_000 + 100 * np.arange(rows), "arm": arm}).select(
-    timestamp=pl.from_epoch("ms", "ms").dt.strftime("%Y-%m-%dT%H:%M:%S%.3fZ"),
+table = pl.DataFrame({"ms": 1_700_000_000_000 + 100 * np.arange(rows), "arm": arm}).select(
+    timestamp=pl.from_epoch("ms", "ms"),
     arm=pl.format("gateway-{}", "arm"),
     reward=pl.Series((rng.random(rows) < mean).astype(int)),
-).write_csv(sys.argv[1])
+)
+table.write_csv(sys.argv[1], datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ")
+table.write_parquet(sys.argv[1] + ".parquet")
 """
 
 
@@ -50,19 +65,19 @@ def measure(*command: str | Path) -> tuple[float, float, float]:
 
 def main(rows: int = 10_000_000) -> None:
     rearm = Path(sys.executable).with_name("rearm")
-    print("| `replay` | rearm | csv and ADWIN | Ratio |\n|---|--:|--:|--:|")
+    print("| `replay` | rearm | A loop with ADWIN | Ratio |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "rewards.csv")
+        csv = Path(folder, "rewards.csv")
         for size in (10_000, rows):
-            measure(sys.executable, "-c", WRITE_LOG, path, str(size))
-            measure(rearm, "replay", path)  # fills the caches of kernels and of the disk
-            ours = measure(rearm, "replay", path)
-            theirs = measure(sys.executable, "-c", PLAIN_LOOP, path)
-            label = f"{size:,} rows, {path.stat().st_size / 2**20:,.1f} MB"
-            for unit, our, their in zip(
-                ("seconds", "CPU seconds", "MB"), ours, theirs, strict=True
-            ):
-                print(f"| {label}: {unit} | {our:,.2f} | {their:,.2f} | {their / our:.1f} |")
+            measure(sys.executable, "-c", WRITE_LOG, csv, str(size))
+            for path, loop in ((csv, PLAIN_LOOP), (Path(f"{csv}.parquet"), PARQUET_LOOP)):
+                measure(rearm, "replay", path)  # fills the caches of kernels and of the disk
+                ours = measure(rearm, "replay", path)
+                theirs = measure(sys.executable, "-c", loop, path)
+                label = f"{size:,} rows, {path.suffix[1:]}, {path.stat().st_size / 2**20:,.1f} MB"
+                units = "seconds", "CPU seconds", "MB"
+                for unit, our, their in zip(units, ours, theirs, strict=True):
+                    print(f"| {label}: {unit} | {our:,.2f} | {their:,.2f} | {their / our:.1f} |")
 
 
 if __name__ == "__main__":
