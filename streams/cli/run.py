@@ -4,18 +4,20 @@ from typing import Any
 
 import click
 
-from streams.cli.options import engine_options, setting, settings_from
+from streams.cli.options import REPEATABLE, engine_options, setting, settings_from
 from streams.daemon.supervisor import stop_on_signals
 from streams.errors import UsageError
 
 
 @click.command()
 @setting("--kafka", "kafka.brokers", "Brokers to read from.", metavar="HOST:PORT")
-@setting("--topic", "kafka.topic", "Topic of reward events.", metavar="NAME")
+@setting(
+    "--topic", "kafka.topic", "Topic of reward events. Repeatable.", metavar="NAME", **REPEATABLE
+)
 @setting(
     "--from-beginning",
     "kafka.from_beginning",
-    "On the first start, read what the topic already holds.",
+    "When a topic is first read, start with what it already holds.",
     is_flag=True,
 )
 @setting("--follow", "follow", "Read a growing JSON Lines file instead.", metavar="FILE")
@@ -28,7 +30,7 @@ from streams.errors import UsageError
 )
 @engine_options
 def run(**flags: Any) -> None:
-    """Watch a Kafka topic or a growing file."""
+    """Watch Kafka topics or a growing file."""
     if flags["follow"] and flags["kafka__brokers"]:
         raise UsageError("give either --kafka or --follow, not both")
     stopping = stop_on_signals()

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from streams.cli.options import config_option, setting, settings_from
+from streams.cli.options import REPEATABLE, config_option, setting, settings_from
 from streams.errors import UsageError
 
 
@@ -20,7 +20,7 @@ def _command(function: Callable[..., None]) -> click.Command:
     options: list[Callable[[Any], Any]] = [
         click.option("--replace", is_flag=True, help="Overwrite state at the destination."),
         setting("--state", "state", "The local state folder.", metavar="DIR"),
-        setting("--topic", "kafka.topic", "The topic of rewards.", metavar="NAME"),
+        setting("--topic", "kafka.topic", "A topic of rewards.", metavar="NAME", **REPEATABLE),
         setting("--kafka", "kafka.brokers", "The brokers.", metavar="HOST:PORT"),
         config_option,
     ]
@@ -51,6 +51,8 @@ def _copy(flags: dict[str, Any], destination: str, replace: bool) -> None:
         raise UsageError("name the topic: give --kafka and --topic, or --config with [kafka]")
     if settings.kafka.shards > 1:
         raise UsageError("a local folder holds one shard, so this needs shards = 1")
+    if settings.kafka.group_problem:
+        raise UsageError(settings.kafka.group_problem)
     check_idle(settings.kafka)
     with (
         closing(SqliteStore(Path(settings.state))) as local,

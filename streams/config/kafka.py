@@ -32,7 +32,7 @@ class Sasl(Section, frozen=True):
 
 class Kafka(Section, frozen=True):
     brokers: Text  # HOST:PORT, or several with commas between
-    topic: Text
+    topic: Text | Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)]
     from_beginning: bool = False
     reader: Literal["auto", "kafka-python", "confluent-kafka"] = "auto"
     tls: Tls | None = None
@@ -49,7 +49,7 @@ class Kafka(Section, frozen=True):
             if match is None or int(match["port"] or 0) > 65535:
                 raise ValueError(f"`brokers` must be HOST:PORT, not {address!r}")
         own = [self.state_topic] if self.state == "kafka" else []
-        topics = [self.topic, *own, *filter(None, [self.weights_to])]
+        topics = [*self.topics, *own, *filter(None, [self.weights_to])]
         for name in topics:
             if not _NAME.fullmatch(name):
                 raise ValueError(f"{name!r} is no topic name: use up to 249 of a-z A-Z 0-9 . _ -")
@@ -57,6 +57,25 @@ class Kafka(Section, frozen=True):
             raise ValueError("rewards, state and weights each need a topic of their own")
         if self.shards > 1 and self.state != "kafka":
             raise ValueError('more than one of `shards` needs `state = "kafka"`')
+        if self.state == "kafka" and self.group_problem:
+            raise ValueError(self.group_problem)
+
+    @property
+    def topics(self) -> list[str]:
+        """Sorted, so that nothing depends on the order in which they were given."""
+        given = self.topic if isinstance(self.topic, str) else ",".join(self.topic)
+        return sorted({name.strip() for name in given.split(",")})
+
+    @property
+    def group_problem(self) -> str | None:
+        """A default that changed with the list of topics would silently start an empty state."""
+        if self.group or len(self.topics) == 1:
+            return None
+        defaults = " or ".join(f'"rearm-{name}"' for name in self.topics)
+        return (
+            "with several topics, state in Kafka needs `group`. If one of them was read before, "
+            f"its state is kept by naming its group: {defaults}. Any new name starts afresh"
+        )
 
     @property
     def addresses(self) -> list[str]:
@@ -65,7 +84,7 @@ class Kafka(Section, frozen=True):
     @property
     def group_id(self) -> str:
         """The instances that share this name share the work and the state."""
-        return self.group or f"rearm-{self.topic}"
+        return self.group or f"rearm-{self.topics[0]}"
 
     @property
     def state_topic(self) -> str:

@@ -51,18 +51,20 @@ def topic_writer(kafka: Kafka, *, temporary: bool) -> Iterator[Send]:
 
     from streams.kafka import clients, topics
 
+    topic = kafka.topics[0]
+
     def send(values: list[bytes]) -> None:
         for value in values:
-            producer.send(kafka.topic, value)
+            producer.send(topic, value)
 
     try:
         with ExitStack() as parts:
             admin = parts.enter_context(closing(clients.admin(kafka)))
-            if topics.describe(admin, kafka.topic) is None:
-                admin.create_topics({kafka.topic: {"num_partitions": 3}})
-                admin.wait_for_topics([kafka.topic])
+            if topics.describe(admin, topic) is None:
+                admin.create_topics({topic: {"num_partitions": 3}})
+                admin.wait_for_topics([topic])
             if temporary:
-                parts.callback(admin.delete_topics, [kafka.topic])
+                parts.callback(admin.delete_topics, [topic])
             producer = clients.producer(kafka)
             parts.callback(producer.close, clients.REQUEST_SECONDS)
             yield send

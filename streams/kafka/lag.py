@@ -2,7 +2,8 @@
 
 import math
 
-from streams.kafka.merge import Merge
+from streams.kafka.merge import Merge, RecordQueue
+from streams.kafka.readers.base import Partition
 from streams.kafka.survey import Survey
 from streams.sources.base import SourceStatus
 
@@ -17,8 +18,8 @@ class Lag:
     """
 
     def __init__(self) -> None:
-        self._high_watermarks: dict[int, int] = {}
-        self._blocked_since: dict[tuple[int, int], float] = {}  # by partition and offset
+        self._high_watermarks: dict[Partition, int] = {}
+        self._blocked_since: dict[tuple[Partition, int], float] = {}  # by partition and offset
         self._goal = (0, -math.inf)  # the sum of the partitions' ends, and when it was that
 
     def note(self, survey: Survey, now: float) -> None:
@@ -29,16 +30,22 @@ class Lag:
             if end < survey.high_watermarks[partition]
         }
 
+    def forget_goal(self) -> None:
+        """Call this when offsets have gone back."""
+        self._goal = (0, -math.inf)
+
+    def of(self, partition: Partition, queue: RecordQueue) -> int:
+        """The records that are written and have not been merged."""
+        written = max(queue.end, queue.read_to, self._high_watermarks.get(partition, 0))
+        return written - queue.read_to + queue.count
+
     def update(self, status: SourceStatus, merge: Merge, now: float) -> None:
-        ends = {
-            partition: max(queue.end, queue.read_to) for partition, queue in merge.queues.items()
-        }
-        done = sum(queue.read_to for queue in merge.queues.values()) - merge.held
-        written = sum(max(end, self._high_watermarks.get(p, 0)) for p, end in ends.items())
-        status.lag_events = written - done
+        status.lag_events = merge.due + sum(self.of(p, queue) for p, queue in merge.queues.items())
         status.open_transaction_seconds = now - min(self._blocked_since.values(), default=now)
 
-        readable, (goal, since) = sum(ends.values()), self._goal
+        done = sum(queue.read_to for queue in merge.queues.values()) - merge.held
+        readable = sum(max(queue.end, queue.read_to) for queue in merge.queues.values())
+        goal, since = self._goal
         if done >= goal:
             self._goal = (readable, now)
         recent = now - since < _RECENT_SECONDS

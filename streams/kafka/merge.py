@@ -1,8 +1,8 @@
 """Merges partitions by record time. No I/O, and no clock.
 
-The order is that of always taking the partition whose next record is oldest, the lowest on a tie.
-It depends only on the records that are left, so a backlog comes out the same however it was
-fetched and wherever it was resumed.
+The order is that of always taking the partition whose next record is oldest. On a tie it is the
+first by topic name, then by number. That depends only on the records that are left, so a backlog
+comes out the same however it was fetched and wherever it was resumed.
 """
 
 import sys
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detector.compiled import Ints, Table
-from streams.kafka.readers.base import Run
+from streams.kafka.readers.base import Partition, Run
 
 _LOOKAHEAD = 2  # records that must follow one before its time can be judged
 _UNSEEN_RECORD_BYTES = 1e5  # assumed until a partition's first records arrive
@@ -90,15 +90,16 @@ class Merged(NamedTuple):
     contents: Table
     times: Ints
     offsets: Ints
-    partitions: Ints
+    partitions: Ints  # indices into `Merge.partitions`
 
 
 _NOTHING = Merged(*_EMPTY, _EMPTY.offsets)
 
 
 class Merge:
-    def __init__(self, offsets: dict[int, int]) -> None:
+    def __init__(self, offsets: dict[Partition, int]) -> None:
         self.queues = {partition: RecordQueue(offset) for partition, offset in offsets.items()}
+        self.partitions: list[Partition] = []  # sorted; replaced at each release, never changed
         # What is due stays as it was in the queues, and is put in order piece by piece.
         self._due = _NOTHING
         self._order = _EMPTY.offsets
@@ -131,16 +132,17 @@ class Merge:
             self._due = _NOTHING
         return taken
 
-    def positions(self) -> dict[int, int]:
+    def positions(self) -> dict[Partition, int]:
         """The offset of each partition's first record that has not been taken."""
         positions = {partition: queue.position for partition, queue in self.queues.items()}
         if self.due:
-            first = np.full(max(positions) + 1, np.iinfo(np.int64).max)
+            first = np.full(len(self.partitions), np.iinfo(np.int64).max)
             np.minimum.at(first, self._due.partitions[self._order], self._due.offsets[self._order])
-            positions = {p: min(offset, int(first[p])) for p, offset in positions.items()}
+            for partition, offset in zip(self.partitions, first.tolist(), strict=True):
+                positions[partition] = min(positions[partition], offset)
         return positions
 
-    def too_far_ahead(self, paused: set[int], budget: float) -> set[int]:
+    def too_far_ahead(self, paused: set[Partition], budget: float) -> set[Partition]:
         """The partitions that must not be read for now, to keep within about `budget` bytes.
 
         A pause wastes what the client has prefetched. So none starts until the whole budget is
@@ -166,10 +168,11 @@ class Merge:
         return 1 + int(budget / max(sizes, default=1))
 
     def _release(self, horizon: int) -> None:
-        queues = self.queues
         if self.waiting:
             return
-        ranks = {p: queues[p].ranks(horizon) for p in sorted(queues) if queues[p].count}
+        self.partitions = sorted(self.queues)
+        queues = [self.queues[partition] for partition in self.partitions]
+        ranks = {p: queue.ranks(horizon) for p, queue in enumerate(queues) if queue.count}
         if unfinished := [(int(rank[-1]), p) for p, rank in ranks.items() if not queues[p].drained]:
             frontier, slowest = min(unfinished)
             ranks = {

@@ -1,4 +1,4 @@
-"""The rewards of one shard of a Kafka topic, merged by record time."""
+"""The rewards of one shard of some Kafka topics, merged by record time."""
 
 import logging
 import time
@@ -13,11 +13,12 @@ from streams.config.fields import TOPIC
 from streams.config.kafka import Kafka
 from streams.kafka.lag import Lag
 from streams.kafka.merge import Merge, Merged, RecordQueue
-from streams.kafka.position import Position, restored
+from streams.kafka.position import Position, TopicPosition, restored
 from streams.kafka.readers import reader_class
-from streams.kafka.readers.base import LINGER_SECONDS, OutOfRangeError, Reader, ReadError
+from streams.kafka.readers.base import LINGER_SECONDS, OutOfRangeError, Partition, Reader, ReadError
 from streams.kafka.stall import StallTimer
 from streams.kafka.survey import Survey, Surveyor
+from streams.kafka.topics import UnreadableError
 from streams.sources.base import SourceStatus
 
 log = logging.getLogger(__name__)
@@ -41,19 +42,30 @@ class KafkaSource:
         self._reader_class = reader_class(settings)
         self._surveyor = Surveyor(settings, shard)
         self._reader: Reader | None = None
-        self._paused: set[int] = set()
+        self._paused: set[Partition] = set()
         self._out_of_range = False
         # Surveys use another connection, so their success does not show that reading works.
         self._reader_works = False
+        self._has_worked = False  # for a whole interval between surveys
         self._stall = StallTimer(_STALL_SECONDS)
         self._lag = Lag()
         self.open(None)
 
     def open(self, position: bytes | None) -> None:
         saved = restored(position, self._settings)
-        self._topic_id = saved.topic_id
-        self._placed = saved.offsets is not None
-        self._merge = Merge(saved.offsets or {})
+        read = {name: saved.pop(name) for name in self._settings.topics if name in saved}
+        self._removed = saved  # topics that are no longer in the settings
+        # A topic is listed once it is settled where its reading starts.
+        self._ids = {name: topic.id for name, topic in read.items()}
+        self._merge = Merge(
+            {
+                Partition(name, number): offset
+                for name, topic in read.items()
+                for number, offset in topic.offsets.items()
+            }
+        )
+        for name in self._removed:
+            log.info("the topic %s is no longer read; its position is kept", name)
 
     def poll(self, timeout: float) -> Records | None:
         if not self._merge.due:
@@ -65,6 +77,11 @@ class KafkaSource:
                 self._close_reader()
                 if not isinstance(error, OutOfRangeError):
                     self._report(f"cannot read from Kafka at {self._settings.brokers}: {error}")
+            except UnreadableError as error:
+                if not self._has_worked:  # so the settings are wrong, and waiting would hide it
+                    raise
+                self._close_reader()
+                self._report(str(error))
             self._stall.waited += time.monotonic() - started
         merged = self._merge.take(POLL_RECORDS, int(time.time() + _CLOCK_SKEW_SECONDS) * 1000)
         if self._reader is not None or self.status.connected:
@@ -72,9 +89,10 @@ class KafkaSource:
         return None if merged is None else self._records(merged)
 
     def position(self) -> bytes:
-        offsets = self._merge.positions() if self._placed else None
-        position = Position(self._settings.topic, self._settings.shards, self._topic_id, offsets)
-        return msgspec.json.encode(position)
+        topics = {name: TopicPosition(topic_id, {}) for name, topic_id in self._ids.items()}
+        for (name, number), offset in self._merge.positions().items():
+            topics[name].offsets[number] = offset
+        return msgspec.json.encode(Position(self._settings.shards, topics | self._removed))
 
     def close(self) -> None:
         self._close_reader()
@@ -99,6 +117,7 @@ class KafkaSource:
             self._report(f"cannot reach Kafka at {self._settings.brokers}: {error}")
             return
         if survey is not None:
+            self._has_worked |= self.status.connected
             self._follow(survey)
         # After a problem, a whole interval between surveys must pass without another.
         if self._reader_works and (survey is not None or self.status.problem is None):
@@ -135,7 +154,7 @@ class KafkaSource:
 
     def _follow(self, survey: Survey) -> None:
         self._check_identity(survey)
-        if not survey.exists or survey.ends.keys() - self._merge.queues.keys():
+        if survey.missing or survey.ends.keys() - self._merge.queues.keys():
             self._close_reader()
         else:
             self._take_ends(survey)
@@ -150,45 +169,62 @@ class KafkaSource:
         self._check_identity(survey)
         for partition, start in survey.starts.items():
             self._place(partition, start, survey.ends[partition])
-        self._placed, self._out_of_range = True, False
-        if not survey.exists:
-            self._report(f"the topic {self._settings.topic} does not exist")
+        self._note_topics(survey)
+        self._out_of_range = False
+        # No topic is read without the others: one may hold the outcomes of another's decisions.
+        if survey.problem:
+            self._report(survey.problem)
             return
         self._take_ends(survey)
         if offsets := {partition: queue.read_to for partition, queue in self._merge.queues.items()}:
             self._reader = self._reader_class(self._settings, offsets, self._metadata)
-        else:  # The topic has fewer partitions than there are shards.
+        else:  # The topics have fewer partitions than there are shards.
+            self._has_worked = True
             self._report_connected()
 
-    def _place(self, partition: int, start: int, end: int) -> None:
+    def _place(self, partition: Partition, start: int, end: int) -> None:
         """Settle where a partition is to be read from."""
-        name, queues = f"{self._settings.topic}[{partition}]", self._merge.queues
+        queues, known = self._merge.queues, partition.topic in self._ids
         queue = queues.get(partition)
         if queue is None:
             queues[partition] = RecordQueue(
-                start if self._placed or self._settings.from_beginning else end
+                start if known or self._settings.from_beginning else end
             )
-            if self._placed:
-                log.info("%s is new: reading it from its beginning", name)
+            if known:
+                log.info("%s is new: reading it from its beginning", partition)
         elif queue.read_to < start:
             lost = start - queue.read_to
-            log.error("%s: %d offsets expired unread; going on from %d", name, lost, start)
+            log.error("%s: %d offsets expired unread; going on from %d", partition, lost, start)
             self.status.lost_events += lost
             queue.read_to = start
         elif queue.read_to > end and self._out_of_range:
-            log.error("%s was cut back from offset %d; going on from %d", name, queue.read_to, end)
+            log.error(
+                "%s was cut back from offset %d; going on from %d", partition, queue.read_to, end
+            )
             self.status.lost_events += queue.count
             queues[partition] = RecordQueue(end)
 
+    def _note_topics(self, survey: Survey) -> None:
+        added = [name for name in self._settings.topics if name not in self._ids]
+        if added and self._ids:
+            start = "beginning" if self._settings.from_beginning else "end"
+            log.info("new to this state, and read from the %s: %s", start, ", ".join(added))
+        self._ids |= {name: survey.ids.get(name) for name in added}
+
     def _check_identity(self, survey: Survey) -> None:
         """Only a new id voids the offsets, as a broker with stale metadata can miss the topic."""
-        if self._topic_id and survey.topic_id and survey.topic_id != self._topic_id:
-            message = "the topic %s was deleted and created again: reading it from its beginning"
-            log.warning(message, self._settings.topic)
-            self.status.lost_events += self.status.lag_events or 0
-            self._close_reader()
-            self._merge, self._lag = Merge({}), Lag()
-        self._topic_id = survey.topic_id or self._topic_id
+        queues = self._merge.queues
+        for name, before in self._ids.items():
+            self._ids[name] = survey.ids.get(name) or before
+            if before and self._ids[name] != before:
+                message = (
+                    "the topic %s was deleted and created again: reading it from its beginning"
+                )
+                log.warning(message, name)
+                self._close_reader()
+                for partition in [p for p in queues if p.topic == name]:
+                    self.status.lost_events += self._lag.of(partition, queues.pop(partition))
+                self._lag.forget_goal()
 
     def _take_ends(self, survey: Survey) -> None:
         for partition, end in survey.ends.items():
@@ -197,7 +233,8 @@ class KafkaSource:
 
     def _report_connected(self) -> None:
         if not self.status.connected:
-            log.info("reading %s from Kafka at %s", self._settings.topic, self._settings.brokers)
+            names = ", ".join(self._settings.topics)
+            log.info("reading %s from Kafka at %s", names, self._settings.brokers)
         self.status.connected, self.status.problem = True, None
 
     def _report(self, problem: str) -> None:
@@ -212,15 +249,16 @@ class KafkaSource:
         self._reader, self._reader_works, self._paused = None, False, set()
 
     def _records(self, merged: Merged) -> Records:
-        contents, times, offsets, partitions = merged
-        topic = self._settings.topic
+        contents, times, offsets, indices = merged
+        partitions = self._merge.partitions
         values, *columns = contents.T.tolist()
         metadata = dict(zip(self._metadata, columns, strict=True))
         if self._wants_topic:
-            metadata[TOPIC] = [topic.encode()] * len(values)
+            names = np.array([partition.topic.encode() for partition in partitions], object)
+            metadata[TOPIC] = names[indices].tolist()
         return Records(
             values,
             np.where(times < 0, np.nan, times / 1000),
-            lambda row: f"{topic}[{partitions[row]}]@{offsets[row]}",
+            lambda row: f"{partitions[indices[row]]}@{offsets[row]}",
             metadata,
         )

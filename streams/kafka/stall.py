@@ -1,7 +1,7 @@
 """Notices a reader that gets nothing although the broker has records. No I/O, and no clock."""
 
 from streams.kafka.merge import Merge
-from streams.kafka.readers.base import ReadError
+from streams.kafka.readers.base import Partition, ReadError
 
 
 class StallTimer:
@@ -12,7 +12,7 @@ class StallTimer:
 
     def __init__(self, seconds: float) -> None:
         self._first_limit = self._limit = seconds
-        self._awaited: dict[int, int] = {}  # each partition's offset
+        self._awaited: dict[Partition, int] = {}  # each partition's offset
         self.waited = 0.0  # the caller adds only the time that it spent trying to read
 
     def check(self, merge: Merge) -> None:
@@ -23,4 +23,4 @@ class StallTimer:
             # A long run of aborted records looks the same, and a new reader starts it again.
             self._limit, self.waited = 2 * self._limit, 0.0
             partition, offset = min(awaited.items())
-            raise ReadError(f"partition {partition} has records from {offset} on, but none arrive")
+            raise ReadError(f"{partition} has records from {offset} on, but none arrive")

@@ -52,12 +52,12 @@ class KafkaStore:
                 found = ensure_state_topic(admin, self._settings)
                 has_committed = self._has_committed(admin)  # which fencing makes the broker forget
                 self._fence()
-                ends = topics.offsets(admin, topic, [shard], OffsetSpec.LATEST, "read_uncommitted")
-            values = self._read(ends[shard])
+                ends = topics.offsets(admin, [self._place], OffsetSpec.LATEST, "read_uncommitted")
+            values = self._read(ends[self._place])
         except errors.KafkaError as error:
             raise self._explained(error, "Read", f"topic {topic}") from None
         self.keeper.start_from(found)
-        self._last_offset = ends[shard] - 1
+        self._last_offset = ends[self._place] - 1
         if not values and (has_committed or self._has_run()):
             raise StateLostError(f"it has run before, but {topic}[{shard}] is empty")
         self._parts = {key: len(parts) for key, parts in values.items()}

@@ -1,4 +1,4 @@
-"""Asks the broker for the rewards topic's id, its partitions, and where they start and end."""
+"""Asks the broker about the topics of rewards: their ids, and where partitions start and end."""
 
 import time
 from concurrent.futures import Future, wait
@@ -7,17 +7,38 @@ from typing import NamedTuple
 from kafka import KafkaAdminClient, OffsetSpec
 
 from streams.config.kafka import Kafka
-from streams.errors import UsageError
 from streams.kafka import clients, topics
 from streams.kafka.background import in_background
+from streams.kafka.readers.base import Partition
 
 
 class Survey(NamedTuple):
-    exists: bool
-    topic_id: str | None
-    starts: dict[int, int]  # of the shard's partitions; only if asked for
-    ends: dict[int, int]  # the last stable offsets: a reader stops at an open transaction
-    high_watermarks: dict[int, int]  # the ends of all that is written
+    ids: dict[str, str | None]  # of the topics that exist
+    missing: list[str]
+    starts: dict[Partition, int]  # of the shard's partitions; only if asked for
+    ends: dict[Partition, int]  # the last stable offsets: a reader stops at an open transaction
+    high_watermarks: dict[Partition, int]  # the ends of all that is written
+
+    @property
+    def problem(self) -> str | None:
+        return "; ".join(f"the topic {name} does not exist" for name in self.missing) or None
+
+
+def take_survey(
+    admin: KafkaAdminClient, names: list[str], shard: int = 0, shards: int = 1, *, with_starts: bool
+) -> Survey:
+    found = {name: topic for name, topic in topics.describe_inputs(admin, names).items() if topic}
+    mine = [
+        Partition(name, number)
+        for name, topic in found.items()
+        for number in range(shard, topic.partitions, shards)
+    ]
+    starts = topics.offsets(admin, mine if with_starts else [], OffsetSpec.EARLIEST)
+    # Asked first, so that it exceeds an end only if a transaction is open.
+    written = topics.offsets(admin, mine, OffsetSpec.LATEST, "read_uncommitted")
+    ends = topics.offsets(admin, mine, OffsetSpec.LATEST)
+    ids = {name: topic.id for name, topic in found.items()}
+    return Survey(ids, [name for name in names if name not in found], starts, ends, written)
 
 
 class Surveyor:
@@ -49,18 +70,10 @@ class Surveyor:
             self._pending.add_done_callback(lambda _: self._disconnect())
 
     def _survey(self, with_starts: bool) -> Survey:
-        name = self._settings.topic
+        names, shards = self._settings.topics, self._settings.shards
         try:
             admin = self._admin = self._admin or clients.admin(self._settings)
-            topic = _describe(admin, name)
-            if topic is None:
-                return Survey(False, None, {}, {}, {})
-            mine = range(self._shard, topic.partitions, self._settings.shards)
-            starts = topics.offsets(admin, name, mine if with_starts else (), OffsetSpec.EARLIEST)
-            # Asked first, so that it exceeds an end only if a transaction is open.
-            written = topics.offsets(admin, name, mine, OffsetSpec.LATEST, "read_uncommitted")
-            ends = topics.offsets(admin, name, mine, OffsetSpec.LATEST)
-            return Survey(True, topic.id, starts, ends, written)
+            return take_survey(admin, names, self._shard, shards, with_starts=with_starts)
         except Exception:
             self._disconnect()  # connecting anew tells a refused login from a broker that is down
             raise
@@ -69,10 +82,3 @@ class Surveyor:
         if self._admin is not None:
             self._admin.close()
             self._admin = None
-
-
-def _describe(admin: KafkaAdminClient, name: str) -> topics.Topic | None:
-    try:
-        return topics.describe(admin, name)
-    except UsageError:  # Read implies Describe, so it is the one right to ask for.
-        raise topics.missing_right("Read", f"topic {name}") from None

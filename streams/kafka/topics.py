@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from kafka import KafkaAdminClient, OffsetSpec, TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType
@@ -12,6 +12,7 @@ from streams.errors import UsageError
 
 log = logging.getLogger(__name__)
 
+_Partition = TypeVar("_Partition", bound=tuple[str, int])
 _COMPACT = {"cleanup.policy": "compact"}
 # A restore reads all that is not compacted yet, and the newest segment never is: so segments are
 # small, and cleaned early. Tombstones need only outlast one restore.
@@ -42,15 +43,32 @@ class Topic(NamedTuple):
     writable: bool  # False if the broker says that this user lacks the right Write
 
 
+class UnreadableError(UsageError):
+    """The right Read on a topic of rewards is missing."""
+
+
 def describe(admin: KafkaAdminClient, name: str) -> Topic | None:
     (found,) = admin.describe_topics([name])
+    try:
+        return _topic(found)
+    except errors.TopicAuthorizationFailedError:
+        raise missing_right("Describe", f"topic {name}") from None
+
+
+def describe_inputs(admin: KafkaAdminClient, names: list[str]) -> dict[str, Topic | None]:
+    try:
+        return {found["name"]: _topic(found) for found in admin.describe_topics(names)}
+    except errors.TopicAuthorizationFailedError as error:
+        # Read implies Describe, so it is the one right to ask for.
+        raise unreadable(error.args) from None
+
+
+def _topic(found: dict[str, Any]) -> Topic | None:
     error = errors.for_code(found["error_code"])
     if error is errors.UnknownTopicOrPartitionError:
         return None
-    if error is errors.TopicAuthorizationFailedError:
-        raise missing_right("Describe", f"topic {name}")
     if error is not errors.NoError:
-        raise error(name)
+        raise error(found["name"])
     topic_id, partitions = found.get("topic_id"), found["partitions"]
     return Topic(
         str(topic_id) if topic_id else None,
@@ -62,14 +80,13 @@ def describe(admin: KafkaAdminClient, name: str) -> Topic | None:
 
 def offsets(
     admin: KafkaAdminClient,
-    name: str,
-    partitions: Iterable[int],
+    partitions: Iterable[_Partition],
     which: OffsetSpec,
     isolation: str = "read_committed",
-) -> dict[int, int]:
-    asked = {TopicPartition(name, partition): which for partition in partitions}
-    found = admin.list_partition_offsets(asked, isolation)
-    return {key.partition: value.offset for key, value in found.items()}
+) -> dict[_Partition, int]:
+    asked = {TopicPartition(*partition): partition for partition in partitions}
+    found = admin.list_partition_offsets(dict.fromkeys(asked, which), isolation)
+    return {asked[key]: value.offset for key, value in found.items()}
 
 
 def ensure(admin: KafkaAdminClient, name: str, partitions: int, *, compacted: bool) -> Topic:
@@ -188,3 +205,7 @@ def _setting(admin: KafkaAdminClient, kind: ConfigResourceType, name: str, key: 
 
 def missing_right(operation: str, resource: str) -> UsageError:
     return UsageError(f"Kafka refused access: rearm needs the right {operation} on {resource}")
+
+
+def unreadable(names: Iterable[str]) -> UnreadableError:
+    return UnreadableError(*missing_right("Read", f"topic {' and '.join(sorted(names))}").args)

@@ -7,7 +7,14 @@ from contextlib import closing
 import msgspec
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
-from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
+from kafka.admin import (
+    ACL,
+    ACLFilter,
+    ACLOperation,
+    ACLPermissionType,
+    ResourcePattern,
+    ResourceType,
+)
 
 from deploy.local_kafka import PASSWORD, RESTRICTED_USER, LocalKafka
 from streams.config.kafka import Sasl, Tls
@@ -96,6 +103,14 @@ class Broker(LocalKafka):
         with self.admin() as admin:
             admin.create_acls([acl])
             wait_for(lambda: admin.describe_acls(acl)[0])
+
+    def revoke(self, kind, name):
+        """Take all rights on a resource away."""
+        resource = ResourcePattern(ResourceType[kind], name)
+        acls = ACLFilter(None, None, ACLOperation.ANY, ACLPermissionType.ANY, resource)
+        with self.admin() as admin:
+            admin.delete_acls([acls])
+            wait_for(lambda: not admin.describe_acls(acls)[0])
 
 
 @pytest.fixture(scope="session")

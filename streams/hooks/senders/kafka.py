@@ -23,7 +23,7 @@ class KafkaSender(Sender):
     def __init__(self, hook: KafkaHook, cluster: Kafka | None) -> None:
         if cluster is None:
             raise UsageError("a hook of type kafka needs the `[kafka]` section")
-        if hook.topic in (cluster.topic, cluster.state_topic, cluster.weights_to):
+        if hook.topic in (*cluster.topics, cluster.state_topic, cluster.weights_to):
             raise UsageError(f"events need a topic of their own, and {hook.topic} has another use")
         self._hook = hook
         self._cluster = cluster

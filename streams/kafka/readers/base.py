@@ -22,6 +22,14 @@ def partition_fetch_bytes(partitions: int) -> int:
     return min(max(2**22 // partitions, 2**16), 2**18)
 
 
+class Partition(NamedTuple):
+    topic: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{self.topic}[{self.number}]"
+
+
 class Run(NamedTuple):
     """Committed records of one partition, in order, as columns."""
 
@@ -65,17 +73,19 @@ class OutOfRangeError(ReadError):
 
 
 class Reader(Protocol):
-    def __init__(self, settings: Kafka, offsets: dict[int, int], metadata: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Kafka, offsets: dict[Partition, int], metadata: Sequence[str]
+    ) -> None:
         """Read these partitions, each from its offset, with the key or headers in `metadata`."""
 
-    def read(self, limit: int, timeout: float) -> list[tuple[int, Run]]:
+    def read(self, limit: int, timeout: float) -> list[tuple[Partition, Run]]:
         """Return up to `limit` records, by partition, or none after at most `timeout` seconds."""
 
-    def reached(self, partition: int) -> int:
+    def reached(self, partition: Partition) -> int:
         """An offset below which nothing is left to return. It passes aborted records too."""
 
-    def pause(self, partition: int) -> None: ...
+    def pause(self, partition: Partition) -> None: ...
 
-    def resume(self, partition: int) -> None: ...
+    def resume(self, partition: Partition) -> None: ...
 
     def close(self) -> None: ...

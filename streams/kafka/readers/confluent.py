@@ -1,7 +1,7 @@
 """The reader of the `fast` extra. Only C code touches each message, and as little as can be."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -15,7 +15,7 @@ from streams.config.kafka import Kafka
 from streams.errors import UsageError
 from streams.kafka import clients, topics
 from streams.kafka.readers import base
-from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
+from streams.kafka.readers.base import OutOfRangeError, Partition, ReadError, Run
 from streams.kafka.readers.fetch_size import SAMPLE_SECONDS, FetchSize
 
 MESSAGES = 512  # a call holds the GIL throughout, and decisions wait for it
@@ -30,10 +30,13 @@ class _Statistics(msgspec.Struct):
 
 
 class ConfluentReader:
-    def __init__(self, settings: Kafka, offsets: dict[int, int], metadata: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Kafka, offsets: dict[Partition, int], metadata: Sequence[str]
+    ) -> None:
         self._settings, self._metadata = settings, metadata
+        self._topics = sorted({partition.topic for partition in offsets})
         self._reached = dict(offsets)
-        self._paused: set[int] = set()
+        self._paused: set[Partition] = set()
         self._refusal: str | None = None
         self._fetch_size = FetchSize()
         self._connect()
@@ -53,7 +56,7 @@ class ConfluentReader:
             raise UsageError(f"confluent-kafka cannot use [kafka]: {error.args[0].str()}") from None
         self._consumer.incremental_assign(self._places(self._reached.keys() - self._paused))
 
-    def read(self, limit: int, timeout: float) -> list[tuple[int, Run]]:
+    def read(self, limit: int, timeout: float) -> list[tuple[Partition, Run]]:
         if self._fetch_bytes != self._fetch_size.bytes:
             self.close()
             self._connect()
@@ -71,36 +74,44 @@ class ConfluentReader:
             for i in reversed(notices):
                 self._note(messages.pop(i))
         contents = _ACCESSORS.contents(messages, self._metadata)
-        runs: list[tuple[int, Run]] = []
+        runs: list[tuple[Partition, Run]] = []
         stop = 0
-        # Each fetch is queued one partition after another, so runs are long.
-        partition: Any
-        for partition, group in groupby(messages, Message.partition):
-            offsets = _offsets(list(group))
+        for partition, group in self._by_partition(messages):
+            offsets = _offsets(group)
             self._advance(partition, int(offsets[-1]) + 1)
             start, stop = stop, stop + len(offsets)
             runs.append((partition, Run(contents[start:stop], times[start:stop], offsets)))
         return runs
 
-    def reached(self, partition: int) -> int:
+    def _by_partition(self, messages: list[Any]) -> Iterator[tuple[Partition, list[Any]]]:
+        """Each fetch is queued one partition after another, so runs are long."""
+        by_topic: Iterable[tuple[Any, Iterable[Any]]] = [(self._topics[0], messages)]
+        if len(self._topics) > 1:
+            by_topic = groupby(messages, Message.topic)
+        number: Any
+        for topic, own in by_topic:
+            for number, group in groupby(own, Message.partition):
+                yield Partition(topic, number), list(group)
+
+    def reached(self, partition: Partition) -> int:
         return self._reached[partition]
 
-    def _advance(self, partition: int, offset: int) -> None:
+    def _advance(self, partition: Partition, offset: int) -> None:
         self._reached[partition] = max(self._reached[partition], offset)
 
     def _note(self, notice: Any) -> None:
-        error = notice.error()
+        error, topic = notice.error(), notice.topic()
         match error.name():
             case "_PARTITION_EOF":
-                self._advance(notice.partition(), notice.offset())
+                self._advance(Partition(topic, notice.partition()), notice.offset())
             case "_AUTO_OFFSET_RESET":
                 raise OutOfRangeError(error.str())
             case "TOPIC_AUTHORIZATION_FAILED":
-                raise topics.missing_right("Read", f"topic {self._settings.topic}")
+                raise topics.unreadable([topic] if topic else self._topics)
             case "GROUP_AUTHORIZATION_FAILED":
                 pass  # The client always looks up its group, but reads assigned partitions without.
             case _:
-                raise ReadError(error.str())
+                raise ReadError(f"topic {topic}: {error.str()}" if topic else error.str())
 
     def _on_error(self, error: Any) -> None:
         """After a refused login or certificate, the client would retry for ever in silence."""
@@ -116,17 +127,17 @@ class ConfluentReader:
             decompressed=now.rxmsg_bytes - before.rxmsg_bytes,
         )
 
-    def pause(self, partition: int) -> None:
+    def pause(self, partition: Partition) -> None:
         """Unassign it, so that it resumes at a known offset whatever the client had prefetched."""
         self._paused.add(partition)
         self._consumer.incremental_unassign(self._places([partition]))
 
-    def resume(self, partition: int) -> None:
+    def resume(self, partition: Partition) -> None:
         self._paused.remove(partition)
         self._consumer.incremental_assign(self._places([partition]))
 
-    def _places(self, partitions: Iterable[int]) -> list[TopicPartition]:
-        return [TopicPartition(self._settings.topic, p, self._reached[p]) for p in partitions]
+    def _places(self, partitions: Iterable[Partition]) -> list[TopicPartition]:
+        return [TopicPartition(*p, self._reached[p]) for p in partitions]
 
     def close(self) -> None:
         self._consumer.close()

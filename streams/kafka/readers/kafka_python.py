@@ -11,17 +11,18 @@ from kafka import TopicPartition, errors
 from streams.config.kafka import Kafka
 from streams.kafka import clients, topics
 from streams.kafka.readers import base
-from streams.kafka.readers.base import OutOfRangeError, ReadError, Run
+from streams.kafka.readers.base import OutOfRangeError, Partition, ReadError, Run
 
 RECORDS = 1024  # in one poll: fewer cost speed, and more cost memory if they are suddenly large
 _ACCESSORS = base.Accessors(attrgetter("value"), attrgetter("key"), attrgetter("headers"))
 
 
 class KafkaPythonReader:
-    def __init__(self, settings: Kafka, offsets: dict[int, int], metadata: Sequence[str]) -> None:
+    def __init__(
+        self, settings: Kafka, offsets: dict[Partition, int], metadata: Sequence[str]
+    ) -> None:
         self._metadata = metadata
-        self._topic = settings.topic
-        self._partitions = {number: TopicPartition(settings.topic, number) for number in offsets}
+        self._partitions = {partition: TopicPartition(*partition) for partition in offsets}
         self._just_paused = False
         self._consumer = clients.consumer(
             settings,
@@ -32,17 +33,17 @@ class KafkaPythonReader:
             fetch_max_wait_ms=300,  # an empty fetch costs this client a millisecond
         )
         self._consumer.assign(list(self._partitions.values()))
-        for number, offset in offsets.items():
-            self._consumer.seek(self._partitions[number], offset)
+        for partition, offset in offsets.items():
+            self._consumer.seek(self._partitions[partition], offset)
 
-    def read(self, limit: int, timeout: float) -> list[tuple[int, Run]]:
+    def read(self, limit: int, timeout: float) -> list[tuple[Partition, Run]]:
         # Just after a pause, the client waits out its timeout before it turns to buffered records.
         wait_ms, self._just_paused = 0 if self._just_paused else timeout * 1000, False
         with self._translated_errors():
             polled = self._consumer.poll(wait_ms, min(limit, RECORDS))
-        return [(key.partition, _run(records, self._metadata)) for key, records in polled.items()]
+        return [(Partition(*key), _run(records, self._metadata)) for key, records in polled.items()]
 
-    def reached(self, partition: int) -> int:
+    def reached(self, partition: Partition) -> int:
         with self._translated_errors():
             return self._consumer.position(self._partitions[partition], timeout_ms=0) or 0
 
@@ -50,18 +51,18 @@ class KafkaPythonReader:
     def _translated_errors(self) -> Iterator[None]:
         try:
             yield
-        except errors.TopicAuthorizationFailedError:
-            raise topics.missing_right("Read", f"topic {self._topic}") from None
+        except errors.TopicAuthorizationFailedError as error:
+            raise topics.unreadable(error.args[0]) from None
         except (errors.OffsetOutOfRangeError, errors.LogTruncationError) as error:
             raise OutOfRangeError(str(error)) from None
         except errors.KafkaError as error:
             raise ReadError(str(error)) from None
 
-    def pause(self, partition: int) -> None:
+    def pause(self, partition: Partition) -> None:
         self._consumer.pause(self._partitions[partition])
         self._just_paused = True
 
-    def resume(self, partition: int) -> None:
+    def resume(self, partition: Partition) -> None:
         self._consumer.resume(self._partitions[partition])
 
     def close(self) -> None:

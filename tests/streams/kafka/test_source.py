@@ -13,7 +13,7 @@ from streams.config.section import Secret
 from streams.errors import UsageError
 from streams.kafka import clients, source, topics
 from streams.kafka.readers import confluent, reader_class
-from streams.kafka.readers.base import ReadError
+from streams.kafka.readers.base import Partition, ReadError
 from streams.kafka.readers.fetch_size import FetchSize
 from streams.kafka.source import KafkaSource
 from tests.support.servers import wait_for
@@ -178,7 +178,7 @@ def test_a_reader_that_gets_nowhere_does_not_look_connected(broker, opened, monk
         while time.monotonic() < until:
             assert reading.poll(0.02) is None
             assert not status.connected and not status.caught_up
-        assert ("a corrupt batch" if fault == "errors" else "partition 1") in status.problem
+        assert ("a corrupt batch" if fault == "errors" else f"{topic}[1]") in status.problem
     assert read(reading, 2) == [0, 1]
     poll_until(reading, lambda _: status.connected and status.problem is None)
 
@@ -188,7 +188,7 @@ def test_pauses_and_new_fetch_sizes_lose_and_repeat_nothing(broker, reader, monk
     broker.produce(topic, range(9000), partitions=np.arange(9000) % 3, batch_size=2000)
     broker.allow_only("READ", "TOPIC", topic)
     settings = Kafka(topic=topic, reader=reader, **broker.login())
-    offsets, paused = {0: [], 1: [], 2: []}, set()
+    offsets, paused = {Partition(topic, p): [] for p in range(3)}, set()
     monkeypatch.setattr(FetchSize, "observe", lambda *_, **__: None)
     fetch_size = FetchSize()
     monkeypatch.setattr(confluent, "FetchSize", lambda: fetch_size)
@@ -200,7 +200,7 @@ def test_pauses_and_new_fetch_sizes_lose_and_repeat_nothing(broker, reader, monk
                 offsets[partition] += run.offsets.tolist()
                 if random.random() < 0.1:
                     fetch_size.bytes = int(random.choice([2**12, 2**16, 2**20]))
-            other = int(random.integers(3))
+            other = Partition(topic, int(random.integers(3)))
             (reading.resume if other in paused else reading.pause)(other)
             paused.symmetric_difference_update({other})
             return min(map(len, offsets.values())) >= 3000
@@ -268,13 +268,86 @@ def test_topics_that_appear_grow_and_are_recreated(broker, opened, reader, caplo
     assert "was deleted" in caplog.text
 
 
+def test_topics_are_merged_by_time_and_then_by_name(broker, opened, monkeypatch):
+    monkeypatch.setattr(source, "HELD_BYTES", 50_000)
+    monkeypatch.setattr(source, "POLL_RECORDS", 300)
+    names, random, written = (
+        sorted([broker.topic(2), broker.topic(2)]),
+        np.random.default_rng(0),
+        [],
+    )
+    for name in names:
+        times, partitions = np.sort(random.integers(500, size=1500)), random.integers(2, size=1500)
+        rows = zip(times.tolist(), partitions.tolist(), range(1500), strict=True)
+        values = [[second, name, partition, i] for second, partition, i in rows]
+        broker.produce(name, values, partitions=partitions, times=START + times, batch_size=2000)
+        written += values
+
+    first = opened(tuple(names), metadata=["@topic"])
+    records = wait_for(lambda: first.poll(0.05))
+    values = list(map(json.loads, records.values))
+    assert first.status.lag_events == 3000 - len(values)
+    assert records.metadata["@topic"] == [name.encode() for _, name, _, _ in values]
+    for row, (_, name, partition, _) in enumerate(values):
+        assert records.locate(row).startswith(f"{name}[{partition}]@")
+    assert values + read_all(opened(tuple(names[::-1]), first.position())) == sorted(written)
+    odd = read_all(opened(tuple(names), shard=1, shards=2, state="kafka", group="any"))
+    assert odd == sorted(value for value in written if value[2] == 1)
+
+
+def test_topics_are_added_and_removed(broker, opened):
+    old, new = broker.topic(), broker.topic()
+    broker.produce(old, ["counted", "waiting"])
+    broker.produce(new, ["history"])
+    released = json.dumps({"topic": old, "shards": 1, "topic_id": None, "offsets": {0: 1}}).encode()
+    assert read_all(opened((old, new), released)) == ["waiting", "history"]
+    both = opened((old, new), released, from_beginning=False)
+    assert read_all(both) == ["waiting"]
+
+    broker.produce(old, ["while removed"])
+    broker.produce(new, ["live"])
+    only_new = opened(new, both.position())
+    assert read_all(only_new) == ["live"]
+    assert read_all(opened((old, new), only_new.position())) == ["while removed"]
+
+
+def test_one_topic_in_trouble_is_named_and_holds_the_others_back(broker, opened):
+    fine = broker.topic()
+    other = f"{fine}-other"
+    for topic in (fine, other):
+        broker.allow_only("READ", "TOPIC", topic)
+    broker.produce(fine, [1], times=[START + 1])
+    reading = opened((fine, other), **broker.login())
+
+    def until_problem(problem):
+        return poll_until(reading, lambda _: problem in (reading.status.problem or ""))
+
+    assert until_problem(f"the topic {other} does not exist") == []
+    broker.produce(broker.topic(name=other), [0], times=[START])
+    assert sorted(read(reading, 2)) == [0, 1]
+
+    broker.delete(other)
+    assert until_problem(f"the topic {other} does not exist") == []
+    broker.produce(broker.topic(name=other), [2, 3])
+    assert read(reading, 2) == [2, 3]
+
+    poll_until(reading, lambda _: reading._has_worked)
+    broker.revoke("TOPIC", other)
+    assert until_problem(f"Read on topic {other}") == []
+    broker.produce(fine, [4])
+    assert reading.poll(0.1) is None
+    broker.allow_only("READ", "TOPIC", other)
+    assert read(reading, 1) == [4]
+    assert reading.status.lost_events == 0
+
+
 def test_a_topic_that_is_denied_for_a_while_is_not_read_again(broker, opened, monkeypatch):
     topic = broker.topic()
     broker.produce(topic, [0])
     reading = opened(topic)
     assert read_all(reading) == [0]
     with monkeypatch.context() as lagging_broker:
-        lagging_broker.setattr(topics, "describe", lambda admin, name: None)
+        lagging_broker.setattr(topics, "describe_inputs", lambda admin, names: {})
         poll_until(reading, lambda _: reading.status.problem)
     broker.produce(topic, [1])
     assert read(reading, 1) == [1]
@@ -337,11 +410,12 @@ def test_wrong_credentials_name_the_cause(broker, opened, monkeypatch):
 
 
 def test_read_on_the_topic_is_needed_and_is_enough(broker, opened):
-    topic = broker.topic()
+    topic, allowed = broker.topic(), broker.topic()
     broker.produce(topic, [1])
+    broker.allow_only("READ", "TOPIC", allowed)
     for _ in ("with no right", "with Describe"):
-        with pytest.raises(UsageError, match=f"Read on topic {topic}"):
-            read(opened(topic, **broker.login()), 1)
+        with pytest.raises(UsageError, match=f"Read on topic {topic}$"):
+            read(opened((allowed, topic), **broker.login()), 1)
         broker.allow_only("DESCRIBE", "TOPIC", topic)
 
     topic = broker.topic(2)
@@ -358,6 +432,7 @@ def test_read_on_the_topic_is_needed_and_is_enough(broker, opened):
     [
         (b'{"topic": "old", "shards": 1, "offsets": {}}', "topic old"),
         (b'{"topic": "new", "shards": 4, "offsets": {}}', "shards = 4"),
+        (b'{"shards": 1, "topics": {"old": {"id": null, "offsets": {}}}}', "topic old"),
         (b'{"inode": 5}', "other than Kafka"),
     ],
 )

@@ -2,12 +2,14 @@ import numpy as np
 import pytest
 
 from streams.kafka.merge import Merge
-from streams.kafka.readers.base import ReadError, Run
+from streams.kafka.readers.base import Partition, ReadError, Run
 from streams.kafka.stall import StallTimer
+
+FIRST, SECOND = Partition("a", 0), Partition("b", 0)
 
 
 def backlog():
-    merge = Merge({0: 0, 1: 7})
+    merge = Merge({FIRST: 0, SECOND: 7})
     for queue in merge.queues.values():
         queue.end = 10**6
     return merge
@@ -21,12 +23,12 @@ def arrive(queue):
 def test_one_stuck_partition_is_named_with_ever_longer_limits():
     merge, timer, raised_at = backlog(), StallTimer(9.5), []
     for second in range(75):
-        arrive(merge.queues[0])
+        arrive(merge.queues[FIRST])
         merge.take(100, 10**9)
         try:
             timer.check(merge)
         except ReadError as error:
-            assert "partition 1 has records from 7 on" in str(error)
+            assert "b[0] has records from 7 on" in str(error)
             raised_at.append(second)
         timer.waited += 1
     assert raised_at == [10, 30, 69]
@@ -35,9 +37,9 @@ def test_one_stuck_partition_is_named_with_ever_longer_limits():
 def test_slow_progress_is_no_stall():
     merge, timer = backlog(), StallTimer(10)
     for _ in range(5):
-        merge.queues[1].read_to += 1
+        merge.queues[SECOND].read_to += 1
         timer.waited += 60
         timer.check(merge)
     timer.waited += 60
-    with pytest.raises(ReadError, match="partition 0"):
+    with pytest.raises(ReadError, match=r"a\[0\]"):
         timer.check(merge)

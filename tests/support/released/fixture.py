@@ -113,8 +113,9 @@ class KafkaWithLocalState(FollowedFile):
         with self.broker.admin() as admin:
             [topic] = admin.describe_topics([self.topic])
         saved = json.loads(position)
-        renamed = position.replace(saved["topic"].encode(), self.topic.encode())
-        return renamed.replace(saved["topic_id"].encode(), str(topic["topic_id"]).encode())
+        [(name, own)] = (saved.get("topics") or {saved["topic"]: {"id": saved["topic_id"]}}).items()
+        renamed = position.replace(name.encode(), self.topic.encode())
+        return renamed.replace(own["id"].encode(), str(topic["topic_id"]).encode())
 
 
 class KafkaWithShards(KafkaWithLocalState):
