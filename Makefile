@@ -35,7 +35,7 @@ chaos soak: .venv/has-tools
 	touch $@
 
 .venv/has-tools: .venv/has-rearm
-	$(BIN)/pip install --quiet --editable '.[fast,dev]'
+	$(BIN)/pip install --quiet --editable '.[fast,registry,dev]'
 	touch $@
 
 # focus-cpt builds from source, with a C++ compiler and libqhull-dev. Without it, its rows are left out.

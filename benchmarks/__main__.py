@@ -8,6 +8,7 @@ SPEED = (
     "policy",
     "backends",
     "decoding",
+    "registry",
     "replay",
     "daemon",
     "kafka_ingest",

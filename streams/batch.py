@@ -26,6 +26,8 @@ class Reason(StrEnum):
     EMPTY = "empty"
     TOO_LARGE = "too_large"
     MALFORMED = "malformed"
+    UNKNOWN_SCHEMA = "unknown_schema"
+    BAD_SCHEMA = "bad_schema"
     MISSING_ARM = "missing_arm"
     MISSING_REWARD = "missing_reward"
     BAD_NAME = "bad_name"

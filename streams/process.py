@@ -80,9 +80,9 @@ def _source(settings: Settings) -> Source:
 
         return FollowSource(Path(settings.follow), settings.limits)
     if settings.kafka:
-        from streams.kafka.source import KafkaSource
+        from streams.kafka.registry import source_of
 
-        return KafkaSource(settings.kafka, metadata=settings.fields.metadata)
+        return source_of(settings, settings.kafka)
     raise UsageError("nothing to read: give --kafka HOST:PORT with --topic NAME, or --follow FILE")
 
 

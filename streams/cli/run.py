@@ -20,6 +20,7 @@ from streams.errors import UsageError
     "When a topic is first read, start with what it already holds.",
     is_flag=True,
 )
+@setting("--registry", "registry.url", "Schema Registry of Avro or Protobuf events.", metavar="URL")
 @setting("--follow", "follow", "Read a growing JSON Lines file instead.", metavar="FILE")
 @setting("--state", "state", "Folder for checkpoints.  [default: rearm-state]", metavar="DIR")
 @setting(

@@ -11,6 +11,7 @@ class Limits(Section, frozen=True):
     experiments: Count = 100_000
     arms: Count = 500_000
     arms_per_experiment: Count = 100_000
+    schemas: Count = 1_000
     metric_arms: Count = 2_000
     outbox_events: Count = 100_000
     reject_file_bytes: Count = 10_000_000

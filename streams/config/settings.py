@@ -7,11 +7,13 @@ from streams.config.fields import Fields
 from streams.config.hooks import Hook
 from streams.config.kafka import Kafka
 from streams.config.limits import Limits
+from streams.config.registry import Registry
 from streams.config.section import Seconds, Secret, Section, Text
 
 
 class Settings(Section, frozen=True):
     kafka: Kafka | None = None
+    registry: Registry | None = None
     follow: Text | None = None
     state: Text = "rearm-state"
     listen: Text = "127.0.0.1:9788"

@@ -15,7 +15,7 @@ from streams.engine.allocation import Allocation
 from streams.kafka.background import Service
 from streams.kafka.group import HEARTBEAT_SECONDS, Membership
 from streams.kafka.keeper import TopicKeeper
-from streams.kafka.source import KafkaSource
+from streams.kafka.registry import schemas_from, source_of
 from streams.kafka.store import KafkaStore
 from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.publisher import Publisher
@@ -30,6 +30,8 @@ _RETAKE_SECONDS = 2 * HEARTBEAT_SECONDS
 class ClusterDaemon(Daemon):
     def __init__(self, settings: Settings, kafka: Kafka) -> None:
         super().__init__(settings)
+        if settings.registry:  # a standby must not first learn of bad settings when it takes over
+            schemas_from(settings.registry, settings.limits).close()
         outputs = {hook.topic for hook in settings.hooks.values() if isinstance(hook, KafkaHook)}
         self._kafka = kafka
         self._membership = Membership(kafka)
@@ -49,8 +51,7 @@ class ClusterDaemon(Daemon):
     def take_shard(self, number: int) -> Shard:
         store = KafkaStore(self._kafka, number, partial(self._has_run, number))
         self._stores[number] = store
-        source = KafkaSource(self._kafka, number, self.settings.fields.metadata)
-        return self.start_shard(number, source, store)
+        return self.start_shard(number, source_of(self.settings, self._kafka, number), store)
 
     def stop_shard(self, number: int) -> None:
         super().stop_shard(number)

@@ -11,7 +11,8 @@ import msgspec
 
 from streams.batch import Records, Reject
 from streams.config.settings import Settings
-from streams.decoding.mismatch import MISMATCHES, SAMPLE, describe_mismatch, parsed
+from streams.decoding.mismatch import MISMATCHES, SAMPLE, describe_mismatch
+from streams.decoding.registry.reader import whole_messages
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +81,8 @@ class RejectLog:
         )
         if rejected >= _NEARLY_ALL * self._seen and self._reasons.most_common()[0][0] in MISMATCHES:
             origins = list(dict.fromkeys(reject.origin for reject in rejects))[:SAMPLE]
-            sample = list(parsed(records.values[origin] for origin in origins))
+            messages = whole_messages(records, origins, self._settings.limits)
+            sample = [message.value for message in messages if not message.problem]
             if problem := describe_mismatch(self._settings.fields, sample, records.metadata):
                 log.warning("the events have %s", problem)
         self._logged_at, self._seen = time.monotonic(), 0

@@ -147,6 +147,7 @@ class Shard:
 
     def _load_tally(self, record: bytes) -> None:
         self.tally = msgspec.json.decode(record, type=Tally)
+        self.tally.add_rejects(Counter())  # older state lacks the newer reasons
 
     @property
     def _urgent(self) -> bool:

@@ -7,6 +7,8 @@ from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.decoding.columns import Column
 from streams.decoding.json.reader import JsonReader
+from streams.decoding.registry.reader import RegistryReader
+from streams.decoding.registry.records import FramedRecords
 from streams.decoding.rules import Rules
 
 
@@ -15,12 +17,16 @@ class Decoder:
 
     def __init__(self, fields: Fields, limits: Limits) -> None:
         self._json = JsonReader(fields, limits)
+        self._registry = RegistryReader(fields, limits, self._json)
         self._metadata = fields.metadata
         self._rules = Rules(fields, limits)
 
     def decode(self, records: Records) -> tuple[Batch, list[Reject]]:
         """Origins are indices into `records.values`."""
-        frame = self._json.read(Column.of_plain(records.values))
+        if isinstance(records, FramedRecords):
+            frame = self._registry.read(records)
+        else:
+            frame = self._json.read(Column.of_plain(records.values))
         for name in self._metadata:
             if name in records.metadata:
                 frame.underlay(name, Column.of(records.metadata[name]).take(frame.origins))

@@ -80,7 +80,7 @@ def _options(settings: Kafka) -> dict[str, Any]:
         "security_protocol": security_protocol(settings),
     }
     if settings.tls is not None:
-        options["ssl_context"] = _tls_context(settings.tls)
+        options["ssl_context"] = tls_context(settings.tls, "kafka.tls")
     if settings.sasl is not None:
         options["sasl_mechanism"] = settings.sasl.mechanism
         options["sasl_plain_username"] = settings.sasl.username
@@ -88,7 +88,7 @@ def _options(settings: Kafka) -> dict[str, Any]:
     return options
 
 
-def _tls_context(tls: Tls) -> ssl.SSLContext:
+def tls_context(tls: Tls, table: str) -> ssl.SSLContext:
     try:
         context = without_strict_profile(ssl.create_default_context(cafile=tls.ca))
         if tls.certificate is not None:
@@ -97,7 +97,7 @@ def _tls_context(tls: Tls) -> ssl.SSLContext:
             context.load_cert_chain(tls.certificate, tls.key, password)
     except OSError as error:
         files = ", ".join(filter(None, (tls.ca, tls.certificate, tls.key)))
-        raise UsageError(f"cannot load the files of [kafka.tls] ({files}): {error}") from None
+        raise UsageError(f"cannot load the files of [{table}] ({files}): {error}") from None
     return context
 
 

@@ -1,0 +1,1 @@
+from tests.support.registry import registry  # noqa: F401
