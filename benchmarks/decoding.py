@@ -117,7 +117,7 @@ def main() -> None:
     mapped = Fields(reward="status", success="CHARGED", where="type=payment")
     ours, plain = (nanoseconds(Decoder(f, Limits()).decode, polls) for f in (mapped, Fields()))
     print(
-        f"| A filter and a value map, beside none | {ours:,.0f} | {plain:,.0f} | {plain / ours:.2f} |"
+        f"| Filter and value map, or neither | {ours:,.0f} | {plain:,.0f} | {plain / ours:.2f} |"
     )
 
 

@@ -1,4 +1,4 @@
-"""`rearm replay` as a whole process, beside a loop of `csv`, or of polars for Parquet, and river's ADWIN.
+"""`rearm replay` as a whole process, beside a loop of `csv` or polars and river's ADWIN.
 
 The number of rows may be given as an argument.
 """
