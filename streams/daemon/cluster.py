@@ -19,6 +19,7 @@ from streams.kafka.registry import schemas_from, source_of
 from streams.kafka.store import KafkaStore
 from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.publisher import Publisher
+from streams.names import folded
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,7 @@ class ClusterDaemon(Daemon):
         return frozenset(self._cache.split)
 
     def allocation(self, experiment: str, eligible: Collection[str] | None) -> Allocation | None:
-        shard, weights = self.owner(experiment), self._cache.latest.get(experiment)
+        shard, weights = self.owner(experiment), self._cache.latest.get(folded(experiment))
         outline = shard.view.outline(experiment) if shard else None
         if weights is None or (outline and outline.events >= weights.events):
             return super().allocation(experiment, eligible)

@@ -14,6 +14,7 @@ from streams.kafka import clients, topics
 from streams.kafka.weights import records
 from streams.kafka.weights.records import Part
 from streams.kafka.weights.topic import WeightsClient
+from streams.names import folded
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,7 @@ class WeightsCache(WeightsClient):
 
     def __init__(self, settings: Kafka) -> None:
         super().__init__(settings, "read")
-        self.latest: dict[str, PublishedWeights] = {}  # by experiment
+        self.latest: dict[str, PublishedWeights] = {}  # by the experiment's folded name
         self.split: set[str] = set()  # experiments that have rewards in more than one shard
         self.caught_up = False
         self._place = TopicPartition(self._topic, 0)
@@ -71,7 +72,7 @@ class WeightsCache(WeightsClient):
     def _take(self, key: bytes, value: bytes | None, live: bool) -> None:
         if value is None:
             name = key.decode(errors="surrogateescape")  # a later part's key is no one's name
-            self.latest.pop(name, None)
+            self.latest.pop(folded(name), None)
             self._first_shard.pop(name, None)
             self.split.discard(name)
             return
@@ -83,7 +84,7 @@ class WeightsCache(WeightsClient):
         parts = self._arriving.pop(part.experiment, [])
         parts = [*(p for p in parts if p.published_at == part.published_at), part]
         if len(parts) == part.parts:
-            self.latest[part.experiment] = PublishedWeights(parts)
+            self.latest[folded(part.experiment)] = PublishedWeights(parts)
         else:
             self._arriving[part.experiment] = parts
         # Old records may be from another layout. Owners repeat theirs, so a split will show anew.

@@ -13,6 +13,7 @@ from streams.kafka import clients, topics
 from streams.kafka.weights import records
 from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.topic import WeightsClient
+from streams.names import folded
 
 # A round covers the experiments that have had events. A sweep covers all: plans change without
 # events, and a former owner's record may be the latest. Each waits a multiple of its own CPU time.
@@ -87,5 +88,5 @@ class Publisher(WeightsClient):
         """Every shard knows a listed experiment. Until one has its rewards, shard 0 publishes."""
         if events or self._cache is None:
             return True
-        weights = self._cache.latest.get(name)
+        weights = self._cache.latest.get(folded(name))
         return shard == 0 and self._cache.caught_up and (weights is None or weights.shard == 0)

@@ -117,3 +117,14 @@ def test_the_client_in_the_docs(broker, settings, cache):
     assert client["weights"] == {"small": SMALL.weights, "large": LARGE.weights}
     arm, propensity = client["decide"]("small")
     assert SMALL.weights[arm] == propensity
+
+
+def test_a_respelled_segment_replaces_its_weights_and_takes_any_spelling(broker, settings, cache):
+    weights = Allocation({"x/2.0": 0.5, "x%2Fy/1": 0.5})
+    values = [
+        *records.encode("a%2Fb/7", SMALL, 0, 1, now=1.0),
+        *records.encode("a%2Fb/7.0", weights, 0, 2, now=2.0),
+    ]
+    broker.produce(settings.weights_topic, values, keys=[b"a%2Fb/7", b"a%2Fb/7.0"])
+    wait_for(lambda: shown(cache) == {"a%2Fb/7": weights})
+    assert shown(cache)["a%2Fb/7"].among(["x/2"]).weights == {"x/2.0": 1.0}
