@@ -64,6 +64,8 @@ class RegistrySource:
             if (records := self._source.poll(timeout)) is None:
                 return None
             framed = FramedRecords.of(records)
+            if not framed.counts:
+                return records
             if self._schemas.recall(framed):
                 return framed
             self._held = framed

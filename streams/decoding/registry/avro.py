@@ -4,13 +4,13 @@ The copy describes the same bytes. It leaves other fields undecoded, gives a fie
 which it is wanted, and adds those that only the subject's latest schema has, with their defaults.
 """
 
-import json
 import uuid
 from collections.abc import Callable, Iterator
 from io import BytesIO
 from typing import Any
 
 import fastavro
+import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from streams.decoding.registry.client import Definition
@@ -72,8 +72,8 @@ class _Types:
     def __init__(self, definition: Definition) -> None:
         self.named: dict[str, dict[str, Any]] = {}
         for text in definition.references.values():
-            self._take(json.loads(text), "")
-        self.root = self._take(json.loads(definition.text), "")
+            self._take(msgspec.json.decode(text), "")
+        self.root = self._take(msgspec.json.decode(definition.text), "")
 
     def find(self, name: str) -> dict[str, Any]:
         found = self.named.get(name) or self.named.get(_short(name))
@@ -164,6 +164,8 @@ class _Copy:
             yield {"name": name, "type": self.of(field["type"], wanted.field(name), depth)}
         for field in latest:
             default, below = field.get("default"), wanted.field(field["name"])
+            if isinstance(default, int) and abs(default) > 2**63:
+                raise ValueError(f"the default of {field['name']!r} has more than 64 bits")
             unset = default is None or (default == 0 and below.zero_is_absent)
             if below and not unset and taken.isdisjoint(_names_of(field)):
                 yield {"name": field["name"], "type": _constant(default)}
@@ -198,7 +200,7 @@ def _constant(value: object) -> dict[str, Any]:
 
 
 def _names_of(declared: dict[str, Any]) -> list[str]:
-    return [declared["name"], *declared.get("aliases", [])]
+    return [declared["name"], *map(str, declared.get("aliases", []))]
 
 
 def _full(name: str, namespace: str | None) -> str:

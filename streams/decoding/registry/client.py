@@ -5,7 +5,7 @@ import ssl
 import time
 import uuid
 from contextlib import suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -43,6 +43,10 @@ class Definition(NamedTuple):
     kind: str  # AVRO, PROTOBUF or JSON
     text: str
     references: dict[str, str]  # the text of all that it refers to, directly or not, by name
+
+
+class _Numbered(msgspec.Struct):
+    id: int
 
 
 class _Version(msgspec.Struct):
@@ -86,8 +90,8 @@ class Client:
         """The newest version in the schema's subject, if this login may see it."""
         try:
             if isinstance(schema_id, uuid.UUID):
-                for known in self._get(f"{_path_of(schema_id)}/ids", list[dict[str, Any]])[:1]:
-                    return self.latest(int(known["id"]))
+                for known in self._get(f"{_path_of(schema_id)}/ids", list[_Numbered])[:1]:
+                    return self.latest(known.id)
                 return None
             versions = self._get(f"{_path_of(schema_id)}/versions", list[_Version])
             if subject := min((version.subject for version in versions), default=None):
@@ -95,6 +99,7 @@ class Client:
         except _RefusedError as error:
             if not error.lasting:
                 raise
+            self._get(_path_of(schema_id), _Stored)  # raises if it has begun to refuse everything
         return None
 
     def check(self) -> None:

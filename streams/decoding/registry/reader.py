@@ -1,10 +1,10 @@
 """Makes one frame of a poll, whose messages may be any mix of Avro, Protobuf and JSON."""
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streams.batch import Reason, Records, Reject
@@ -60,9 +60,9 @@ class RegistryReader:
         )
         for row, text in keys.json.items():
             try:
-                # The JSON reader looks into an object. Anything else is the key's own value.
-                keys.objects[row] = text if text and text[:1] in b"{[" else json.loads(text or "")
-            except (ValueError, RecursionError):
+                # Only a string needs decoding. The JSON reader looks into the text of an object.
+                keys.objects[row] = msgspec.json.decode(text) if text and text[:1] == b'"' else text
+            except ValueError:
                 keys.rejects.append(Reject(row, Reason.MALFORMED, "not valid JSON"))
         return keys
 

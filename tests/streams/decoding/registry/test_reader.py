@@ -67,6 +67,10 @@ def test_keys_have_schemas_too(registry):
     records = resolved(registry, [value, value, b'{"arm":"a","reward":1}'], key=[*text, b"m3"])
     assert [row[0] for row in decode(records, experiment="@key")[0]] == ["m1", "m2", "m3"]
 
+    odd = [text[1][:5] + payload for payload in (b"9" * 30, b'"\\ud800"')]
+    rows, _, (reject,) = decode(resolved(registry, [value] * 2, key=odd), experiment="@key")
+    assert (rows[0][0], reject.reason) == ("9" * 30, "malformed")
+
     nested = key(registry.avro(record("Key", merchant="long")), {"merchant": 4})
     keys = [nested, key(registry.json(JSON), {"merchant": 5}), b'{"merchant": 6}', nested[:-1]]
     records = resolved(registry, [value] * 4, key=keys)

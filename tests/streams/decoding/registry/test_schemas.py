@@ -118,6 +118,16 @@ def test_a_closed_port_and_a_wrong_path_hold_it_back_too(registry):
             assert source.position() == b"0"
 
 
+def test_a_login_that_may_not_see_subjects_can_still_read(registry, monkeypatch):
+    value, answer = registry.register(EVENT) + BODY, registry.answer
+
+    def by_id_only(method, target, body):
+        return (403, b"") if "versions" in target else answer(method, target, body)
+
+    monkeypatch.setattr(registry, "answer", by_id_only)
+    assert decode(resolved(registry, [value]))[0] == [("default", "a", 1)]
+
+
 def test_random_bytes_do_not_flood_the_registry_or_hide_real_schemas(registry, cache):
     chance = random.Random(1)
     for poll in range(3):
