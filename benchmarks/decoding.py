@@ -116,9 +116,7 @@ def main() -> None:
     polls = [Records(list(values), np.full(2_000, np.nan), str)] * (EVENTS // 2_000)
     mapped = Fields(reward="status", success="CHARGED", where="type=payment")
     ours, plain = (nanoseconds(Decoder(f, Limits()).decode, polls) for f in (mapped, Fields()))
-    print(
-        f"| Filter and value map, or neither | {ours:,.0f} | {plain:,.0f} | {plain / ours:.2f} |"
-    )
+    print(f"| Filter and value map, or neither | {ours:,.0f} | {plain:,.0f} | {plain / ours:.2f} |")
 
 
 if __name__ == "__main__":
