@@ -14,6 +14,8 @@ from typing import NamedTuple, Self
 
 import click
 
+from deploy.local_oauth import AUDIENCE, ISSUER, LocalOAuth
+
 VERSION = "4.1.1"
 HOST = "127.0.0.1"
 USER, PASSWORD = "rearm", "local-trial"  # of the SASL listener; has every right
@@ -96,14 +98,15 @@ class LocalKafka:
     """A broker that keeps its data in `folder`.
 
     With `secure` it also listens at `tls_address` (for clients that show the certificate and key
-    of `pem`) and at `sasl_address` (PLAIN and SCRAM over TLS). It denies `RESTRICTED_USER` all that
-    no ACL allows, as a production broker does.
+    of `pem`) and at `sasl_address` (over TLS: PLAIN, SCRAM, and OAUTHBEARER with the tokens of
+    `oauth`). It denies `RESTRICTED_USER` all that no ACL allows, as a production broker does.
     """
 
     def __init__(self, folder: Path, port: int | None = None, secure: bool = False) -> None:
         self.folder = folder.resolve()
         self.pem = PemFiles.within(self.folder)
-        spare, controller, tls, sasl = _free_ports(4)
+        spare, controller, tls, sasl, *oauth = _free_ports(6)
+        self.oauth = LocalOAuth(HOST, oauth, USER, PASSWORD)
         self._port = port or spare
         self.address = f"{HOST}:{self._port}"
         self.tls_address = f"{HOST}:{tls}"
@@ -125,6 +128,9 @@ class LocalKafka:
             scram = [f"--add-scram=SCRAM-SHA-{bits}={user}" for bits in (256, 512) if self._secure]
             cluster = uuid.uuid4().hex[:22]
             _run(*java, "kafka.tools.StorageTool", "format", "-t", cluster, "-c", config, *scram)
+        if self._secure:
+            self.oauth.start(self.pem.certificate, self.pem.key)
+            java.append(f"-Dorg.apache.kafka.sasl.oauthbearer.allowed.urls={self.oauth.keys_url}")
         log = self.folder / "broker.log"
         with log.open("ab") as output:
             self._process = subprocess.Popen(
@@ -149,6 +155,7 @@ class LocalKafka:
     def wait(self) -> None:
         if self._process is not None:
             self._process.wait()
+        self.oauth.stop()
 
     def __enter__(self) -> Self:
         self.start()
@@ -180,6 +187,7 @@ class LocalKafka:
             keystore.write_text(self.pem.key.read_text() + self.pem.certificate.read_text())
         users = " ".join(f'user_{name}="{PASSWORD}"' for name in (USER, RESTRICTED_USER))
         login = "listener.name.sasl_ssl.{}.sasl.jaas.config"
+        oauth = "listener.name.sasl_ssl.oauthbearer"
         modules = "org.apache.kafka.common.security"
         return {
             "ssl.keystore.type": "PEM",
@@ -187,10 +195,21 @@ class LocalKafka:
             "ssl.truststore.type": "PEM",
             "ssl.truststore.location": self.pem.ca,
             "listener.name.ssl.ssl.client.auth": "required",
-            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512",
+            "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
             login.format("plain"): f"{modules}.plain.PlainLoginModule required {users};",
             login.format("scram-sha-256"): f"{modules}.scram.ScramLoginModule required;",
             login.format("scram-sha-512"): f"{modules}.scram.ScramLoginModule required;",
+            login.format("oauthbearer"): f"{modules}.oauthbearer.OAuthBearerLoginModule required;",
+            f"{oauth}.sasl.server.callback.handler.class": (
+                f"{modules}.oauthbearer.OAuthBearerValidatorCallbackHandler"
+            ),
+            f"{oauth}.connections.max.reauth.ms": 3_600_000,  # a session ends with its token
+            # The default validator of this version accepts any token.
+            "sasl.oauthbearer.jwt.validator.class": f"{modules}.oauthbearer.BrokerJwtValidator",
+            "sasl.oauthbearer.jwks.endpoint.url": self.oauth.keys_url,
+            "sasl.oauthbearer.expected.audience": AUDIENCE,
+            "sasl.oauthbearer.expected.issuer": ISSUER,
+            "sasl.oauthbearer.clock.skew.seconds": 0,
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": f"User:ANONYMOUS;User:{USER};User:CN=local-kafka",
         }
@@ -249,6 +268,7 @@ def main(port: int, data: Path | None, secure: bool) -> None:
             click.echo(f"The authority to trust is {ca}")
             click.echo(f"Mutual TLS on {kafka.tls_address}, with {certificate} and {key}")
             click.echo(f"SASL over TLS on {kafka.sasl_address}, as {USER} with {PASSWORD}")
+            click.echo(f"OAuth tokens for that client and secret from {kafka.oauth.token_url}")
             click.echo(f"The user {RESTRICTED_USER} (PLAIN) has only the rights that you give it")
         kafka.wait()
 

@@ -2,13 +2,23 @@
 
 import re
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 import msgspec
 
+from streams.config.hooks import is_http_url
 from streams.config.section import Secret, Section, Text
 
 _ADDRESS = re.compile(r"(\[[0-9a-fA-F:.]+\]|[\w.-]+)(:(?P<port>\d{1,5}))?")
 _NAME = re.compile(r"[a-zA-Z0-9._-]{1,249}")
+# The required and the optional keys of each mechanism that takes no password.
+_LOGIN_KEYS: dict[str, tuple[list[str], list[str]]] = {
+    "OAUTHBEARER": (
+        ["token_url", "client_id", "client_secret"],
+        ["token_ca", "scope", "extensions"],
+    ),
+    "AWS_MSK_IAM": ([], []),
+}
 
 
 class Tls(Section, frozen=True):
@@ -25,9 +35,34 @@ class Tls(Section, frozen=True):
 
 
 class Sasl(Section, frozen=True):
-    username: Text
-    password: Secret
-    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "PLAIN"
+    username: Text | None = None
+    password: Secret | None = None
+    mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"] = (
+        "PLAIN"
+    )
+    token_url: Text | None = None
+    token_ca: Text | None = None
+    client_id: Text | None = None
+    client_secret: Secret | None = None
+    scope: Text | None = None
+    extensions: dict[str, str] = {}  # noqa: RUF012
+
+    def __post_init__(self) -> None:
+        required, optional = _LOGIN_KEYS.get(self.mechanism, (["username", "password"], []))
+        given = [key for key in self.__struct_fields__ if getattr(self, key)]
+        for key in given:
+            if key not in ("mechanism", *required, *optional):
+                raise ValueError(f'`{key}` does not go with mechanism = "{self.mechanism}"')
+        if missing := [f"`{key}`" for key in required if key not in given]:
+            raise ValueError(f'mechanism = "{self.mechanism}" needs {" and ".join(missing)}')
+        url = self.token_url
+        if url and (not is_http_url(url) or "@" in urlsplit(url).netloc):
+            raise ValueError("`token_url` must be an https or http URL, with no password in it")
+        for name, value in self.extensions.items():
+            if name == "auth" or not re.fullmatch("[A-Za-z]+", name):  # RFC 7628, section 3.1
+                raise ValueError(f"{name!r} cannot name an extension: use letters, and not `auth`")
+            if not re.fullmatch("[ -~]+", value):
+                raise ValueError(f"the extension {name} must be one line of ASCII")
 
 
 class Kafka(Section, frozen=True):
@@ -59,6 +94,14 @@ class Kafka(Section, frozen=True):
             raise ValueError('more than one of `shards` needs `state = "kafka"`')
         if self.state == "kafka" and self.group_problem:
             raise ValueError(self.group_problem)
+        if self.uses_aws_iam and self.tls is None:
+            raise ValueError("AWS_MSK_IAM needs TLS: add the table [kafka.tls], which may be empty")
+        if self.uses_aws_iam and self.reader == "confluent-kafka":
+            raise ValueError("confluent-kafka has no AWS_MSK_IAM: leave out `reader`")
+
+    @property
+    def uses_aws_iam(self) -> bool:
+        return self.sasl is not None and self.sasl.mechanism == "AWS_MSK_IAM"
 
     @property
     def topics(self) -> list[str]:

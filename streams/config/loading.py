@@ -15,7 +15,7 @@ from streams.config.settings import Settings
 from streams.errors import UsageError
 
 _DEFAULT_POLICY = ExperimentSettings().policy
-_SECRET_KEYS = ("token", "secret", "password", "key_password")
+_SECRET_KEYS = ("token", "secret", "password", "key_password", "client_secret")
 
 
 def load_settings(path: Path | None = None, overrides: Mapping[str, Any] = {}) -> Settings:

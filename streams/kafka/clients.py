@@ -8,8 +8,9 @@ from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
 
-from streams.config.kafka import Kafka, Tls
+from streams.config.kafka import Kafka, Sasl, Tls
 from streams.errors import UsageError
+from streams.kafka import oauth
 from streams.kafka.background import in_background
 from streams.kafka.network import Network
 from streams.tls import without_strict_profile
@@ -82,10 +83,22 @@ def _options(settings: Kafka) -> dict[str, Any]:
     if settings.tls is not None:
         options["ssl_context"] = tls_context(settings.tls, "kafka.tls")
     if settings.sasl is not None:
-        options["sasl_mechanism"] = settings.sasl.mechanism
-        options["sasl_plain_username"] = settings.sasl.username
-        options["sasl_plain_password"] = settings.sasl.password.reveal()
+        options |= {"sasl_mechanism": settings.sasl.mechanism} | _login(settings, settings.sasl)
     return options
+
+
+def _login(settings: Kafka, sasl: Sasl) -> dict[str, Any]:
+    """Get the credentials now: within the client, a failure would lose its cause."""
+    if sasl.password:
+        return {"sasl_plain_username": sasl.username, "sasl_plain_password": sasl.password.reveal()}
+    if settings.uses_aws_iam:
+        from streams.kafka import aws
+
+        aws.signer(settings.addresses[0].rsplit(":", 1)[0])
+        return {}
+    provider = oauth.tokens(sasl)
+    provider.current()
+    return {"sasl_oauth_token_provider": provider}
 
 
 def tls_context(tls: Tls, table: str) -> ssl.SSLContext:
@@ -133,7 +146,7 @@ def _explained(settings: Kafka, failures: list[Exception]) -> Exception:
             return UsageError(f"TLS with {where} failed; check [kafka.tls]: {failure}")
     # A broker hangs up straight after a refusal, and the client may notice only the hang-up.
     hung_up = settings.sasl is not None and "disconnected" in str(failures[0])
-    hint = "is the password wrong?" if hung_up else "if it is up, check [kafka.tls], [kafka.sasl]"
+    hint = "is the login wrong?" if hung_up else "if it is up, check [kafka.tls], [kafka.sasl]"
     cause = str(failures[0]).removeprefix("KafkaConnectionError: ")
     unreachable: Exception = errors.KafkaConnectionError(f"{cause} ({hint})")
     return unreachable

@@ -12,7 +12,7 @@ def reader_class(settings: Kafka) -> type[Reader]:
     installed = find_spec("confluent_kafka") is not None
     if settings.reader == "confluent-kafka" and not installed:
         raise UsageError('reader = "confluent-kafka" needs the extra: pip install "rearm[fast]"')
-    fast = installed and settings.reader != "kafka-python"
+    fast = installed and settings.reader != "kafka-python" and not settings.uses_aws_iam
     module = importlib.import_module(f"{__name__}.{'confluent' if fast else 'kafka_python'}")
     chosen: type[Reader] = module.ConfluentReader if fast else module.KafkaPythonReader
     return chosen

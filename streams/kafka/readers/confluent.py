@@ -1,7 +1,9 @@
 """The reader of the `fast` extra. Only C code touches each message, and as little as can be."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -9,16 +11,18 @@ from typing import Any
 import msgspec
 import numpy as np
 from confluent_kafka import Consumer, KafkaException, Message, TopicPartition
+from kafka.errors import KafkaConnectionError
 
 from detector.compiled import Ints
-from streams.config.kafka import Kafka
+from streams.config.kafka import Kafka, Sasl
 from streams.errors import UsageError
-from streams.kafka import clients, topics
+from streams.kafka import clients, oauth, topics
 from streams.kafka.readers import base
 from streams.kafka.readers.base import OutOfRangeError, Partition, ReadError, Run
 from streams.kafka.readers.fetch_size import SAMPLE_SECONDS, FetchSize
 
 MESSAGES = 512  # a call holds the GIL throughout, and decisions wait for it
+_TOKEN_RETRY_SECONDS = 2.0
 
 
 class _Statistics(msgspec.Struct):
@@ -201,5 +205,26 @@ def _security(settings: Kafka) -> dict[str, Any]:
     if sasl := settings.sasl:
         options["sasl.mechanism"] = sasl.mechanism
         options["sasl.username"] = sasl.username
-        options["sasl.password"] = sasl.password.reveal()
+        options["sasl.password"] = sasl.password and sasl.password.reveal()
+        options["oauth_cb"] = sasl.token_url and _token_callback(sasl)
     return {key: value for key, value in options.items() if value is not None}
+
+
+def _token_callback(sasl: Sasl) -> Callable[[str], tuple[str, float, str, dict[str, str]]]:
+    """The client calls it at the start, and again near the expiry that it has returned.
+
+    After a failure the client would wait ten seconds and hide the cause, so it gets the old token
+    again. Once a broker refuses that, the next reader raises the cause here.
+    """
+    tokens = oauth.tokens(sasl)
+    token = tokens.current()
+
+    def callback(_: str) -> tuple[str, float, str, dict[str, str]]:
+        nonlocal token
+        with suppress(UsageError, KafkaConnectionError):
+            token = tokens.current()
+        # Brokers ask for a new login when a token has nearly expired, and it must be here by then.
+        renew_at = max(token.renew_at, time.time() + _TOKEN_RETRY_SECONDS)
+        return token.value, renew_at, str(sasl.client_id), sasl.extensions
+
+    return callback

@@ -5,6 +5,13 @@ from streams.cli.options import settings_from
 from streams.cli.run import run
 from streams.config.kafka import Kafka
 
+OAUTH = {
+    "mechanism": "OAUTHBEARER",
+    "token_url": "https://idp/token",
+    "client_id": "me",
+    "client_secret": {"env": "SECRET"},
+}
+
 
 @pytest.mark.parametrize(
     ("settings", "cause"),
@@ -21,6 +28,17 @@ from streams.config.kafka import Kafka
         ({"shards": 2}, 'state = "kafka"'),
         ({"tls": {"key": "key.pem"}}, "go together"),
         ({"sasl": {"username": "me", "password": "in the open"}}, "password"),
+        ({"sasl": {"username": "me"}}, "needs `password`"),
+        ({"sasl": {"mechanism": "OAUTHBEARER"}}, "needs `token_url` and `client_id`"),
+        ({"sasl": OAUTH | {"mechanism": "PLAIN"}}, "`token_url` does not go with"),
+        ({"sasl": OAUTH | {"token_url": "https://me:secret@idp/token"}}, "no password in it"),
+        ({"sasl": OAUTH | {"extensions": {"pool-id": "1"}}}, "use letters"),
+        ({"sasl": OAUTH | {"extensions": {"pool": "1\x01"}}}, "one line of ASCII"),
+        ({"sasl": {"mechanism": "AWS_MSK_IAM"}}, "needs TLS"),
+        (
+            {"sasl": {"mechanism": "AWS_MSK_IAM"}, "tls": {}, "reader": "confluent-kafka"},
+            "`reader`",
+        ),
     ],
 )
 def test_bad_settings_name_the_cause(settings, cause):

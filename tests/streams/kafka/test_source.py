@@ -295,6 +295,7 @@ def test_topics_are_merged_by_time_and_then_by_name(broker, opened, monkeypatch)
     assert odd == sorted(value for value in written if value[2] == 1)
 
 
+@pytest.mark.parametrize("reader", ["confluent-kafka"])
 def test_topics_are_added_and_removed(broker, opened):
     old, new = broker.topic(), broker.topic()
     broker.produce(old, ["counted", "waiting"])
@@ -311,6 +312,7 @@ def test_topics_are_added_and_removed(broker, opened):
     assert read_all(opened((old, new), only_new.position())) == ["while removed"]
 
 
+@pytest.mark.parametrize("reader", ["confluent-kafka"])
 def test_one_topic_in_trouble_is_named_and_holds_the_others_back(broker, opened):
     fine = broker.topic()
     other = f"{fine}-other"
