@@ -8,7 +8,7 @@ import click
 
 from streams.errors import FatalError, UsageError
 
-COMMANDS = ("demo", "run", "replay", "simulate", "plan", "check", "hooks", "state")
+COMMANDS = ("demo", "inspect", "run", "replay", "simulate", "plan", "check", "hooks", "state")
 
 
 class _Commands(click.Group):

@@ -106,6 +106,50 @@ def engine_options(command: _Command) -> _Command:
     return command
 
 
+def kafka_options(command: _Command) -> _Command:
+    """Add the flags that say which topics to read."""
+    options: list[Callable[[_Command], _Command]] = [
+        setting("--kafka", "kafka.brokers", "Brokers to read from.", metavar="HOST:PORT"),
+        setting(
+            "--topic",
+            "kafka.topic",
+            "Topic of reward events. Repeatable.",
+            metavar="NAME",
+            **REPEATABLE,
+        ),
+        setting(
+            "--from-beginning",
+            "kafka.from_beginning",
+            "When a topic is first read, start with what it already holds.",
+            is_flag=True,
+        ),
+        setting(
+            "--registry",
+            "registry.url",
+            "Schema Registry of Avro or Protobuf events.",
+            metavar="URL",
+        ),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def spelling_options(command: _Command) -> _Command:
+    """Add the flags that say how a file spells dates and numbers."""
+    dates = click.option(
+        "--dates",
+        type=click.Choice(["day-first", "month-first", "year-first"]),
+        help="How to read 01/02/2024 or 24-03-09, if the file does not tell.",
+    )
+    decimal = click.option(
+        "--decimal",
+        type=click.Choice(["point", "comma"]),
+        help="How to read 1,200, if the file does not tell.",
+    )
+    return dates(decimal(command))
+
+
 def settings_from(flags: Mapping[str, Any]) -> "Settings":
     from streams.config.loading import load_settings
 

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import click
 
-from streams.cli.options import engine_options, settings_from
+from streams.cli.options import engine_options, settings_from, spelling_options
 from streams.cli.outputs import check_outputs
 from streams.errors import UsageError
 
@@ -20,16 +20,7 @@ _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True)
 @engine_options
-@click.option(
-    "--dates",
-    type=click.Choice(["day-first", "month-first", "year-first"]),
-    help="How to read 01/02/2024 or 24-03-09, if the file does not tell.",
-)
-@click.option(
-    "--decimal",
-    type=click.Choice(["point", "comma"]),
-    help="How to read 1,200, if the file does not tell.",
-)
+@spelling_options
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON event a line.")
 @click.option("--plot", metavar="FILE.png", type=_OUTPUT, help="Draw rates, levels and incidents.")
 @click.option(
@@ -54,10 +45,11 @@ def replay(
 
     from streams.replay import report, run
     from streams.replay.rejects import Rejects
+    from streams.sources.files.formats import spelling_of
     from streams.sources.files.logs import Logs
+    from streams.text import printable
 
-    up_to_100 = settings.defaults.range is not None and settings.defaults.range[1] == 100
-    spelling = {"--dates": dates, "--decimal": decimal, "%": "points" if up_to_100 else None}
+    spelling = spelling_of(settings, dates, decimal)
     with ExitStack() as stack:
         logs = stack.enter_context(Logs(files, settings.fields, settings.limits, spelling))
         with (
@@ -68,7 +60,7 @@ def replay(
             rejects = Rejects(logs, listing)
             result = run.replay(logs, settings, rejects, progress)
         for problem in rejects.report(result.accepted):
-            click.echo(report.printable(problem), err=True)
+            click.echo(printable(problem), err=True)
         if not result.accepted:
             left_out = f": the settings leave out {result.filtered:,}" if result.filtered else ""
             raise UsageError(f"no usable row in {', '.join(files)}{left_out}")

@@ -4,23 +4,13 @@ from typing import Any
 
 import click
 
-from streams.cli.options import REPEATABLE, engine_options, setting, settings_from
+from streams.cli.options import engine_options, kafka_options, setting, settings_from
 from streams.daemon.supervisor import stop_on_signals
 from streams.errors import UsageError
 
 
 @click.command()
-@setting("--kafka", "kafka.brokers", "Brokers to read from.", metavar="HOST:PORT")
-@setting(
-    "--topic", "kafka.topic", "Topic of reward events. Repeatable.", metavar="NAME", **REPEATABLE
-)
-@setting(
-    "--from-beginning",
-    "kafka.from_beginning",
-    "When a topic is first read, start with what it already holds.",
-    is_flag=True,
-)
-@setting("--registry", "registry.url", "Schema Registry of Avro or Protobuf events.", metavar="URL")
+@kafka_options
 @setting("--follow", "follow", "Read a growing JSON Lines file instead.", metavar="FILE")
 @setting("--state", "state", "Folder for checkpoints.  [default: rearm-state]", metavar="DIR")
 @setting(

@@ -51,7 +51,7 @@ def _forms(value: str) -> Iterator[object]:
     if name.lower() in ("true", "false"):
         yield name.lower() == "true"
     with suppress(ValueError):
-        if str(int(name)) == name:  # so 00 is no number
+        if str(int(name)) == name and abs(int(name)) < 2**63:  # so 00 is no number
             yield from (int(name), f"{name}.0")
     with suppress(ValueError):
         if "." in name:

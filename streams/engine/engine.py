@@ -77,6 +77,11 @@ class Engine(Checkpointed):
             self.backends.catch_up()
         return self._labelled(events)
 
+    def admit(self, batch: Batch) -> tuple[Rows, list[Reject], int]:
+        """Return the rows that `process` would accept, reject and clip, and learn nothing."""
+        with self.lock:
+            return self._admission.admit(batch)
+
     def process(self, batch: Batch, now: float = 0.0) -> Outcome:
         """Take a batch. `now` is the caller's clock, and matters only to `expire`."""
         with self.lock:

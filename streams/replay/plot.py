@@ -15,9 +15,9 @@ from matplotlib.ticker import PercentFormatter
 from detector.compiled import Floats
 from streams.events import Change
 from streams.incidents.wording import short
-from streams.replay.report import count, printable
 from streams.replay.run import Progress, Replay
 from streams.replay.traces import BINS, Trace, trace_arms
+from streams.text import count, printable
 
 MAX_PANELS = 16
 _TRIALS_PER_DOT = 30

@@ -2,16 +2,16 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import datetime
 
 import msgspec
-from rich.cells import cell_len
 
 from streams.events import Change, Event, IncidentUpdated, VerdictReached, VerdictWithdrawn, moment
 from streams.incidents.wording import duration, short
 from streams.replay.explanations import arm_outlooks, large_falls
 from streams.replay.run import Replay
+from streams.text import count, table
 
 _MOST_ARMS, _MOST_ARMS_IN_JSON = 20, 1_000
 
@@ -36,12 +36,12 @@ def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
 def text_lines(replay: Replay, rejected: int) -> Iterator[str]:
     """Incidents come last, where they stay on the screen after many changes."""
     falls = {change: f"no: {why}" if why else "yes" for change, why in large_falls(replay).items()}
-    yield from _table(
+    yield from table(
         "Changes",
         ("detected", "started", "experiment", "arm", "before", "after", "paged"),
         [(*_change_row(change), falls.get(change.id, "")) for change in replay.changes],
     )
-    yield from _table(
+    yield from table(
         "Arms at the end"
         + f" (the {_MOST_ARMS} busiest)" * (replay.engine.catalog.arm_count > _MOST_ARMS),
         ("experiment", "arm", "expected", "smallest fall that pages within an hour"),
@@ -50,40 +50,16 @@ def text_lines(replay: Replay, rejected: int) -> Iterator[str]:
             for name, arm, expected, fall in arm_outlooks(replay, _MOST_ARMS)
         ],
     )
-    yield from _table(
+    yield from table(
         "Verdicts",
         ("samples", "experiment", "policy", "verdict"),
         [row for event in replay.events if (row := _verdict_row(event))],
     )
-    yield from _table(
+    yield from table(
         "Incidents", ("opened", "ended", "what happened"), list(_incident_rows(replay))
     )
     yield _totals(replay, rejected)
     yield _paging(replay)
-
-
-def printable(text: str) -> str:
-    """Spell out the characters that a terminal would obey, or not show."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    # Laid out here, since rich takes a millisecond a row and there may be thousands.
-    if not rows:
-        return
-    cells = [[printable(cell) for cell in row] for row in (header, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-    yield title
-    for row in cells:
-        padded = (
-            cell + " " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True)
-        )
-        yield "  " + "  ".join(padded).rstrip()
-    yield ""
 
 
 def _change_row(change: Change) -> tuple[str, ...]:

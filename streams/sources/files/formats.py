@@ -11,6 +11,7 @@ from pathlib import Path
 
 from streams.config.fields import Fields
 from streams.config.limits import Limits
+from streams.config.settings import Settings
 from streams.errors import UsageError
 from streams.sources.files.base import File, Format
 from streams.sources.files.json_text import JsonDocument, JsonLines
@@ -55,6 +56,14 @@ def local_file(name: str, stack: ExitStack) -> File:
     shutil.copyfileobj(source, copy)
     copy.flush()
     return File("standard input" if name == "-" else name, Path(copy.name))
+
+
+def spelling_of(
+    settings: Settings, dates: str | None, decimal: str | None
+) -> dict[str, str | None]:
+    """What the user has said of how tables spell dates and numbers."""
+    up_to_100 = settings.defaults.range is not None and settings.defaults.range[1] == 100
+    return {"--dates": dates, "--decimal": decimal, "%": "points" if up_to_100 else None}
 
 
 def format_of(

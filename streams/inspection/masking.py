@@ -1,0 +1,37 @@
+"""Keeps secrets and card numbers out of the report, by their fields' names and by their looks."""
+
+import re
+
+from streams.inspection.vocabulary import words_of
+
+HIDDEN = "(hidden)"
+
+_SECRET_NAME = re.compile(
+    r"\b(password|passwd|passphrase|pwd|secrets?|credentials?|cookies?|apikey|cardnumber|jwt"
+    r"|(api|private|access|secret|signing|license) key)\b"
+    r"|\b(\w*token|authorization|auth|bearer|signature|cvv|cvc|pan|pin|otp|iban|ssn|session id"
+    r"|(card|cc|account) (number|num|no)|security code)( (string )?value)?$"
+)
+_SECRET_TEXT = re.compile(
+    r"\beyJ[\w-]{8,}[\w.-]*"  # a JSON Web Token
+    r"|\b(?:[sr]k[-_]|whsec_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|hf_|AKIA|AIza)[\w-]{12,}"
+    r"|\b(?:Bearer|Basic) [\w.+/=~-]{12,}"
+    r"|-----BEGIN [A-Z ]*PRIVATE KEY(?s:.*)"
+    r"|(?<=://)[^\s/:@]*:[^\s/@]+(?=@)"  # the login in a URL
+    r"|(?i:password|passwd|pwd|secret|token|api[-_]?key|signature)[\"']? ?[=:] ?[\"']?[^\s&\"']+"
+)
+_CARD = re.compile(r"(?<!\d)(?<!\d\.)(?:2[2-7]|[3-6]\d)\d\d(?:[ -]?\d){9,15}(?!\d)")
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_SECRET_NAME.search(" ".join(words_of(name))))
+
+
+def masked(text: str) -> str:
+    text = _CARD.sub(lambda match: HIDDEN if _passes_luhn(match[0]) else match[0], text)
+    return _SECRET_TEXT.sub(HIDDEN, text)
+
+
+def _passes_luhn(number: str) -> bool:
+    digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
