@@ -121,6 +121,10 @@ class Ledger:
         if experiment["leader"] == slot:
             experiment["leader"] = -1
 
+    def restart(self, slots: Ints) -> None:
+        """Empty these arms and their detectors, without a change."""
+        _restart_quietly(self.arms, self.experiments, self.bank.states, slots)
+
     def observe(self, arm: Ints, trials: Floats, total: Floats, time: Floats) -> Table:
         """Take rows of any experiments in order. Return the changes, as `glr.CHANGE`."""
         tables = self.arms, self.experiments, self.bank.states, self.bank.hull
@@ -211,6 +215,16 @@ def _restart(arm: Record, experiment: Record, state: Record) -> None:
     if experiment["published"]:
         glr.clear(state)
     arm["trials"], arm["total"] = state["trials"], state["total"]
+
+
+@kernel
+def _restart_quietly(arms: Table, experiments: Table, states: Table, slots: Ints) -> None:
+    for slot in slots:
+        if arms[slot]["count"] > 0.0:
+            experiment = experiments[arms[slot]["experiment"]]
+            _empty(arms[slot], experiment["rounds"], experiment["epoch"])
+            glr.clear(states[slot])
+            experiment["leader"] = -1
 
 
 @inline

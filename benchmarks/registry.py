@@ -101,7 +101,7 @@ def with_rearm(url: str, values: list[bytes]) -> float:
         start, accepted = time.process_time(), 0
         for poll in polls:
             schemas.recall(records := FramedRecords.of(poll))
-            accepted += len(engine.process(decoder.decode(records)[0]).rows.arm)
+            accepted += engine.process(decoder.decode(records)[0]).accepted
         assert accepted == EVENTS
         return time.process_time() - start
 

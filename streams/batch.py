@@ -42,6 +42,7 @@ class Reason(StrEnum):
     MISSING_PROPENSITY = "missing_propensity"
     TOO_MANY_ARMS = "too_many_arms"
     TOO_MANY_EXPERIMENTS = "too_many_experiments"
+    TOO_MANY_WAITING = "too_many_waiting"
 
 
 class Reject(NamedTuple):
@@ -53,6 +54,9 @@ class Reject(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Batch:
     """Well-formed events in order: names within limits, whole trials >= 0, finite rewards.
+
+    An event with an id may lack one of two things. A decision's reward is NaN. An outcome's arm may
+    be "", and its experiment too if it does not name that in full.
 
     `names` only ever grows, and successive batches share the same list object, so the engine looks
     each name up once. A decoder whose list has grown too long starts a new one.
@@ -66,6 +70,7 @@ class Batch:
     origin: Ints  # where the row came from: its place in a poll, or its line in a file
     propensity: Floats | None = None  # NaN where absent; None when no row has one
     point: Floats | None = None  # one column a dimension; NaN and None likewise
+    id: Ints | None = None  # a hash of the decision's id, or 0; None when no row has one
     filtered: int = 0  # events that the settings leave out, and that are neither here nor rejected
 
     def __len__(self) -> int:

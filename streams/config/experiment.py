@@ -20,6 +20,7 @@ class ExperimentSettings(Section, frozen=True):
     arms: tuple[Text, ...] = ()
     retired: tuple[Text, ...] = ()
     floor: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    wait_seconds: Seconds = 600.0
     expire_after_seconds: Seconds | None = None
     incidents: IncidentRules = IncidentRules()
 

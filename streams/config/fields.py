@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple, TypeAlias, TypeVar
 from streams.config.section import Section, Text
 from streams.names import folded, spelled
 
-Role: TypeAlias = Literal["experiment", "arm", "reward", "trials", "time", "propensity", "point"]
+Role: TypeAlias = Literal[
+    "experiment", "arm", "reward", "trials", "time", "propensity", "point", "id"
+]
 Meaning: TypeAlias = Literal["success", "failure", "pending", "skip"]
 _Value: TypeAlias = str | int | float | bool
 _Item = TypeVar("_Item")
@@ -18,6 +20,7 @@ USUAL: dict[Role, str] = {
     "time": "timestamp",
     "propensity": "propensity",
     "point": "point",
+    "id": "decision_id",
 }
 MEANINGS: tuple[Meaning, ...] = ("success", "failure", "pending", "skip")
 KEY, TOPIC, HEADER = "@key", "@topic", "@header."  # the fields of a Kafka record itself
@@ -43,6 +46,7 @@ class Fields(Section, frozen=True):
     time: Text | None = None
     propensity: Text | None = None
     point: Text | None = None
+    id: str | None = None  # the empty name reads none
     single_arm: bool = False
     each: Text | None = None
     where: Text | tuple[Text, ...] = ()
@@ -68,7 +72,7 @@ class Fields(Section, frozen=True):
         return {
             role: _several(getattr(self, role) or usual)
             for role, usual in USUAL.items()
-            if not (role == "arm" and self.single_arm)
+            if getattr(self, role) != "" and not (role == "arm" and self.single_arm)
         }
 
     @property

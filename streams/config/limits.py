@@ -1,5 +1,9 @@
 """The `[limits]` section: how much the daemon takes before it refuses."""
 
+from typing import Annotated
+
+from msgspec import Meta
+
 from streams.config.section import Count, Section
 
 
@@ -12,6 +16,7 @@ class Limits(Section, frozen=True):
     arms: Count = 500_000
     arms_per_experiment: Count = 100_000
     schemas: Count = 1_000
+    waiting_events: Annotated[int, Meta(gt=0, le=10**9)] = 12_000_000
     metric_arms: Count = 2_000
     outbox_events: Count = 100_000
     reject_file_bytes: Count = 10_000_000

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack
 
@@ -147,7 +147,6 @@ class Shard:
 
     def _load_tally(self, record: bytes) -> None:
         self.tally = msgspec.json.decode(record, type=Tally)
-        self.tally.add_rejects(Counter())  # older state lacks the newer reasons
 
     @property
     def _urgent(self) -> bool:
@@ -169,7 +168,9 @@ class Shard:
         if caught_up and now >= self._expired_at + _EXPIRY_SECONDS:
             self._expired_at = now
             events += self._engine.expire(time.time())
-            events += self._engine.pass_time(time.time(), self._behind_at)
+            result = self._engine.pass_time(time.time(), self._behind_at)
+            self.tally.add(result)
+            events += result.events
         self._send(events, caught_up)
         self.commands.drain()
         if self._until_checkpoint() <= 0.0:
@@ -183,15 +184,12 @@ class Shard:
     def _process(self, records: Records) -> list[Event]:
         started = time.perf_counter()
         batch, rejects = self._decoder.decode(records)
-        outcome = self._engine.process(batch, time.time())
-        if rejects := sorted(rejects + outcome.rejects):
-            self.tally.add_rejects(Counter(reject.reason for reject in rejects))
-        self._rejects.add(records, rejects)
-        self.tally.events += len(outcome.rows.arm)
-        self.tally.clipped += outcome.clipped
-        self.tally.filtered += outcome.filtered
+        result = self._engine.process(batch, time.time())
+        result.rejects = sorted(rejects + result.rejects)
+        self._rejects.add(records, result.rejects)
+        self.tally.add(result)
         self.timings.add_batch(time.perf_counter() - started)
-        return outcome.events
+        return result.events
 
     def _send(self, events: Sequence[Event], caught_up: bool) -> None:
         for event in events:

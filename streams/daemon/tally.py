@@ -5,8 +5,11 @@ from bisect import bisect_left
 from collections import Counter
 
 import msgspec
+import numpy as np
 
 from streams.batch import Reason
+from streams.engine.result import Result
+from streams.outcomes.tables import COUNTS
 
 BATCH_SECONDS = (0.0001, 0.001, 0.01, 0.1, 1.0, 10.0)  # a histogram's upper edges
 
@@ -17,11 +20,25 @@ class Tally(msgspec.Struct):
     events: int = 0  # accepted
     clipped: int = 0
     filtered: int = 0
-    rejects: dict[Reason, int] = msgspec.field(default_factory=lambda: dict.fromkeys(Reason, 0))
+    rejects: dict[Reason, int] = {}
+    outcomes: dict[str, int] = {}  # by the names in `COUNTS`
+    delays: list[list[float]] = []  # as `Result.delays`
     state_lost_at: float | None = None  # when a start found the state gone, in epoch seconds
 
-    def add_rejects(self, reasons: Counter[Reason]) -> None:
-        self.rejects = {r: self.rejects.get(r, 0) + reasons[r] for r in Reason}
+    def __post_init__(self) -> None:
+        self.rejects = dict.fromkeys(Reason, 0) | self.rejects  # older state lacks newer reasons
+
+    def add(self, result: Result) -> None:
+        """Lists and mappings are replaced, since other threads may be reading them."""
+        self.events += result.accepted
+        self.clipped += result.clipped
+        self.filtered += result.filtered
+        if result.rejects:
+            reasons = Counter(reject.reason for reject in result.rejects)
+            self.rejects = {reason: self.rejects[reason] + reasons[reason] for reason in Reason}
+        counts = zip(COUNTS, result.counts.tolist(), strict=True)
+        self.outcomes = {name: self.outcomes.get(name, 0) + count for name, count in counts}
+        self.delays = np.add(result.delays, self.delays or 0.0).tolist()
 
 
 class Timings(msgspec.Struct):

@@ -12,7 +12,7 @@ from datetime import datetime
 
 import numpy as np
 
-from detector.compiled import Ints, kernel
+from detector.compiled import Floats, Ints, kernel
 from streams.config.fields import Fields
 from streams.config.limits import Limits
 from streams.decoding.columns import ABSENT, KIND, NESTED, TEXT, Column, Frame, Value
@@ -23,6 +23,8 @@ from streams.decoding.values import cell_at
 from streams.names import DEFAULT_EXPERIMENT, SINGLE_ARM, joined, spelled
 
 _SPARE_NAMES = 100_000  # beyond the limit on arms, before the list of names starts again
+_ASCII_SPACE = bytes(range(33))  # what kernels take for no value
+_BLANK = " "  # stands for other white space
 
 
 class Naming:
@@ -39,8 +41,8 @@ class Naming:
         self._keys: dict[tuple[str, str], int] = {}
         self._spellings, self._seed = HashTable(), secrets.randbits(63)
 
-    def hashes(self, frame: Frame, faults: Ints) -> Ints:
-        """Hash each row's spelling of its names, and mark those that lack an arm."""
+    def hashes(self, frame: Frame, faults: Ints, ids: Ints, rewards: Floats) -> Ints:
+        """Hash each row's spelling of its names, and mark those that need an arm and lack it."""
         if self._spellings.added > self._limits.arms + _SPARE_NAMES:
             self._start()
         hashes = np.full(len(frame), self._seed)
@@ -48,7 +50,7 @@ class Naming:
             fault = blamed(Fault.NO_ARM, part) if part < self._arm_parts else 0
             if fault or name in frame.columns:
                 cells, data = frame.column(name)
-                _hash_part(data, cells, part, hashes, faults, fault)
+                _hash_part(data, cells, part, hashes, faults, fault, ids, rewards)
         return hashes
 
     def keys(self, frame: Frame, hashes: Ints, faults: Ints) -> Ints:
@@ -69,14 +71,16 @@ class Naming:
 
     def _key_and_fault(self, parts: Sequence[str | None]) -> tuple[int, int]:
         arms, most = self._arm_parts, self._limits.name_length
-        if "" in parts[:arms]:
-            return UNKNOWN, blamed(Fault.NO_ARM, parts.index(""))
         if None in parts:
             return UNKNOWN, blamed(Fault.BAD_NAME, parts.index(None))
-        texts = [part or DEFAULT_EXPERIMENT for part in parts]
+        if _BLANK in parts[:arms]:
+            return UNKNOWN, blamed(Fault.NO_ARM, parts.index(_BLANK))
+        texts = [DEFAULT_EXPERIMENT if part in ("", _BLANK) else str(part) for part in parts]
         pair = sys.intern(joined(texts[arms:])), joined(texts[:arms]) or SINGLE_ARM
         if len(pair[0]) > most or len(pair[1]) > most:
             return UNKNOWN, blamed(Fault.BAD_NAME, texts.index(max(texts, key=len)))
+        if "" in parts[:arms]:  # an outcome, whose decision has the rest
+            pair = "" if "" in parts[arms:] else pair[0], ""
         key = self._keys.setdefault(pair, len(self.pairs))
         if key == len(self.pairs):
             self.pairs.append(pair)
@@ -96,7 +100,7 @@ def _part(value: Value) -> str | None:
     """Return "" for no value, and None for one that cannot be a name."""
     if isinstance(value, bytes):
         try:
-            return spelled(value.decode())
+            return spelled(value.decode()) or (_BLANK if value.strip(_ASCII_SPACE) else "")
         except UnicodeDecodeError:
             return None
     if isinstance(value, datetime):
@@ -108,7 +112,16 @@ def _part(value: Value) -> str | None:
 
 
 @kernel
-def _hash_part(data: bytes, cells: Ints, part: int, hashes: Ints, faults: Ints, fault: int) -> None:
+def _hash_part(
+    data: bytes,
+    cells: Ints,
+    part: int,
+    hashes: Ints,
+    faults: Ints,
+    fault: int,
+    ids: Ints,
+    rewards: Floats,
+) -> None:
     text = text_of(data)
     for row in range(len(cells)):
         if faults[row] == Fault.FILTERED.value:
@@ -119,7 +132,7 @@ def _hash_part(data: bytes, cells: Ints, part: int, hashes: Ints, faults: Ints, 
             hashes[row] = digest(text, value, end, state, False)
         elif kind != ABSENT:
             hashes[row] = mix(mix(0, state), value)
-        elif fault:
+        elif fault and (not ids[row] or math.isnan(rewards[row])):
             faults[row] = fault  # the most basic fault is the one to report
 
 

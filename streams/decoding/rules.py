@@ -14,6 +14,7 @@ from streams.config.limits import Limits
 from streams.decoding.columns import ABSENT, FLOAT, KIND, Column, Frame
 from streams.decoding.faults import Fault, rejects_of
 from streams.decoding.hash_table import UNKNOWN
+from streams.decoding.ids import hash_ids
 from streams.decoding.matching import code_of, leave_out, listing
 from streams.decoding.naming import Naming
 from streams.decoding.text import text_of
@@ -62,10 +63,12 @@ class Rules:
             leave_out(data, cells, listed, negated, faults)
         if column := columns.get(field["trials"]):
             _read_trials(column.data, column.cells, trials)
+        column = columns.get(field.get("id", ""))
+        ids = hash_ids(column.data, column.cells) if column else np.zeros(rows, np.int64)
         cells, data = frame.column(field["reward"])
         meanings = self._meanings, self._mapped, self._otherwise
-        rewards = _rewards(data, cells, *meanings, trials, float(self._limits.trials), faults)
-        hashes = self._naming.hashes(frame, faults)
+        rewards = _rewards(data, cells, *meanings, ids, trials, float(self._limits.trials), faults)
+        hashes = self._naming.hashes(frame, faults, ids, rewards)
         recorded = np.full(rows, np.nan) if record_times is None else record_times[frame.origins]
         times = self.timing.times(frame.column(field["time"]), recorded, faults)
         propensities = self._propensities(columns.get(field["propensity"]), faults)
@@ -83,6 +86,7 @@ class Rules:
             frame.origins[take],
             None if propensities is None else propensities[take],
             None if points is None else points[take],
+            ids[take] if field.get("id") in columns else None,
             filtered,
         )
         rejects = frame.rejects + (self._rejects(frame, rejected, faults) if len(rejected) else [])
@@ -132,11 +136,12 @@ def _rewards(
     meanings: Ints,
     mapped: bool,
     otherwise: int,
+    ids: Ints,
     trials: Floats,
     max_trials: float,
     faults: Ints,
 ) -> Floats:
-    """Return each row's sum over its trials, and check both."""
+    """Return each row's sum over its trials, or NaN for a decision, and check both."""
     text, rewards = text_of(data), np.zeros(len(cells))
     for row in range(len(cells)):
         if faults[row]:
@@ -146,7 +151,9 @@ def _rewards(
         meaning = code_of(meanings, text, kind, value, end) if mapped else UNKNOWN
         if meaning == UNKNOWN and kind != ABSENT:
             meaning = otherwise
-        if meaning == UNKNOWN:
+        if ids[row] and count != 0 and meaning in (UNKNOWN, _PENDING):
+            rewards[row] = math.nan
+        elif meaning == UNKNOWN:
             if count != 0:  # in SQL, the sum over no trials is null
                 fault = Fault.BAD_REWARD if cells[row, KIND] == FLOAT else Fault.NO_REWARD
         elif meaning == _NUMBER:

@@ -51,8 +51,8 @@ class Activity(Part):
             self.open_arm(arm, experiment)
         return ()
 
-    def observe(self, rows: Rows, now: float) -> None:
-        _observe(self.arms, self.experiments, rows.arm, rows.experiment, rows.time, now)
+    def observe(self, rows: Rows, is_new: Ints, now: float) -> None:
+        _observe(self.arms, self.experiments, rows.arm, rows.experiment, rows.time, is_new, now)
         self._dirty_arms.add(rows.arm)
         self._dirty_experiments.add(rows.experiment)
 
@@ -76,13 +76,19 @@ class Activity(Part):
 
 @kernel
 def _observe(
-    arms: Table, experiments: Table, slots: Ints, owners: Ints, times: Floats, now: float
+    arms: Table,
+    experiments: Table,
+    slots: Ints,
+    owners: Ints,
+    times: Floats,
+    is_new: Ints,
+    now: float,
 ) -> None:
     for row in range(len(slots)):
         arm, experiment = arms[slots[row]], experiments[owners[row]]
         if np.isnan(arm["first_time"]):
             arm["first_time"] = times[row]
-        if not np.isnan(times[row]):
+        if is_new[row] and not np.isnan(times[row]):
             arm["last_time"] = experiment["last_time"] = times[row]
         arm["heard_at"] = experiment["heard_at"] = now
-        experiment["events"] += 1
+        experiment["events"] += is_new[row]

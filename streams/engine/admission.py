@@ -6,44 +6,49 @@ from collections.abc import Callable
 import numpy as np
 
 from detector.compiled import Floats, Ints, Table, grown, kernel
-from streams.batch import Batch, Reason, Reject, Rows
+from streams.batch import Batch, Reason, Reject
 from streams.experiments.catalog import Catalog
-
-_RULES = np.dtype(
-    [
-        ("low", "f8"),
-        ("high", "f8"),
-        ("lower_is_better", "?"),
-        ("continuous", "?"),
-        ("needs_propensity", "?"),
-    ],
-    align=True,
+from streams.experiments.units import (
+    ARMS_FULL,
+    CLIPPED,
+    EXPERIMENTS_FULL,
+    NO_PROPENSITY,
+    OUT_OF_RANGE,
+    RATE,
+    TOO_MANY_WAITING,
+    UNITS,
+    scaled,
 )
+from streams.outcomes.join import ANY_SCOPE, NO_ARM, Input
+from streams.outcomes.settling import scope_of
 
-# In place of a slot, a row or a name holds one of these.
-_UNKNOWN, _OUT_OF_RANGE, _RATE, _NO_PROPENSITY, _ARMS_FULL, _EXPERIMENTS_FULL = range(-1, -7, -1)
+_UNKNOWN = -1  # in place of a slot, as are the codes of refusals
 _REFUSALS = {
-    _OUT_OF_RANGE: (
+    OUT_OF_RANGE: (
         Reason.OUT_OF_RANGE,
         "the reward {reward:g} is outside [0, {trials:.0f}]; for other units, give the range",
     ),
-    _RATE: (
+    RATE: (
         Reason.RATE_WITH_TRIALS,
         "the reward {reward:g} over {trials:.0f} trials looks like a rate; send the sum over the "
         "trials, or give a range if rewards are continuous",
     ),
-    _NO_PROPENSITY: (
+    NO_PROPENSITY: (
         Reason.MISSING_PROPENSITY,
         "the policy of {experiment!r} needs the propensity of the decision in each event",
     ),
-    _ARMS_FULL: (
+    ARMS_FULL: (
         Reason.TOO_MANY_ARMS,
         "no room for arm {arm!r} of {experiment!r} under limits.arms_per_experiment and "
         "limits.arms; does the arm field hold ids of users or requests?",
     ),
-    _EXPERIMENTS_FULL: (
+    EXPERIMENTS_FULL: (
         Reason.TOO_MANY_EXPERIMENTS,
         "no room for experiment {experiment!r} under limits.experiments",
+    ),
+    TOO_MANY_WAITING: (
+        Reason.TOO_MANY_WAITING,
+        "no room for the event under limits.waiting_events; raise that, or lower --wait",
     ),
 }
 
@@ -52,13 +57,7 @@ class Admission:
     def __init__(self, catalog: Catalog, admit: Callable[[str, str], int | Reason]) -> None:
         """`admit` returns the slot of an experiment's arm, or why it cannot have one."""
         self._catalog, self._admit = catalog, admit
-        self._rules = np.array(
-            [
-                (*p.scale, p.settings.range is not None, p.prototype.needs_propensity)
-                for p in catalog.profiles.all
-            ],
-            _RULES,
-        )
+        self._units = np.array([profile.units for profile in catalog.profiles.all], UNITS)
         self.forget_names()
 
     def forget_names(self) -> None:
@@ -67,22 +66,27 @@ class Admission:
         self._known = 0
         self._keys: Ints = np.zeros((0, 3), np.int64)  # by key: slot, profile, experiment
 
-    def admit(self, batch: Batch) -> tuple[Rows, list[Reject], int]:
-        """Return the accepted rows, the rejected ones, and how many rewards were clipped."""
+    def admit(self, batch: Batch) -> tuple[Input, Ints, list[Reject], int]:
+        """Return the rows that go on, their places in the batch, the rejects and the clips."""
         self._learn_names(batch.names)
-        propensity = batch.propensity if batch.propensity is not None else np.empty(0)
+        propensity = np.full(len(batch), np.nan) if batch.propensity is None else batch.propensity
+        ids = np.empty(0, np.int64) if batch.id is None else batch.id
         arm, owner, total, clipped, unsettled = _screen(
-            batch.key, batch.trials, batch.reward, propensity, self._keys, self._rules
+            batch.key, batch.trials, batch.reward, propensity, ids, self._keys, self._units
         )
-        rows = Rows(arm, owner, batch.trials, total, batch.time, batch.propensity, batch.point)
+        extras = np.empty((len(batch), 0))
+        if batch.propensity is not None or batch.point is not None:
+            extras = np.column_stack([c for c in (propensity, batch.point) if c is not None])
+        places, codes = np.arange(len(batch)), np.zeros(len(batch), np.int64)
+        rows = Input(arm, owner, batch.trials, total, batch.time, ids, extras, codes)
         if not unsettled:
-            return rows, [], clipped
+            return rows, places, [], clipped
         new = np.flatnonzero(arm == _UNKNOWN)
         self._open(batch.names, batch.key[new])
         arm[new], _, owner[new] = self._keys[batch.key[new]].T
         kept = arm >= 0
-        rejects = _rejects(batch, np.flatnonzero(~kept), arm)
-        return Rows._make(c if c is None else c[kept] for c in rows), rejects, clipped
+        rejects = refusals(batch, places[~kept], arm[~kept])
+        return Input._make(c[kept] if len(c) else c for c in rows), places[kept], rejects, clipped
 
     def _learn_names(self, names: list[tuple[str, str]]) -> None:
         if names is not self._names:
@@ -95,6 +99,9 @@ class Admission:
             self._keys = grown(self._keys, self._known)
             self._keys[start : self._known, 0] = _UNKNOWN
             self._keys[start : self._known, 1] = [profile(name).number for name, _ in fresh]
+            for key, (name, arm) in enumerate(fresh, start):
+                if not arm:
+                    self._keys[key, ::2] = NO_ARM, scope_of(name) if name else ANY_SCOPE
 
     def _open(self, names: list[tuple[str, str]], keys: Ints) -> None:
         """Give out slots in order of appearance, which no cut into batches alters."""
@@ -102,16 +109,18 @@ class Admission:
         for key in distinct[np.argsort(first)].tolist():
             slot = self._admit(*names[key])
             if isinstance(slot, Reason):
-                slot = _ARMS_FULL if slot is Reason.TOO_MANY_ARMS else _EXPERIMENTS_FULL
+                slot = ARMS_FULL if slot is Reason.TOO_MANY_ARMS else EXPERIMENTS_FULL
             else:
                 self._keys[key, 2] = self._catalog.arms["experiment"][slot]
             self._keys[key, 0] = slot
 
 
-def _rejects(batch: Batch, rows: Ints, codes: Ints) -> list[Reject]:
-    columns = batch.origin, codes, batch.key, batch.trials, batch.reward
+def refusals(batch: Batch, rows: Ints, codes: Ints) -> list[Reject]:
+    columns = (
+        column[rows].tolist() for column in (batch.origin, batch.key, batch.trials, batch.reward)
+    )
     rejects = []
-    for origin, code, key, trials, reward in zip(*(c[rows].tolist() for c in columns), strict=True):
+    for code, origin, key, trials, reward in zip(codes.tolist(), *columns, strict=True):
         reason, text = _REFUSALS[code]
         experiment, arm = batch.names[key]
         detail = text.format(experiment=experiment, arm=arm, trials=trials, reward=reward)
@@ -121,27 +130,26 @@ def _rejects(batch: Batch, rows: Ints, codes: Ints) -> list[Reject]:
 
 @kernel
 def _screen(
-    key: Ints, trials: Floats, reward: Floats, propensity: Floats, keys: Ints, rules: Table
+    key: Ints,
+    trials: Floats,
+    reward: Floats,
+    propensity: Floats,
+    ids: Ints,
+    keys: Ints,
+    units: Table,
 ) -> tuple[Ints, Ints, Floats, int, int]:
     """Return each row's slot (or code), experiment and scaled total, and count clips and codes."""
-    arm, owner = np.empty(len(key), np.int64), np.empty(len(key), np.int64)
-    total = np.empty(len(key))
+    arm, owner, total = np.empty(len(key), np.int64), np.empty(len(key), np.int64), reward.copy()
     clipped = unsettled = 0
     for row in range(len(key)):
-        slot, rule = keys[key[row], 0], rules[keys[key[row], 1]]
-        most = trials[row]
-        value = (reward[row] - most * rule["low"]) / (rule["high"] - rule["low"])
-        outside = not 0.0 <= value <= most
-        if outside and not rule["continuous"]:
-            slot = _OUT_OF_RANGE
-        elif most > 1.0 and not rule["continuous"] and value != math.floor(value):
-            slot = _RATE
-        elif rule["needs_propensity"] and (len(propensity) == 0 or math.isnan(propensity[row])):
-            slot = _NO_PROPENSITY
-        elif outside:
-            value = most if value > 0.0 else 0.0
-            clipped += 1
-        arm[row], owner[row] = slot, keys[key[row], 2]
-        total[row] = most - value if rule["lower_is_better"] else value
-        unsettled += slot < 0
+        slot, own, code = keys[key[row], 0], units[keys[key[row], 1]], 0
+        if slot != NO_ARM and not math.isnan(reward[row]):
+            total[row], code = scaled(own, trials[row], reward[row])
+            # With an id, its decision may have given the propensity.
+            lacking = own["needs_propensity"] and math.isnan(propensity[row])
+            if code >= 0 and lacking and not (len(ids) and ids[row]):
+                code = NO_PROPENSITY
+        arm[row], owner[row] = slot if code >= 0 else code, keys[key[row], 2]
+        clipped += code == CLIPPED
+        unsettled += arm[row] < 0
     return arm, owner, total, clipped, unsettled

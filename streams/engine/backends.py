@@ -106,6 +106,15 @@ class Backends(Part):
         self.catch_up()
         return found
 
+    def forget(self, experiment: int) -> list[Event]:
+        if experiment not in self._learners:
+            return []
+        self._close(experiment, "start")  # so the successor's start clears any error
+        saved = msgspec.structs.replace(self._learners[experiment].saved, state=None)
+        self._start_learner(experiment, saved)
+        self._dirty.add(experiment)
+        return _withdraw(self._catalog.experiment_names[experiment], saved)
+
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
         kept = ~np.isin(self._catalog.slots(experiment), arms)
         if experiment in self._learners:
@@ -215,10 +224,7 @@ class Backends(Part):
         try:
             self._write(experiment, "update", partial(learner.keep_arms, kept), len(kept))
         except BackendError:
-            self._close(experiment, "start")  # so the successor's start clears any error
-            saved = msgspec.structs.replace(learner.saved, state=None)
-            self._start_learner(experiment, saved)
-            return _withdraw(self._catalog.experiment_names[experiment], saved)
+            return self.forget(experiment)
         learner.saved.state = None  # it is for arms that are gone
         return []
 

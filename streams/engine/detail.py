@@ -11,6 +11,7 @@ from bandit_policy.regret.index import indices
 from detector.compiled import Bools, Floats, Ints, Table, kernel
 from detector.divergence import lower_bound, upper_bound
 from streams.incidents.watch import OpenIncident
+from streams.outcomes.settling import Backlog
 
 _BOUND_LEVEL = np.log(2 / 0.05)  # n kl at which Chernoff's bound gives 95% on both sides
 
@@ -50,6 +51,7 @@ class Outline(NamedTuple):
     incidents: int  # opened so far
     last_event_at: float  # event time
     heard_at: float  # when the daemon took that event
+    backlog: Backlog
     open_incidents: list[OpenIncident]
     verdict: str | None
     report: Mapping[str, float | str | None]  # the backend's own figures

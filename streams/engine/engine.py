@@ -3,36 +3,26 @@
 import threading
 from collections.abc import Iterable, Mapping
 from operator import itemgetter
-from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
 
-from detector.compiled import Floats, Table
-from streams.batch import Batch, Reason, Reject, Rows
+from streams.batch import Batch, Reason, Rows
 from streams.config.settings import Settings
 from streams.engine.activity import Activity
-from streams.engine.admission import Admission
+from streams.engine.admission import Admission, refusals
 from streams.engine.backends import Backends
 from streams.engine.history import History
+from streams.engine.result import Result
 from streams.engine.statistics import Statistics
 from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profiles
 from streams.incidents.watch import IncidentWatch, LeftOut
+from streams.outcomes.settling import Settling, Step
 from streams.state.base import Checkpoint, Checkpointed
 from streams.state.snapshot import Snapshot, damage_explained
-
-
-class Outcome(NamedTuple):
-    events: list[Event]  # in the order of the rows that raised them
-    rejects: list[Reject]
-    rows: Rows  # the accepted events
-    clipped: int
-    filtered: int
-    expected: Floats  # the mean reward that was expected of each row
-    outlooks: Table  # for each change, the watch's `OUTLOOK` of its arm at that moment
 
 
 class Engine(Checkpointed):
@@ -48,6 +38,7 @@ class Engine(Checkpointed):
         self.settings = settings
         self.lock = threading.Lock()
         self.catalog = catalog = Catalog(Profiles(settings), settings.limits)
+        self.settling = Settling(catalog, settings.limits)
         self.statistics = Statistics(catalog)
         self.history = History()
         self.watch = IncidentWatch(catalog, left_out)
@@ -56,6 +47,7 @@ class Engine(Checkpointed):
         # The catalog is the first to be loaded and configured, and the last to close a slot.
         self._parts: list[Part] = [
             catalog,
+            self.settling,
             self.statistics,
             self.history,
             self.watch,
@@ -74,45 +66,70 @@ class Engine(Checkpointed):
             for name in self.settings.experiments:
                 if name not in catalog.slot_of and catalog.profiles.of(name).listed:
                     self._open_experiment(name)
+            self.settling.resume()
             self.backends.catch_up()
         return self._labelled(events)
 
-    def admit(self, batch: Batch) -> tuple[Rows, list[Reject], int]:
-        """Return the rows that `process` would accept, reject and clip, and learn nothing."""
+    def process(self, batch: Batch, now: float = 0.0) -> Result:
+        """Take a batch. `now` is the caller's clock, which stands in for times that events lack."""
         with self.lock:
-            return self._admission.admit(batch)
+            rows, places, rejects, clipped = self._admission.admit(batch)
+            result = Result(rejects=rejects, clipped=clipped, filtered=batch.filtered)
+            self._take(self.settling.observe(rows, now), result, now)
+        if len(refused := rows.codes.nonzero()[0]):
+            result.rejects += refusals(batch, places[refused], rows.codes[refused])
+        return result
 
-    def process(self, batch: Batch, now: float = 0.0) -> Outcome:
-        """Take a batch. `now` is the caller's clock, and matters only to `expire`."""
+    def pass_time(self, now: float, listening_since: float) -> Result:
+        """Say that no event has been waiting since then, by the caller's clock."""
         with self.lock:
-            rows, rejects, clipped = self._admission.admit(batch)
-            changes = self.statistics.observe(rows)
-            found: list[tuple[int, Event]] = [
-                (int(change["row"]), self.statistics.describe(change, rows)) for change in changes
-            ]
-            self.history.observe(rows, changes)
-            self.activity.observe(rows, now)
-            incidents, expected, outlooks = self.watch.observe(rows, changes["row"].tolist())
-            found += incidents + self.backends.observe(rows, changes)
-        found.sort(key=itemgetter(0))
-        events = self._labelled(event for _, event in found)
-        return Outcome(events, rejects, rows, clipped, batch.filtered, expected, outlooks)
-
-    def pass_time(self, now: float, listening_since: float) -> list[Event]:
-        """Tell the watch that no event has been waiting since then, by the caller's clock."""
-        with self.lock:
+            result = Result()
+            self._take(self.settling.pass_time(now, listening_since), result, now)
             heard_at = self.activity.experiments["heard_at"][: len(self.catalog.experiment_names)]
             events = self.watch.pass_time(now - np.fmax(heard_at, listening_since), now)
-        return self._labelled(events)
+            result.events += self._labelled(events)
+        return result
+
+    def finish(self) -> Result:
+        """Settle all that waits, at the end of a log."""
+        with self.lock:
+            result = Result()
+            self._take(self.settling.finish(), result, 0.0)
+        return result
+
+    def _take(self, steps: Iterable[Step], result: Result, now: float) -> None:
+        for step in steps:
+            self.activity.observe(step.arrivals, step.is_new, now)
+            result.count(step)
+            self._learn(step.settled, result)
+            if step.afresh is not None:
+                events = [event for part in self._parts for event in part.forget(step.afresh)]
+                result.events += self._labelled(events)
+
+    def _learn(self, rows: Rows, result: Result) -> None:
+        changes = self.statistics.observe(rows)
+        found: list[tuple[int, Event]] = [
+            (int(change["row"]), self.statistics.describe(change, rows)) for change in changes
+        ]
+        self.history.observe(rows, changes)
+        incidents, expected, outlooks = self.watch.observe(rows, changes["row"].tolist())
+        found += incidents + self.backends.observe(rows, changes)
+        found.sort(key=itemgetter(0))
+        result.events += self._labelled(event for _, event in found)
+        result.settled.append((rows, expected))
+        result.outlooks += list(outlooks)
 
     def expire(self, now: float) -> list[Event]:
         """Forget unlisted arms that have been silent for their experiment's expiry."""
         events: list[Event] = []
         with self.lock:
-            for experiment, arms in list(self.activity.idle_arms(now)):
-                for part in reversed(self._parts):
-                    events += part.close_arms(experiment, arms)
-                self._admission.forget_names()
+            idle = dict(self.activity.idle_arms(now))
+            busy = self.settling.busy_arms([arm for arms in idle.values() for arm in arms])
+            for experiment, arms in idle.items():
+                if arms := [arm for arm in arms if arm not in busy]:
+                    for part in reversed(self._parts):
+                        events += part.close_arms(experiment, arms)
+                    self._admission.forget_names()
             self.backends.catch_up()
         return self._labelled(events)
 

@@ -97,6 +97,12 @@ class Statistics(Part):
                 "a new experiment name, or start from new state"
             )
 
+    def forget(self, experiment: int) -> Sequence[Event]:
+        slots = self._catalog.slots(experiment)
+        self._ledger.restart(slots)
+        self._dirty_arms.add(slots)
+        return ()
+
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
         for arm in arms:
             self._ledger.close_arm(arm)

@@ -27,11 +27,17 @@ class EngineView:
     def __init__(self, engine: Engine) -> None:
         self._lock, self._catalog = engine.lock, engine.catalog
         self._statistics, self._activity = engine.statistics, engine.activity
+        self._settling = engine.settling
         self._history, self._watch, self._backends = engine.history, engine.watch, engine.backends
 
     @property
     def arm_count(self) -> int:
         return self._catalog.arm_count
+
+    @property
+    def waiting_events(self) -> int:
+        """Those that count against `limits.waiting_events`."""
+        return self._settling.entries
 
     @property
     def busy(self) -> bool:
@@ -94,15 +100,23 @@ class EngineView:
             if (experiment := self._described(name)) is None:
                 return None
             slots, members = catalog.slots(experiment), catalog.members[experiment]
-            arms = self._statistics.view(experiment, slots, list(members))
-            activity, retired = self._activity.arms.take(slots), catalog.arms["retired"][slots]
+            arms, retired = (
+                self._statistics.view(experiment, slots, list(members)),
+                catalog.arms["retired"][slots],
+            )
+            weigh = self._weigher(experiment, slots, arms, ~retired)
+            arms = arms._replace(rows=arms.rows.copy())
+            for column, more in zip(
+                ("count", "earned"), self._settling.set_aside(slots), strict=True
+            ):
+                arms.rows[column] += more
+            activity = self._activity.arms.take(slots)
             position = catalog.arms["position"]
             named = {arm for each in self._open_incidents(experiment) for arm in each.arms}
             in_incident = sorted(int(position[members[arm]]) for arm in named if arm in members)
             changes = self._history.of(experiment).copy()
             changes["arm"] = position[changes["arm"]]
             scale = catalog.profile(experiment).scale
-            weigh = self._weigher(experiment, slots, arms, ~retired)
 
         def outlooks(positions: Ints) -> Table:
             with self._lock:  # again, since working out all of many arms would hold up ingest
@@ -128,6 +142,7 @@ class EngineView:
             incidents=self._watch.opened(experiment),
             last_event_at=float(activity["last_time"]),
             heard_at=float(activity["heard_at"]),
+            backlog=self._settling.backlog(experiment),
             open_incidents=self._open_incidents(experiment),
             verdict=self._backends.verdict(experiment),
             report=self._backends.report(experiment),  # after the rest, as it may release the lock

@@ -30,6 +30,10 @@ class Part:
         """Apply today's settings to an experiment that is new or restored, and to its arms."""
         return ()
 
+    def forget(self, experiment: int) -> Sequence[Event]:
+        """Drop what was learned from an experiment's first rewards, which were no fair sample."""
+        return ()
+
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
         """Forget these arms. If they are the experiment's last, it is closed with them."""
         return ()

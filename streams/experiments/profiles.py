@@ -35,6 +35,11 @@ class Profile:
         return replace(self, settings=structs.replace(self.settings, incidents=rules))
 
     @property
+    def units(self) -> tuple[float, float, bool, bool, bool]:
+        """A row of `units.UNITS`."""
+        return *self.scale, self.settings.range is not None, self.prototype.needs_propensity
+
+    @property
     def may_block(self) -> bool:
         """Whether a user's code runs in the backend's methods, as a planner's may."""
         plans_inline = self.settings.options.get("background") is False

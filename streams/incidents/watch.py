@@ -223,6 +223,13 @@ class IncidentWatch(Part):
         whole = [POOL, STREAM] if nothing_watched else [] if rules.silence else [STREAM]
         return self._dismiss(experiment, [*slots[unwatched].tolist(), *whole])
 
+    def forget(self, experiment: int) -> Sequence[Event]:
+        if not self.opened(experiment):
+            self.open_experiment(experiment)
+            for arm in self._catalog.slots(experiment).tolist():
+                self.open_arm(arm, experiment)
+        return self.configure(experiment)
+
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
         last = len(arms) == len(self._catalog.members[experiment])
         heard = np.count_nonzero(self._arms["traffic"]["rows"][list(arms)])

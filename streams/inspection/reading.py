@@ -44,18 +44,20 @@ def read(sample: Sample, settings: Settings, dates: str | None, decimal: str | N
     with closing(Engine(settings)) as engine:
         try:
             for batch, rejects in sample.decode(settings, dates, decimal):
-                rows, refused, clipped = engine.admit(batch)
-                accepted.append(rows)
-                reading.filtered += batch.filtered
-                reading.clipped += clipped
-                for origin, reason, detail in rejects + refused:
+                result = engine.process(batch)
+                accepted += [rows for rows, _ in result.settled]
+                reading.accepted += result.accepted
+                reading.filtered += result.filtered
+                reading.clipped += result.clipped
+                for origin, reason, detail in rejects + result.rejects:
                     reading.rejected[reason] += 1
                     examples = reading.examples.setdefault(reason, {})
                     if len(examples) < _EXAMPLES and detail not in examples:
                         examples[detail] = sample.locate(origin)
         except UsageError as error:
             return Reading(settings, refusal=str(error))
-        if accepted:
+        accepted += [rows for rows, _ in engine.finish().settled]
+        if reading.accepted:
             _summarize(reading, engine, accepted)
     return reading
 
@@ -65,7 +67,6 @@ def _summarize(reading: Reading, engine: Engine, accepted: list[Rows]) -> None:
         np.concatenate([getattr(rows, name) for rows in accepted])
         for name in ("arm", "trials", "total", "time")
     )
-    reading.accepted = len(slots)
     reading.first_time = np.fmin.reduce(times, initial=math.nan)
     reading.last_time = np.fmax.reduce(times, initial=math.nan)
     events, trials, totals = (np.bincount(slots, weights) for weights in (None, trials, totals))

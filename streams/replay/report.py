@@ -14,6 +14,13 @@ from streams.replay.run import Replay
 from streams.text import count, table
 
 _MOST_ARMS, _MOST_ARMS_IN_JSON = 20, 1_000
+_OUTCOMES = {
+    "repeated": "repeated",
+    "conflicting": "of those with another reward",
+    "timed_out": "without an outcome, and so failed",
+    "too_late": "outcomes too late",
+    "orphans": "outcomes without a decision",
+}
 
 
 def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
@@ -25,6 +32,7 @@ def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
             "rejected": rejected,
             "filtered": replay.filtered,
             "clipped": replay.clipped,
+            **{name: replay.outcomes[name] for name in _OUTCOMES},
             "changes": len(replay.changes),
             "incidents": len(replay.incidents),
             "arms": [outlook._asdict() for outlook in arm_outlooks(replay, _MOST_ARMS_IN_JSON)],
@@ -109,6 +117,7 @@ def _totals(replay: Replay, rejected: int) -> str:
         "rejected": rejected,
         "filtered": replay.filtered,
         "clipped to the range": replay.clipped,
+        **{words: replay.outcomes[name] for name, words in _OUTCOMES.items()},
     }
     remarks = "".join(f"; {number:,} {flaw}" for flaw, number in flaws.items() if number)
     arms = count(replay.engine.catalog.arm_count, "arm")

@@ -1,6 +1,7 @@
 """One pass of the engine over some logs."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -11,8 +12,10 @@ import numpy as np
 
 from detector.compiled import Record
 from streams.config.settings import Settings
-from streams.engine.engine import Engine, Outcome
+from streams.engine.engine import Engine
+from streams.engine.result import Result
 from streams.events import Change, Event, IncidentOpened, IncidentResolved
+from streams.outcomes.tables import COUNTS
 from streams.replay.rejects import Rejects
 from streams.sources.files.base import Chunk
 from streams.sources.files.logs import Logs, OutOfOrderError
@@ -29,6 +32,7 @@ class Replay:
     accepted: int = 0
     clipped: int = 0
     filtered: int = 0
+    outcomes: Counter[str] = field(default_factory=Counter)  # by the names in `COUNTS`
     first_time: float = math.nan
     last_time: float = math.nan
 
@@ -41,15 +45,16 @@ class Replay:
         ends = {e.incident: e for e in self.events if isinstance(e, IncidentResolved)}
         return [(e, ends.get(e.incident)) for e in self.events if isinstance(e, IncidentOpened)]
 
-    def add(self, outcome: Outcome) -> None:
-        times = outcome.rows.time
-        self.events += outcome.events
-        self.outlooks += list(outcome.outlooks)
-        self.accepted += len(times)
-        self.clipped += outcome.clipped
-        self.filtered += outcome.filtered
-        self.first_time = np.fmin.reduce(times, initial=self.first_time)
-        self.last_time = np.fmax.reduce(times, initial=self.last_time)
+    def add(self, result: Result) -> None:
+        self.events += result.events
+        self.outlooks += result.outlooks
+        self.accepted += result.accepted
+        self.clipped += result.clipped
+        self.filtered += result.filtered
+        self.outcomes.update(dict(zip(COUNTS, result.counts.tolist(), strict=True)))
+        for rows, _ in result.settled:
+            self.first_time = np.fmin.reduce(rows.time, initial=self.first_time)
+            self.last_time = np.fmax.reduce(rows.time, initial=self.last_time)
 
 
 def replay(logs: Logs, settings: Settings, rejects: Rejects, progress: Progress) -> Replay:
@@ -64,19 +69,21 @@ def replay(logs: Logs, settings: Settings, rejects: Rejects, progress: Progress)
 def _play(
     chunks: Callable[[], Iterator[Chunk]], settings: Settings, rejects: Rejects, progress: Progress
 ) -> Replay:
-    result = Replay(Engine(settings), chunks)
-    for outcome in outcomes(result.engine, chunks(), progress):
-        result.add(outcome)
-        rejects.add(outcome.rejects)
-    return result
+    played = Replay(Engine(settings), chunks)
+    for result in results(played.engine, chunks(), progress):
+        played.add(result)
+        rejects.add(result.rejects)
+    return played
 
 
-def outcomes(engine: Engine, chunks: Iterator[Chunk], progress: Progress) -> Iterator[Outcome]:
+def results(engine: Engine, chunks: Iterator[Chunk], progress: Progress) -> Iterator[Result]:
     """Each chunk is read while the engine works on the one before."""
     with closing(engine), ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, chunks, None)
         while chunk := coming.result():
             coming = reader.submit(next, chunks, None)
-            outcome = engine.process(chunk.batch)
-            yield outcome._replace(rejects=sorted(chunk.rejects + outcome.rejects))
+            result = engine.process(chunk.batch)
+            result.rejects = sorted(chunk.rejects + result.rejects)
+            yield result
             progress(chunk.done)
+        yield engine.finish()

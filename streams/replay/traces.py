@@ -12,7 +12,7 @@ from bandit_policy.backend import Scale
 from detector.compiled import Floats
 from streams.engine.engine import Engine
 from streams.events import Change, IncidentEvent, IncidentResolved
-from streams.replay.run import Progress, Replay, outcomes
+from streams.replay.run import Progress, Replay, results
 
 BINS = 360
 Name: TypeAlias = tuple[str, str]  # (experiment, arm)
@@ -84,11 +84,11 @@ def trace_arms(replay: Replay, most: int, progress: Progress) -> list[Trace]:
         scale = catalog.profiles.of(name[0]).scale
         traces[slots[name]] = Trace(name, scale, changes[name], troubles[name], span, timed)
     # The engine is deterministic, so each arm gets the same slot again.
-    for outcome in outcomes(Engine(replay.engine.settings), replay.chunks(), progress):
-        rows = outcome.rows
-        for slot, trace in traces.items():
-            own = np.flatnonzero(rows.arm == slot)
-            trace.add(rows.trials[own], rows.total[own], outcome.expected[own], rows.time[own])
+    for result in results(Engine(replay.engine.settings), replay.chunks(), progress):
+        for rows, expected in result.settled:
+            for slot, trace in traces.items():
+                own = np.flatnonzero(rows.arm == slot)
+                trace.add(rows.trials[own], rows.total[own], expected[own], rows.time[own])
     return list(traces.values())
 
 

@@ -65,6 +65,7 @@ def _split_into_parts(old: Tables) -> Tables:
         "history": _Converted(old["notes"], lambda page: [changes for changes, _ in page]),
         "watch.experiments": experiments(watch.experiments),
         "watch.past": [],
+        **{f"outcomes.{table}": [] for table in ("shard", "experiments", "arms", "entries")},
         "watch.arms": arms(watch.arms),
         "incidents": [(rows, [*map(watch.incidents, rows.tolist())]) for rows, _ in old["notes"]],
         "backends": _Converted(old["backends"], lambda page: [*map(_name_tuner_fields, page)]),

@@ -60,6 +60,7 @@ class SavedTable(NamedTuple):
     dirty: Dirty
     dump: Callable[[Ints], Any]
     load: Callable[[Ints, Any], None]
+    page_rows: int = PAGE_ROWS
 
 
 def saved_rows(dirty: Dirty, schema: Schema, table: Callable[[], Table]) -> SavedTable:
@@ -106,9 +107,9 @@ class Pages:
         rows = self._table.dirty.take()
         if whole or len(rows):
             others = np.flatnonzero(self._page_of) if whole else self._thin_page_rows()
-            rows = np.union1d(rows, others)
-        for start in range(0, len(rows), PAGE_ROWS):
-            part = rows[start : start + PAGE_ROWS]
+            rows = np.union1d(rows, others) if len(others) else rows
+        for start in range(0, len(rows), self._table.page_rows):
+            part = rows[start : start + self._table.page_rows]
             page = self._last_page + 1
             changed[page_key(self._name, page)] = codec.encode([part, self._table.dump(part)])
             changed |= {page_key(self._name, empty): None for empty in self._move(part, page)}
@@ -124,9 +125,10 @@ class Pages:
 
     def _thin_page_rows(self) -> Ints:
         """Once there are twice the pages needed, return the rows that keep thin ones alive."""
-        if len(self._live) <= 2 * (sum(self._live.values()) // PAGE_ROWS) + 8:
+        full = self._table.page_rows
+        if len(self._live) <= 2 * (sum(self._live.values()) // full) + 8:
             return np.zeros(0, np.int64)
-        thin = [page for page, live in self._live.items() if live < PAGE_ROWS // 2]
+        thin = [page for page, live in self._live.items() if live < full // 2]
         return np.flatnonzero(np.isin(self._page_of, thin))
 
     def _move(self, rows: Ints, page: int) -> Sequence[int]:

@@ -24,7 +24,7 @@ def figures_of(engine, experiment="e"):
     return detail.figures(np.arange(len(detail.arms.names)))
 
 
-def batch_of(arms, rewards, *, experiments="e", trials=1, times=np.nan, propensity=None):
+def batch_of(arms, rewards, *, experiments="e", trials=1, times=np.nan, propensity=None, ids=None):
     """Each argument is a column, or one value for every row."""
     rewards = np.asarray(rewards, float)
 
@@ -41,6 +41,7 @@ def batch_of(arms, rewards, *, experiments="e", trials=1, times=np.nan, propensi
         column(times),
         np.arange(len(rewards)),
         None if propensity is None else column(propensity),
+        id=None if ids is None else column(ids, np.int64),
     )
 
 
@@ -48,6 +49,7 @@ def cut(batch, edges):
     """Yield the batch in pieces."""
     for rows in np.split(np.arange(len(batch)), edges):
         columns = batch.key, batch.trials, batch.reward, batch.time, batch.origin, batch.propensity
+        columns += batch.point, batch.id
         yield Batch(batch.names, *(None if c is None else c[rows] for c in columns))
 
 

@@ -22,7 +22,7 @@ class Sorter:
         self._our_keys: Ints = np.empty(0, np.int64)  # for each of their names
         self._parts: dict[str, list[Any]] = {
             name: []
-            for name in ("key", "trials", "reward", "time", "origin", "propensity", "point")
+            for name in ("key", "trials", "reward", "time", "origin", "propensity", "point", "id")
         }
         self._lengths: list[int] = []
         self._file_starts: list[int] = []

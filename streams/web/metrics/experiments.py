@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
+from operator import attrgetter
 
 import numpy as np
 
@@ -23,6 +24,9 @@ _OF_EXPERIMENTS = (
     ("changes", "experiment_changes_total", "Changes found on any arm."),
     ("incidents", "experiment_incidents_total", "Incidents opened."),
     ("heard_at", "experiment_last_event_timestamp_seconds", "When the last event was read."),
+    ("backlog.waiting", "experiment_waiting_decisions", "Decisions without an outcome yet."),
+    ("backlog.held", "experiment_held_outcomes", "Outcomes that have not settled yet."),
+    ("backlog.hold_seconds", "experiment_hold_seconds", "How long outcomes are held back."),
     ("backend_failures", "backend_failures_total", "Calls that the backend did not answer."),
 )
 _OF_ARMS = (
@@ -72,7 +76,7 @@ def _experiments(outlines: Sequence[Outline], recounting: Collection[str]) -> It
     )
     for field, name, meaning in _OF_EXPERIMENTS:
         shown = counted if field in _RUNNING_TOTALS else each
-        yield family(name, meaning, ((own, getattr(o, field)) for own, o in shown))
+        yield family(name, meaning, ((own, attrgetter(field)(o)) for own, o in shown))
     yield family(
         "experiment_open_incidents",
         "Incidents that are open.",

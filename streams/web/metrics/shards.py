@@ -6,8 +6,9 @@ from operator import attrgetter
 
 from streams.config.limits import Limits
 from streams.daemon.shard import Shard
-from streams.daemon.tally import BATCH_SECONDS, CheckpointStatus
+from streams.daemon.tally import BATCH_SECONDS, CheckpointStatus, Tally
 from streams.engine.view import Census
+from streams.outcomes.tables import DELAY_SECONDS
 from streams.web.metrics.exposition import distribution, family, labels, single
 
 # Each has the attribute that it shows, its name and its meaning.
@@ -31,6 +32,15 @@ _RUNNING_TOTALS = (
     ("filtered", "filtered_events_total", "Events that `where`, `skip` or `pending` left out."),
     ("clipped", "clipped_events_total", "Events whose reward was clipped to the range."),
 )
+_OF_OUTCOMES = (
+    ("repeated", "repeated_events_total", "Events whose id had come before."),
+    ("conflicting", "conflicting_outcomes_total", "Repeated outcomes with another reward."),
+    ("timed_out", "timed_out_decisions_total", "Decisions that failed for want of an outcome."),
+    ("too_late", "late_outcomes_total", "Outcomes that came after the wait."),
+    ("orphans", "orphan_outcomes_total", "Outcomes whose decision never came."),
+    ("stragglers", "straggler_outcomes_total", "Outcomes that came after the hold."),
+    ("forgotten", "forgotten_ids_total", "Ids dropped early, at the limit of waiting events."),
+)
 _OF_HOOKS = (
     ("delivered", "hook_delivered_total", "Events delivered."),
     ("skipped", "hook_skipped_total", "Incidents of a backlog that were over before being sent."),
@@ -49,6 +59,7 @@ def shard_metrics(censuses: Mapping[Shard, Census], limits: Limits) -> Iterator[
     tallies = [(own, shard.tally) for own, shard in each if not shard.recounting]
     for attribute, name, meaning in _RUNNING_TOTALS:
         yield family(name, meaning, ((own, getattr(tally, attribute)) for own, tally in tallies))
+    yield from _outcomes(tallies)
     yield family("experiments", "Experiments.", ((own, len(censuses[s].names)) for own, s in each))
     yield family(
         "rejected_events_total",
@@ -74,7 +85,7 @@ def shard_metrics(censuses: Mapping[Shard, Census], limits: Limits) -> Iterator[
         (
             (f"{own},{labels(limit=limit)}", taken / getattr(limits, limit))
             for own, shard in each
-            for limit, taken in _usage(censuses[shard]).items()
+            for limit, taken in _usage(shard, censuses[shard]).items()
         ),
     )
     yield from _timings(each)
@@ -105,30 +116,52 @@ def checkpoint_metrics(statuses: Mapping[int, CheckpointStatus]) -> Iterator[str
     )
 
 
-def _usage(census: Census) -> dict[str, int]:
+def _usage(shard: Shard, census: Census) -> dict[str, int]:
     return {
         "experiments": len(census.names),
         "arms": int(census.arms.sum()),
         "arms_per_experiment": int(census.arms.max(initial=0)),
+        "waiting_events": shard.view.waiting_events,
     }
 
 
-def _timings(each: Sequence[tuple[str, Shard]]) -> Iterator[str]:
-    batches = {own: list(accumulate(shard.timings.batches)) for own, shard in each}
-    yield distribution(
-        "batch_duration_seconds",
-        "Time to decode and process a batch.",
+def _outcomes(tallies: Sequence[tuple[str, Tally]]) -> Iterator[str]:
+    for count, name, meaning in _OF_OUTCOMES:
+        yield family(name, meaning, ((own, t.outcomes.get(count, 0)) for own, t in tallies))
+    delays = {
+        f"{own},{labels(outcome=outcome)}": bins
+        for own, tally in tallies
+        for outcome, bins in zip(("failure", "success"), tally.delays, strict=False)
+    }
+    meaning = "How long after its decision an outcome came."
+    yield _histogram("outcome_delay_seconds", meaning, DELAY_SECONDS, delays)
+
+
+def _histogram(
+    name: str, meaning: str, edges: Sequence[float], series: Mapping[str, Sequence[float]]
+) -> str:
+    """Each series has the count of each bin, then that above every edge, and then the sum."""
+    running = {own: list(accumulate(bins[:-1])) for own, bins in series.items()}
+    return distribution(
+        name,
+        meaning,
         "histogram",
         {
             "bucket": [
                 (f"{own},{labels(le=edge)}", count)
-                for own, counts in batches.items()
-                for edge, count in zip([*BATCH_SECONDS, "+Inf"], counts, strict=True)
+                for own, counts in running.items()
+                for edge, count in zip([*edges, "+Inf"], counts, strict=True)
             ],
-            "sum": [(own, shard.timings.batch_seconds) for own, shard in each],
-            "count": [(own, counts[-1]) for own, counts in batches.items()],
+            "sum": [(own, bins[-1]) for own, bins in series.items()],
+            "count": [(own, counts[-1]) for own, counts in running.items()],
         },
     )
+
+
+def _timings(each: Sequence[tuple[str, Shard]]) -> Iterator[str]:
+    batches = {own: [*shard.timings.batches, shard.timings.batch_seconds] for own, shard in each}
+    meaning = "Time to decode and process a batch."
+    yield _histogram("batch_duration_seconds", meaning, BATCH_SECONDS, batches)
     yield distribution(
         "checkpoint_duration_seconds",
         "Time to write a checkpoint.",

@@ -21,7 +21,7 @@ def whole_life(config):
     engine = engine_for(config + "defaults = {policy = 'track-and-stop', expire_after_seconds = 9}")
     events = engine.process(batch_of("b", [0, 1] * 200, experiments=NAME, times=TIMES[0])).events
     events += engine.process(batch_of("a", OUTAGE, experiments=NAME, times=TIMES)).events
-    events += engine.pass_time(5_000, listening_since=0) + engine.expire(now=5_000)
+    events += engine.pass_time(5_000, listening_since=0).events + engine.expire(now=5_000)
     return [json.loads(msgspec.json.encode(event)) for event in events]
 
 
@@ -43,7 +43,7 @@ def test_a_saved_name_with_other_parts_ends_its_incident_and_does_not_page_for_s
     engine.restore(old.pending().records)
     (resolved,) = engine.configure()
     assert (resolved.type, resolved.labels) == ("incident.resolved", msgspec.UNSET)
-    assert engine.pass_time(100_000, listening_since=0) == []
+    assert engine.pass_time(100_000, listening_since=0).events == []
 
 
 @pytest.mark.parametrize(

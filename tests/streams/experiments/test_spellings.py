@@ -116,7 +116,7 @@ def test_a_superseded_experiment_keeps_its_figures_and_never_pages(unfolded):
     )
     engine, (resolved,) = restarted(old, "experiments.e.range = [0, 2]")
     assert (resolved.type, resolved.experiment) == ("incident.resolved", "e ")
-    assert engine.pass_time(100_000, listening_since=0) == []
+    assert engine.pass_time(100_000, listening_since=0).events == []
     engine.process(batch_of("a", [2], experiments="e "))
     assert (counts(engine, "e"), counts(engine, "e ")) == ({"a": 2}, {"a": len(OUTAGE)})
 

@@ -163,15 +163,15 @@ def test_habitual_gaps_page_only_the_first_time(idle, first):
 def test_a_stop_is_seen_by_the_clock_only_while_rearm_listens():
     engine, end = engine_for(), START + 7_200
     feed(engine, draw(1, BUSY, 0.9), now=end)
-    assert engine.pass_time(end + 200, listening_since=0) == []
-    assert engine.pass_time(end + 3_000, listening_since=end + 2_900) == []
-    assert restarted(engine)[0].pass_time(end + 30 * 86_400, listening_since=0) == []
-    (opened,) = engine.pass_time(end + 300, listening_since=0)
+    assert engine.pass_time(end + 200, listening_since=0).events == []
+    assert engine.pass_time(end + 3_000, listening_since=end + 2_900).events == []
+    assert restarted(engine)[0].pass_time(end + 30 * 86_400, listening_since=0).events == []
+    (opened,) = engine.pass_time(end + 300, listening_since=0).events
     assert hour_of(opened) == pytest.approx(2 + 285 / 3_600, abs=0.001)
-    assert engine.pass_time(end + 3_000, listening_since=0) == []
+    assert engine.pass_time(end + 3_000, listening_since=0).events == []
 
     ended, _ = restarted(engine)
-    (resolved,) = ended.pass_time(end + 4 * 86_400, listening_since=0)
+    (resolved,) = ended.pass_time(end + 4 * 86_400, listening_since=0).events
     assert (resolved.incident, resolved.reason) == (opened.incident, "accepted")
     (resolved,) = feed(engine, draw(2, BUSY + 3, 0.9), now=end + 3_600)
     assert (resolved.incident, resolved.reason) == (opened.incident, "recovered")

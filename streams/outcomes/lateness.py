@@ -1,0 +1,69 @@
+"""Learns how long an experiment's outcomes must be held back.
+
+An outcome's lateness is how far its decision lies behind the experiment's clock when it arrives.
+Lateness that has nothing to do with the reward does no harm. So outcomes are held only while the
+correlation between lateness and the reward's residual from its arm's mean is significant, and then
+for a little longer than the latest have been late.
+"""
+
+from detector.compiled import Record, inline, subroutine
+
+_MARGIN = 1.1
+# The correlation must be so many standard errors to start a hold, and to keep it at a review.
+_TO_HOLD, _TO_KEEP = 4.0, 2.0
+_MEAN_OF = 200.0  # outcomes of an arm
+_SUMS_OF = 20_000.0  # outcomes, after which the sums are halved
+# A review needs at least this many outcomes, and this many times the longest lateness.
+_REVIEW_ROWS, _REVIEW_SPANS = 1_000.0, 5.0
+
+
+@inline
+def learn(experiment: Record, arm: Record, reward: float, late: float) -> None:
+    """Take an outcome's mean reward, and its lateness of at most the experiment's wait."""
+    own = experiment["lateness"]
+    residual = reward - arm["mean"] if arm["arrivals"] else 0.0
+    arm["arrivals"] = min(arm["arrivals"] + 1.0, _MEAN_OF)
+    arm["mean"] += (reward - arm["mean"]) / arm["arrivals"]
+    own["count"] += 1.0
+    own["residual"] += residual
+    own["residual_squared"] += residual * residual
+    own["rows"] += 1.0
+    if late > 0.0:
+        own["lateness"] += late
+        own["lateness_squared"] += late * late
+        own["product"] += late * residual
+        own["longest"] = max(own["longest"], late)
+        if own["hold"] > 0.0 or _is_correlated(own, _TO_HOLD):
+            own["hold"] = _enough(experiment)
+    if own["rows"] >= _REVIEW_ROWS:
+        _review(experiment)
+
+
+@inline
+def _enough(experiment: Record) -> float:
+    own = experiment["lateness"]
+    return float(min(_MARGIN * max(own["longest"], own["longest_before"]), experiment["wait"]))
+
+
+@inline
+def _is_correlated(own: Record, errors: float) -> bool:
+    covariance = own["product"] - own["lateness"] * own["residual"] / own["count"]
+    spread = own["lateness_squared"] - own["lateness"] ** 2 / own["count"]
+    return bool(own["count"] * covariance**2 > errors**2 * spread * own["residual_squared"] > 0.0)
+
+
+@subroutine
+def _review(experiment: Record) -> None:
+    own, now = experiment["lateness"], experiment["clock"]["now"]
+    if abs(now - own["reviewed_at"]) < _REVIEW_SPANS * max(own["longest"], own["longest_before"]):
+        return
+    own["longest_before"], own["longest"] = own["longest"], 0.0
+    own["reviewed_at"], own["rows"] = now, 0.0
+    own["hold"] = _enough(experiment) if own["hold"] and _is_correlated(own, _TO_KEEP) else 0.0
+    if own["count"] >= _SUMS_OF:
+        own["count"] /= 2.0
+        own["lateness"] /= 2.0
+        own["lateness_squared"] /= 2.0
+        own["residual"] /= 2.0
+        own["residual_squared"] /= 2.0
+        own["product"] /= 2.0
