@@ -18,8 +18,6 @@ ArmID: TypeAlias = int | str
 
 # Pulls of one arm that may await their rewards. Past that, the oldest are taken to be lost.
 _MAX_AWAITED = 100_000
-# Steps of this size around the unit circle cover it as evenly as any can.
-_GOLDEN_STEP = (math.sqrt(5) - 1) / 2
 
 
 class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
@@ -50,22 +48,28 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         super().__init__()
         self.__dict__.update(options)  # river looks for each argument under its own name
         self.policy, self.seed, self.options = policy, seed, options
-        self._random = random.Random(seed)
+        # A caller who draws rewards from `Random(seed)` must not get the numbers of our draws.
+        self._random = random.Random(None if seed is None else f"pulls {seed}")
         self._backend = registry.create(policy, options, seed=self._random.getrandbits(63))
         self._ledger = Ledger.single()
-        self._uniform = self._random.random()
         self._positions: dict[ArmID, int] = {}
         self._arm_ids: list[ArmID] = []
         self._names: list[str] = []
         # For each arm, the propensity and point of the pulls that await their rewards.
         self._awaited: list[deque[tuple[float, Floats | None]]] = []
         self._point: Floats | None = None
+        self._propensity: float | None = None
         for name in self._backend.own_arms():
             self._position(name)
 
     @property
     def backend(self) -> Backend:
         return self._backend
+
+    @property
+    def propensity(self) -> float | None:
+        """The chance that the last pull's arm had, whatever was pulled before."""
+        return None if self._propensity is None else min(float(self._propensity), 1.0)
 
     @property
     def point(self) -> Floats | None:
@@ -91,17 +95,13 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
 
     def _pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
         weights = self._weigh(arm_ids)
-        arm = draw(weights, self._next_uniform())
+        arm = draw(weights, self._random.random())
+        self._propensity = weights[arm]
         points = self._backend.points(arm)
         self._point = None if points is None else points[self._random.randrange(len(points))]
         if self._backend.learns:
             self._awaited[arm].append((weights[arm], self._point))
         return self._arm_ids[arm]
-
-    def _next_uniform(self) -> float:
-        """Each reward brings a fresh random start, from which the pulls spread evenly."""
-        self._uniform = (self._uniform + _GOLDEN_STEP) % 1.0
-        return self._uniform
 
     def update(
         self,
@@ -115,11 +115,12 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         """Take a reward, or the sum of `trials` rewards.
 
         `propensity` and `point` default to those of the arm's oldest pull that awaits its reward.
+        Pass them if an arm's rewards may come out of order, or never.
         """
         _check_reward(reward, trials)
         if propensity is not None and not 0 < propensity <= 1:
             raise ValueError(f"a propensity must lie in (0, 1], not {propensity!r}")
-        arm, self._uniform = self._position(arm_id), self._random.random()
+        arm = self._position(arm_id)
         awaited = self._awaited[arm]
         drawn_with, drawn_point = awaited.popleft() if awaited else (math.nan, None)
         propensity = propensity or drawn_with

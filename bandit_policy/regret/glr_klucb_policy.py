@@ -72,11 +72,12 @@ class GLRKLUCB(BackendPolicy):
     def pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
         """Choose one of these arms."""
         offered, ledger = list(arm_ids), self._ledger
-        if offered != self._offered:
+        if offered != self._offered or len(self._mask) != len(self._names):
             self._mask, self._offered = self._eligible(offered), offered
             self._weights = np.zeros(len(self._mask))
         tables = ledger.arms, ledger.experiments, self._mask, self._weights
-        arm: int = _chooser(self._rule)(self._rule, *tables, self._next_uniform())
+        arm: int = _chooser(self._rule)(self._rule, *tables, self._random.random())
+        self._propensity = self._weights[arm]
         return self._arm_ids[arm]
 
     def update(self, arm_id: ArmID, reward: float, **more: Any) -> None:
@@ -85,7 +86,7 @@ class GLRKLUCB(BackendPolicy):
         if arm is None or more or not 0 <= reward <= 1:
             super().update(arm_id, reward, **more)
             return
-        ledger, bank, self._uniform = self._ledger, self._ledger.bank, self._random.random()
+        ledger, bank = self._ledger, self._ledger.bank
         _taker()(ledger.arms, ledger.experiments, bank.states, bank.hull, self._change, arm, reward)
 
 

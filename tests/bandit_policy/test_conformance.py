@@ -2,6 +2,8 @@
 
 import copy
 import pickle
+import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -139,6 +141,48 @@ def test_it_plays_as_a_river_policy(policy):
         assert play(restored) == play(river_policy)
         assert play(river_policy.clone()) == play(river_policy.clone())
     river_policy.backend.close()
+
+
+def assert_propensities_are_true(river_policy, rounds, rewarded):
+    """Pull, then pull among the rest. Frequencies must match whichever arm came just before."""
+    arms, luck = river_policy.arm_ids or ["a", "b", "c"], random.Random(river_policy.seed)
+    surplus, variance, before = Counter(), Counter(), None
+    for _ in range(rounds):
+        offered = list(arms)
+        for _ in range(2):
+            stated, pulled = river_policy.weights(offered), river_policy.pull(offered)
+            assert river_policy.propensity == pytest.approx(stated[pulled])
+            for arm, chance in stated.items():
+                surplus[before, len(offered), arm] += (arm == pulled) - chance
+                variance[before, len(offered), arm] += chance * (1 - chance)
+            offered.remove(before := pulled)
+        if rewarded:
+            river_policy.update(pulled, luck.random() < 0.5, propensity=river_policy.propensity)
+    assert all(abs(surplus[case]) < 2 + 4.5 * variance[case] ** 0.5 for case in surplus)
+
+
+@pytest.mark.parametrize("rewarded", [False, True])
+def test_pulls_are_as_frequent_as_their_propensities_say(policy, rewarded):
+    options = OPTIONS.get(policy, {}) | (
+        {"background": False, "budget": 1000} if policy in BACKGROUND else {}
+    )
+    river_policy = bandit_policy.BackendPolicy(policy, seed=1, **options)
+    assert_propensities_are_true(river_policy, 300, rewarded)
+    river_policy.backend.close()
+
+
+@pytest.mark.parametrize("rewarded", [False, True])
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.5}])
+def test_so_are_those_of_the_default_policys_short_way(options, rewarded):
+    assert_propensities_are_true(bandit_policy.GLRKLUCB(seed=1, **options), 1000, rewarded)
+
+
+def test_a_propensity_stays_true_when_an_arm_that_is_not_offered_appears():
+    river_policy = bandit_policy.GLRKLUCB(horizon=100, seed=1)
+    river_policy.update(river_policy.pull(["a", "b"]), 1)
+    river_policy.update("c", 1)
+    pulled = river_policy.pull(["a", "b"])
+    assert river_policy.propensity == river_policy.weights(["a", "b"])[pulled]
 
 
 @pytest.mark.parametrize("name", bandit_policy.__all__)

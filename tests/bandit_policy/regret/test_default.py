@@ -57,7 +57,8 @@ def test_when_the_best_is_not_eligible_the_next_best_leads():
 def test_new_arms_share_the_decisions_evenly(make, seed):
     policy = make(seed=seed)
     pulls = Counter(policy.pull(["a", "b", "c"]) for _ in range(300))
-    assert list(pulls.values()) == pytest.approx([100] * 3, abs=3)
+    assert policy.weights(["a", "b", "c"]) == pytest.approx(dict.fromkeys("abc", 1 / 3))
+    assert list(pulls.values()) == pytest.approx([100] * 3, abs=30)
 
 
 def test_traffic_leaves_a_broken_route_and_returns_when_it_recovers():
