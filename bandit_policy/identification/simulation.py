@@ -18,10 +18,11 @@ from bandit_policy.identification.sampling.tracking import tracking_shares
 from bandit_policy.identification.sampling.zipf import zipf_shares
 from bandit_policy.ledger import Ledger
 from bandit_policy.simulation.contenders import Contender
+from bandit_policy.simulation.outcomes import Pending, put, take
 from bandit_policy.simulation.reports import Figures
 from bandit_policy.simulation.scenario import Scenario
 from detector import glr
-from detector.compiled import Floats, Ints, Record, Table, kernel
+from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel
 
 _SLICE = 100_000  # rounds between two chances to be interrupted
 
@@ -46,9 +47,11 @@ class Runs(NamedTuple):
 class _World(NamedTuple):
     starts: Ints
     means: Floats
+    hung: Bools
     rotting: bool
     pulls: Floats
-    awaited: Floats  # a ring of (arm, reward, propensity), one row longer than the delay
+    pending: Pending
+    span: Ints  # how many outcomes were due before the attempt began, and how many are by now
     states: Table  # the detectors
     hull: Table
     change: Table
@@ -88,22 +91,22 @@ def play(
     *,
     runs: int,
     seed: int = 0,
-    delay: int = 0,
     advance: Callable[[int], None] = lambda rounds: None,
+    **outcomes: Any,
 ) -> Runs:
-    """Play each run to its first verdict, with rewards held back for `delay` further decisions."""
-    horizon, size = scenario.horizon, scenario.arms
-    delay = min(delay, horizon)
-    question, detectors = _question(contender, max(horizon - delay, 1)), Ledger.single()
+    """Play each run to its first verdict. The arguments are those of `regret.measure`."""
+    scenario, horizon, size = scenario.with_outcomes(**outcomes), scenario.horizon, scenario.arms
+    question, detectors = _question(contender, _sure_rewards(scenario)), Ledger.single()
     for arm in range(size):
         detectors.open_arm(arm, 0)
     played = Runs(question[0], np.zeros(runs), np.zeros(runs), np.zeros((runs, size)))
-    known = scenario.starts(), scenario.means(), scenario.rotting
+    known = scenario.starts(), scenario.means(), scenario.hung(), scenario.rotting
     for run in range(runs):
         random = np.random.default_rng([seed, run])
         attempt, arms = question.copy()[0], np.zeros(size, tables.ARM_SAMPLES)
         watching = detectors.bank.states.copy(), detectors.bank.hull, np.zeros(1, glr.CHANGE)
-        world = _World(*known, played.pulls[run], np.zeros((delay + 1, 3)), *watching)
+        waiting = Pending.of(scenario), np.zeros(2, np.int64)
+        world = _World(*known, played.pulls[run], *waiting, *watching)
         for start in range(0, horizon, _SLICE):
             stop = min(start + _SLICE, horizon)
             if _play(attempt, arms, world, start, stop, random):
@@ -112,6 +115,15 @@ def play(
                 break
             advance(stop - start)
     return played
+
+
+def _sure_rewards(scenario: Scenario) -> int:
+    """Return how many rewards arrive within the horizon, whichever arms are pulled."""
+    rounds = scenario.horizon - max(scenario.delays())
+    if scenario.outcomes.timeout is None:
+        lengths = np.diff(np.minimum(scenario.starts(), rounds))
+        rounds -= int(lengths[scenario.hung().any(axis=1)].sum())
+    return max(rounds, 1)
 
 
 def _question(contender: Contender, rewards: int) -> Table:
@@ -133,9 +145,9 @@ def _is_wrong(attempt: Record, arms: Table, world: _World) -> bool:
         return bool(margin < 0 if attempt["answer"] == tables.ABOVE else margin >= 0)
     tolerance = tables.tolerance_at(attempt, means.max())
     if attempt["kind"] == tables.FIXED_BUDGET:
-        tolerance, end = 0.0, now + 2 - len(world.awaited)
+        tolerance = 0.0
         if not world.rotting:
-            lengths: Any = np.diff(np.clip(world.starts, end - attempt["samples"], end))
+            lengths: Any = np.diff(np.clip(world.starts, *world.span))
             means = np.average(world.means, axis=0, weights=lengths)
     return bool(means[leader(attempt, arms)] < means.max() - tolerance - 1e-12)
 
@@ -145,20 +157,24 @@ def _play(
     attempt: Record, arms: Table, world: _World, start: int, stop: int, random: Generator
 ) -> bool:
     """Return True at a verdict. As in the daemon, one set of weights serves several decisions."""
-    awaited, now = world.awaited, start
+    pending, now = world.pending, start
     while now < stop:
         decisions = min(1 + int(attempt["samples"] / 200.0) + len(arms) // 16, stop - now)
         shares = _shares(attempt, arms, decisions, random)
         for _ in range(decisions):
             arm = draw(shares, random.random())
             age = int(world.pulls[arm]) if world.rotting else now
-            mean = world.means[np.searchsorted(world.starts, age, "right") - 1, arm]
+            segment = np.searchsorted(world.starts, age, "right") - 1
             world.pulls[arm] += 1.0
-            newest, oldest = awaited[now % len(awaited)], awaited[(now + 1) % len(awaited)]
-            newest[0], newest[1], newest[2] = arm, random.random() < mean, shares[arm]
+            success = random.random() < world.means[segment, arm]
+            put(pending, now, arm, success, world.hung[segment, arm], shares[arm])
+            while True:
+                row = take(pending, now)
+                if row < 0:
+                    break
+                if _receive(attempt, arms, world, row):
+                    return True
             now += 1
-            if now >= len(awaited) and _receive(attempt, arms, world, oldest):
-                return True
     return False
 
 
@@ -175,14 +191,19 @@ def _shares(attempt: Record, arms: Table, decisions: int, random: Generator) -> 
     return np.ones(len(arms)) / len(arms)
 
 
-@kernel
-def _receive(attempt: Record, arms: Table, world: _World, event: Floats) -> bool:
-    arm, reward, change = int(event[0]), event[1], world.change[0]
-    if step(attempt, arms, arm, 1.0, reward, event[2]):
+@inline
+def _receive(attempt: Record, arms: Table, world: _World, row: int) -> bool:
+    pending, change = world.pending, world.change[0]
+    arm, reward, propensity = pending.arm[row], pending.reward[row], pending.propensity[row]
+    world.span[1] += 1
+    if math.isnan(reward):  # it never came
+        return False
+    if step(attempt, arms, arm, 1.0, reward, propensity):
         return True
     if glr.step(world.states[arm], world.hull, arm, 1.0, reward, math.nan):
         glr.split(world.states[arm], world.hull, arm, change)
         trials = change["trials_after"]
         if note_change(attempt, arms, arm, trials, trials * change["mean_after"], False):
             reopen(attempt, arms, True)
+            world.span[0] = world.span[1]
     return False

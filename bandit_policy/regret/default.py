@@ -1,9 +1,9 @@
 """GLR-klUCB that needs no tuning: it explores an arm as far as it may be the best by now.
 
 kl-UCB pulls an arm while trials * kl(mean, leader's mean) is under a level. Here the arm's weight
-fades with the excess over the level instead, so rewards that arrive late do little harm. In place
-of forced exploration, the same test is put to the arm's suspicion (see `belief`), with the odds as
-its level. A poor arm thus gets a rare look, and more at once if that look goes well.
+fades with the excess over the level instead, so one set of weights can serve many decisions. In
+place of forced exploration, the same test is put to the arm's suspicion (see `belief`), with the
+odds as its level. A poor arm thus gets a rare look, and more at once if that look goes well.
 """
 
 import math

@@ -47,9 +47,10 @@ class Contender(NamedTuple):
             options[key] = _value(value)
         return cls(label, name, options)
 
-    def players(self, scenario: Scenario, delay: int) -> Callable[[int], Player]:
+    def players(self, scenario: Scenario) -> Callable[[int], Player]:
         """Return the function that builds a new player from a seed, or raises `ValueError`."""
         name, options, arms = self.name, self.options, scenario.arms
+        lookahead = scenario.lateness + 1
         tuning: dict[str, Any] = {}
         if name.startswith("river:"):
             return lambda seed: PolicyPlayer(_river_policy(name, options, seed), arms)
@@ -61,7 +62,7 @@ class Contender(NamedTuple):
         if name == "oracle":
             if options:
                 raise ValueError("the oracle has no options")
-            return lambda seed: RulePlayer.of(oracle(scenario, delay + 1), arms, tuning)
+            return lambda seed: RulePlayer.of(oracle(scenario, lookahead), arms, tuning)
         horizon = max(scenario.horizon, 2)
         if name in _PUBLISHED:
             published = {"horizon": horizon, "restart": _PUBLISHED[name]}
@@ -69,7 +70,7 @@ class Contender(NamedTuple):
         if name == registry.DEFAULT:
             options, tuning = standalone(**options)
         else:  # a rival is told all that it can use
-            facts = {"horizon": horizon, "changes": scenario.changes, "lookahead": delay + 1}
+            facts = {"horizon": horizon, "changes": scenario.changes, "lookahead": lookahead}
             known = registry.parameters(name)
             options = {fact: facts[fact] for fact in facts if fact in known} | options
 

@@ -46,6 +46,11 @@ class OracleRule(NamedTuple):
                     self.trials[other] = self.total[other] = 0.0
                     self.restarted[other] = self.rounds[0]
 
+    @inline
+    def miss(self, arms: int, arm: int) -> None:
+        """It tells the time by its outcomes, so one that never comes counts as a failure."""
+        self.learn(arms, arm, 1.0, 0.0, 1.0)
+
 
 def oracle(scenario: Scenario, lookahead: int) -> CompiledBackend:
     known = scenario.starts(), scenario.means(), scenario.rotting, lookahead

@@ -12,7 +12,7 @@ from bandit_policy.ledger import Ledger, record_alone
 from detector.compiled import Bools, Floats, Table, inline
 from detector.glr import CHANGE
 
-compile_methods("choose", "receive")
+compile_methods("choose", "receive", "miss")
 
 
 class RulePlayer(NamedTuple):
@@ -47,18 +47,26 @@ class RulePlayer(NamedTuple):
     @inline
     def receive(self, arm: int, reward: float, propensity: float) -> None:
         arms, change = self.arms, self.change[0]
+        if math.isnan(reward):  # it never came, which only the oracle gets to know
+            self.rule.miss(len(arms), arm)
+            return
         record_alone(arms, self.experiments, self.states, self.hull, arm, reward, change)
         self.rule.learn(len(arms), arm, 1.0, reward, propensity)
 
 
 class PolicyPlayer:
-    """A river policy, which draws for itself and remembers its own propensities."""
+    """A river policy, which draws for itself. Ours state a propensity, and get it back."""
 
     def __init__(self, policy: Any, arms: int) -> None:
         self._policy, self._arms = policy, list(range(arms))
 
     def choose(self, uniform: float) -> tuple[int, float]:
-        return self._policy.pull(self._arms), math.nan
+        return self._policy.pull(self._arms), getattr(self._policy, "propensity", math.nan)
 
     def receive(self, arm: int, reward: float, propensity: float) -> None:
-        self._policy.update(int(arm), float(reward))
+        if math.isnan(reward):
+            return
+        if math.isnan(propensity):
+            self._policy.update(arm, reward)
+        else:
+            self._policy.update(arm, reward, propensity=propensity)

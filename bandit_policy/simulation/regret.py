@@ -6,15 +6,16 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import takewhile
 from threading import Event
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bandit_policy.compiled_backend import compiled_for
 from bandit_policy.simulation.contenders import Contender, Player
+from bandit_policy.simulation.outcomes import Pending, put, take
 from bandit_policy.simulation.players import RulePlayer
 from bandit_policy.simulation.scenario import Scenario
-from detector.compiled import Floats, Ints
+from detector.compiled import Bools, Floats, Ints
 
 _CURVE_POINTS = 200
 
@@ -42,11 +43,12 @@ class Regret(NamedTuple):
 class World(NamedTuple):
     starts: Ints
     means: Floats
+    hung: Bools
     rotting: bool
     stride: int  # rounds between two points of the curve
     pulls: Ints
     segment: Ints
-    awaited: Floats  # a ring of (arm, reward, propensity), one row longer than the delay
+    pending: Pending
     earned: Floats  # in each stride
 
 
@@ -56,34 +58,35 @@ def measure(
     *,
     runs: int,
     seed: int = 0,
-    delay: int = 0,
     advance: Callable[[int], None] = lambda rounds: None,
+    **outcomes: Any,
 ) -> Regret:
-    """Play `runs` times, with each reward held back for `delay` further decisions.
+    """Play `runs` times, with `outcomes` in place of the scenario's own settings for them.
 
     Every contender meets the same random numbers. `advance` is told of the rounds played.
     """
-    horizon, arms = scenario.horizon, scenario.arms
-    delay, stride = min(delay, horizon), -(-horizon // _CURVE_POINTS)
+    scenario, horizon, arms = scenario.with_outcomes(**outcomes), scenario.horizon, scenario.arms
+    stride = -(-horizon // _CURVE_POINTS)
     rounds = np.minimum(np.arange(stride, horizon + stride, stride), horizon)
-    known = scenario.starts(), scenario.means(), scenario.rotting, stride
-    new_player, abandoned = contender.players(scenario, delay), Event()
+    known = scenario.starts(), scenario.means(), scenario.hung(), scenario.rotting, stride
+    new_player, abandoned = contender.players(scenario), Event()
     # One loop serves both kinds of player. Compiled, it needs no GIL, so runs share the cores.
-    play, step, workers, sample = _play, 1000, 1, new_player(0)
+    play, prepare, step, workers, sample = _play, _viewed, 1000, 1, new_player(0)
     if isinstance(sample, RulePlayer):
-        play = compiled_for(sample.rule, _play)
+        play, prepare = compiled_for(sample.rule, _play), lambda value: value
         step, workers = 1 + 10**6 // arms, os.cpu_count() or 1
 
     def earn(run: int) -> Floats:
         random = np.random.default_rng([seed, run])
         player = new_player(int(random.integers(2**62)))
         pulls, segment = np.zeros((2, arms), np.int64)
-        world = World(*known, pulls, segment, np.zeros((delay + 1, 3)), np.zeros(len(rounds)))
+        world = World(*known, pulls, segment, Pending.of(scenario), np.zeros(len(rounds)))
+        world = prepare(world)
         for start in takewhile(lambda _: not abandoned.is_set(), range(0, horizon, step)):
             uniforms = random.random((min(step, horizon - start), 2))
-            play(player, world, start, uniforms)
+            play(player, world, start, prepare(uniforms))
             advance(len(uniforms))
-        return world.earned.cumsum()
+        return np.cumsum(world.earned)
 
     with ThreadPoolExecutor(workers) as pool:
         try:
@@ -92,9 +95,16 @@ def measure(
             abandoned.set()
 
 
+def _viewed(value: Any) -> Any:
+    """Replace arrays by memory views, which Python indexes much faster."""
+    if isinstance(value, tuple):
+        return type(value)(*map(_viewed, value))
+    return value.data if isinstance(value, np.ndarray) else value
+
+
 def _play(player: Player, world: World, start: int, uniforms: Floats) -> None:
-    starts, means, rotting, stride, pulls, segment, awaited, earned = world
-    newest, point = start % len(awaited), start // stride
+    starts, means, hung, rotting, stride, pulls, segment, pending, earned = world
+    point = start // stride
     for now in range(start, start + len(uniforms)):
         arm, propensity = player.choose(uniforms[now - start, 0])
         while starts[segment[arm] + 1] <= (pulls[arm] if rotting else now):
@@ -104,8 +114,9 @@ def _play(player: Player, world: World, start: int, uniforms: Floats) -> None:
         point += now == (point + 1) * stride
         earned[point] += mean
 
-        awaited[newest, 0], awaited[newest, 2] = arm, propensity
-        awaited[newest, 1] = uniforms[now - start, 1] < mean
-        newest = oldest = newest + 1 if newest + 1 < len(awaited) else 0
-        if now + 1 >= len(awaited):
-            player.receive(int(awaited[oldest, 0]), awaited[oldest, 1], awaited[oldest, 2])
+        put(pending, now, arm, uniforms[now - start, 1] < mean, hung[segment[arm], arm], propensity)
+        while True:
+            row = take(pending, now)
+            if row < 0:
+                break
+            player.receive(pending.arm[row], pending.reward[row], pending.propensity[row])

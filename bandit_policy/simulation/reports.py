@@ -1,6 +1,6 @@
 """Figures beyond regret, for the backends whose aim is something else.
 
-A report is a function `(scenario, contender, *, runs, seed, delay, advance)`, like
+A report is a function `(scenario, contender, *, runs, seed, advance)`, like
 `regret.measure`. It plays the runs itself, calls `advance` with a total of the horizon for each,
 and returns named numbers or texts, which `rearm simulate` prints in place of regret.
 """

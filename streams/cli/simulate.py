@@ -1,5 +1,6 @@
 """`rearm simulate`: compare policies on a scenario."""
 
+import re
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,13 @@ if TYPE_CHECKING:
     from bandit_policy.simulation.scenario import Scenario
 
 _DEFAULT_POLICIES = ("glr-klucb", "published-local", "published-global")
+_ROUNDS = click.IntRange(0, 10_000_000)
+
+
+def _hang(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"\d+:\d+:\d+", text):
+        raise ValueError(f"write three whole numbers, as in 0:9000:11000, not {text!r}")
+    return tuple(map(int, text.split(":")))
 
 
 @click.command()
@@ -29,11 +37,27 @@ _DEFAULT_POLICIES = ("glr-klucb", "published-local", "published-global")
 @click.option("--runs", type=click.IntRange(1, 100_000), default=20, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option(
-    "--delay",
-    type=click.IntRange(0, 10_000_000),
-    default=0,
-    show_default=True,
-    help="Hold each reward back for so many decisions.",
+    "--delay", type=_ROUNDS, help="Each outcome arrives so many decisions late.  [default: 0]"
+)
+@click.option("--failure-delay", type=_ROUNDS, help="The same for zeros.  [default: --delay]")
+@click.option(
+    "--hang",
+    "hangs",
+    metavar="ARM:START:END",
+    type=_hang,
+    multiple=True,
+    help="This arm earns nothing from round START up to END. All count from 0. Repeatable.",
+)
+@click.option(
+    "--timeout",
+    type=_ROUNDS,
+    help="A hung pull reports a zero so many decisions late.  [default: never]",
+)
+@click.option(
+    "--order",
+    type=click.Choice(["decisions", "arrival"]),
+    help="Count outcomes in the order of their decisions, as the daemon does, or as they arrive, "
+    "as a policy in Python does.  [default: decisions]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each policy.")
 @click.option(
@@ -47,7 +71,10 @@ def simulate(
     policies: tuple[str, ...],
     as_json: bool,
     plot: Path | None,
-    **settings: int,
+    runs: int,
+    seed: int,
+    hangs: tuple[tuple[int, int, int], ...],
+    **outcomes: int | str | None,
 ) -> None:
     """Compare policies on a scenario of known arms."""
     import msgspec
@@ -59,21 +86,46 @@ def simulate(
     path, more_policies = Path(named), tuple(word for word in words if word != named)
     check_outputs([path], plot)
     try:
-        scenario = read_scenario(path)
+        given = {key: value for key, value in outcomes.items() if value is not None}
+        scenario = read_scenario(path).with_outcomes(**given)
+        for hang in hangs:
+            scenario = scenario.with_hang(*hang)
+        if "timeout" in given and not scenario.hangs:
+            raise ValueError(
+                "--timeout is for an arm that hangs; add --hang, or use --failure-delay"
+            )
+        settings, timing = {"runs": runs, "seed": seed}, _timing(scenario)
         rows, regrets = _compare(
             scenario, (policies + more_policies) or _DEFAULT_POLICIES, settings
         )
         if as_json:
             for row in rows:
-                click.echo(msgspec.json.encode(row | settings))
+                click.echo(msgspec.json.encode(row | settings | timing))
         else:
-            _print_tables(rows, "{runs} runs from seed {seed}, delay {delay}".format(**settings))
+            notes = (
+                f"{key.replace('_', ' ')} {'never' if value is None else value}"
+                for key, value in timing.items()
+            )
+            _print_tables(rows, ", ".join([f"{runs} runs from seed {seed}", *notes]))
         if plot:
             from bandit_policy.simulation.plot import plot_regret
 
             plot_regret(plot, path.stem, scenario, regrets)
     except (ValueError, OSError) as error:
         raise UsageError(str(error)) from None
+
+
+def _timing(scenario: "Scenario") -> dict[str, int | str | None]:
+    """Return those settings of the outcomes that bear on the result."""
+    outcomes = scenario.outcomes
+    timing: dict[str, int | str | None] = {"delay": outcomes.delay}
+    if outcomes.failure_delay is not None:
+        timing["failure_delay"] = outcomes.failure_delay
+    if scenario.hangs:
+        timing["timeout"] = outcomes.timeout
+    if len(timing) > 1:
+        timing["order"] = outcomes.order
+    return timing
 
 
 def _compare(
@@ -89,7 +141,7 @@ def _compare(
     contenders = [Contender.parse(label) for label in dict.fromkeys(labels)]
     for contender in contenders:  # so that a bad option is found before the long wait
         if not report_of(contender.name):
-            contender.players(scenario, settings["delay"])(0)
+            contender.players(scenario)(0)
     rows, regrets, console = [], {}, Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
         for contender in contenders:

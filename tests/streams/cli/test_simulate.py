@@ -43,6 +43,23 @@ def test_the_scenario_may_come_last_and_have_exponents_and_notes(tmp_path):
     assert [json.loads(line)["policy"] for line in lines] == ["oracle", "glr-klucb"]
 
 
+def test_flags_do_what_the_scenario_file_does_and_override_it(simulate):
+    means, outcomes = [0.2, 0.8], {"delay": 2, "failure_delay": 9, "timeout": 30}
+    stretches = [{"start": 100, "means": means, "hung": [1]}, {"start": 200, "means": means}]
+    hung = GOOD | {"segments": GOOD["segments"] + stretches, "outcomes": outcomes}
+    flags = "--json", "--policy", "glr-klucb"
+
+    def row(*more, scenario=GOOD):
+        return json.loads(simulate(*flags, *more, scenario=scenario).stdout)
+
+    from_file = row(scenario=hung)
+    assert from_file == row("--delay=2", "--failure-delay=9", "--timeout=30", "--hang=1:100:200")
+    assert from_file.items() >= (outcomes | {"order": "decisions"}).items()
+    for flag in ("--order=arrival", "--failure-delay=0"):
+        assert row(flag, scenario=hung)["regret"] != from_file["regret"]
+    assert "delay 0, timeout never, order decisions" in simulate("--hang=0:0:9").stdout
+
+
 def segments(*pairs, **more):
     return {"horizon": 9, "segments": [{"start": s, "means": means} for s, means in pairs], **more}
 
@@ -56,6 +73,13 @@ def segments(*pairs, **more):
         ({"segments": GOOD["segments"]}, "missing required field `horizon`"),
         (GOOD | {"horizon": 0}, "$.horizon"),
         (GOOD | {"roting": True}, "did you mean 'rotting'?"),
+        (GOOD | {"failure_delay": 5}, "belongs in the object 'outcomes'"),
+        (GOOD | {"outcomes": {"timeuot": 5}}, "unknown field `timeuot`"),
+        (GOOD | {"outcomes": {"delay": -1}}, "$.outcomes.delay"),
+        (
+            GOOD | {"rotting": True, "segments": [{"start": 0, "means": [1], "hung": [0]}]},
+            "rotting arms cannot hang",
+        ),
         (segments(), "$.segments"),
         (segments((0, [0.5, 1.5])), "$.segments[0].means[1]"),
         (segments((1, [0.5])), "must start at 0"),
@@ -80,6 +104,11 @@ def test_a_bad_scenario_is_explained(simulate, scenario, message):
         ("--policy published-local:horizon=long", "'horizon'"),
         ("--policy river:UCB:gamma=1", "bad options for river:ucb"),
         ("--policy stroquool", "tunes a continuous setting"),
+        ("--hang a:1:2", "three whole numbers"),
+        ("--hang 2:1:9", "arm 2 cannot hang: the arms are 0 to 1"),
+        ("--hang 0:9:9", "must start before its end"),
+        ("--hang 0:500:600", "the horizon (500)"),
+        ("--timeout 5", "add --hang"),
         ("--plot regret.txt", "--plot writes .png"),
         ("--plot no/such/folder.png", "there is no folder"),
     ],
