@@ -47,6 +47,8 @@ def test_local_state_moves_to_kafka_and_a_standby_takes_over(broker, tmp_path):
         assert "goes on after 200 events" in active.log
         standby.wait_for(lambda: chooses(standby, "pay") == "good")
         assert chooses(standby, "pay", "bad") == "bad"
+        decision = standby.http.get("/v1/experiments/pay/decision").json()
+        assert {"decision_id", "timestamp"} < decision.keys()
         assert standby.status("/v1/experiments/other/decision") == 404
         assert 'experiment="pay"' not in standby.http.get("/metrics").text
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests.support.daemon import RunningDaemon, append_events, rearm
 from tests.support.receiver import Receiver
+from tests.support.served import choice
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "identification"
 CONFIG = """
@@ -113,7 +114,7 @@ def test_p1_explains_a_missing_propensity_and_learns_from_echoed_decisions(site)
     for _ in range(3):
         site.reward("banner", means, [site.decide("banner") for _ in range(200)])
     site.expect("banner", "blue")
-    site.daemon.wait_for(lambda: site.decide("banner") == {"arm": "blue", "propensity": 1})
+    site.daemon.wait_for(lambda: choice(site.decide("banner")) == {"arm": "blue", "propensity": 1})
 
 
 def test_the_example_replays_as_the_manual_says(tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.daemon import RunningDaemon, append_events
 from tests.support.planning import EXAMPLES
+from tests.support.served import choice
 
 CONFIG = f"""
 [experiments.checkout]
@@ -93,7 +94,7 @@ def test_a_tuned_setting_follows_a_moved_optimum(running):
 
         loop.play_until(mean_of, settled, "the search")
         loop.play(mean_of)
-        assert loop.decide() == {
+        assert choice(loop.decide()) == {
             "arm": "chosen",
             "propensity": 1,
             "point": pytest.approx(optimum, abs=0.6),
@@ -101,10 +102,10 @@ def test_a_tuned_setting_follows_a_moved_optimum(running):
 
     settle(7.3, searches=1)
     assert loop.daemon.experiment("timeout")["incidents"] == 0
-    chosen = loop.decide()
+    chosen = choice(loop.decide())
     assert loop.daemon.stop() == 0
     loop.daemon.start()
-    assert loop.decide() == chosen
+    assert choice(loop.decide()) == chosen
     settle(2.6, searches=2)
     assert loop.arm("search")["changes"] == 0
     assert loop.arm("chosen")["changes"] >= 1

@@ -32,6 +32,11 @@ def outage(experiment="default", arm="a", start=START):
     return rewards(arm, ([1] * 19 + [0]) * 150 + [0, 0, 1] * 100, experiment, start)
 
 
+def choice(decision):
+    """Return a decision without the two fields that differ every time."""
+    return {key: decision[key] for key in decision.keys() - {"decision_id", "timestamp"}}
+
+
 def path_of(experiment):
     return "/v1/experiments/" + quote(experiment, safe="").replace(".", "%2E")
 

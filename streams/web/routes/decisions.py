@@ -1,5 +1,8 @@
 """Which arm to use next."""
 
+import secrets
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from random import Random
 from typing import Annotated, Any, NotRequired, TypedDict
 
@@ -14,6 +17,8 @@ from streams.web.allocations import Allocations
 from streams.web.endpoint import Endpoint
 from streams.web.routes.naming import MISSING, NamedQuery, experiment_name, missing
 
+_ID_LENGTH = 20  # characters of base64, so 120 random bits
+
 
 class DecisionQuery(NamedQuery):
     arm: Annotated[
@@ -27,11 +32,23 @@ class Decision(TypedDict):
     point: NotRequired[
         Annotated[float | list[float], Meta(description="The setting to try, if it is tuned.")]
     ]
+    decision_id: Annotated[str, Meta(description="Unique and random. Echo it in the reward event.")]
+    timestamp: Annotated[
+        datetime, Meta(tz=True, description="When it was decided. Echo it in the reward event.")
+    ]
+
+
+def _decision_ids() -> Iterator[str]:
+    # Asking the system for random bytes hands the interpreter lock to ingest, so ask seldom.
+    while True:
+        text = secrets.token_urlsafe(768 * _ID_LENGTH)
+        for start in range(0, len(text), _ID_LENGTH):
+            yield text[start : start + _ID_LENGTH]
 
 
 def endpoints(daemon: Daemon) -> list[Endpoint]:
     allocations = Allocations(daemon.allocation, lambda: any(s.view.busy for s in daemon.shards))
-    random = Random()
+    random, ids = Random(), _decision_ids()
 
     async def decide(request: Request, query: DecisionQuery) -> dict[str, Any]:
         name = experiment_name(request, query)
@@ -46,6 +63,8 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
         decision = allocation.draw(random)
         if query.arm and decision["arm"] not in query.arm:  # answer in the caller's spelling
             decision["arm"] = {folded(arm): arm for arm in query.arm}[folded(decision["arm"])]
+        now = datetime.now(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+        decision["decision_id"], decision["timestamp"] = next(ids), now
         return decision
 
     return [

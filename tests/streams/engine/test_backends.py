@@ -13,7 +13,7 @@ from streams.engine import backends, guard
 from streams.engine.view import EngineView
 from tests.support.engine import batch_of, engine_for
 from tests.support.prometheus import Scrape
-from tests.support.served import Served, rewards
+from tests.support.served import Served, choice, rewards
 from tests.support.servers import wait_for
 
 CONFIG = "checkpoint_seconds = 0.05\nexperiments.own.policy = 'faulty'"
@@ -177,7 +177,7 @@ def test_figures_and_points_that_cannot_be_sent_fail_no_request(tmp_path, faults
     with Served(tmp_path, CONFIG) as served:
         served.start_shard()
         feed(served)
-        assert served.decide("own").json() == {"arm": "b", "propensity": 1}
+        assert choice(served.decide("own").json()) == {"arm": "b", "propensity": 1}
         assert (failing(served), failing(served, "other")) == (1, 0)
         assert "the backend returned" in served.experiment("own")["backend_error"]
 

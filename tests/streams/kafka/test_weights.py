@@ -117,6 +117,7 @@ def test_the_client_in_the_docs(broker, settings, cache):
     assert client["weights"] == {"small": SMALL.weights, "large": LARGE.weights}
     arm, propensity = client["decide"]("small")
     assert SMALL.weights[arm] == propensity
+    assert client["stamp"]()["decision_id"] != client["stamp"]()["decision_id"]
 
 
 def test_a_respelled_segment_replaces_its_weights_and_takes_any_spelling(broker, settings, cache):

@@ -200,6 +200,7 @@ def tune(daemon, deployment):
             for decision in decisions:
                 mean = 0.05 + 0.9 * math.exp(-((decision["point"] - optimum) ** 2) / 4)
                 successes = sum(draw.random() < mean for _ in range(40))
+                decision.pop("timestamp", None)  # a fixture must not depend on the clock
                 events.append(decision | {"trials": 40, "reward": successes})
             deployment.send(_lines([[{"experiment": "tuner"} | event for event in events[-8:]]]))
             daemon.wait_for_count(40 * len(events), "tuner")

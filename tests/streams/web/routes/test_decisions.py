@@ -1,10 +1,12 @@
+import re
 import time
 from collections import Counter
+from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
-from tests.support.served import Served, rewards
+from tests.support.served import Served, choice, rewards
 from tests.support.servers import wait_for
 
 
@@ -76,7 +78,7 @@ def test_a_dropped_arm_stays_retired_when_a_late_reward_arrives(tmp_path):
         assert (late["count"], late["retired"], late["weight"]) == (1001, True, 0)
         assert sum(weights(served).values()) == pytest.approx(1)
         assert set(draws(served, 50)[0]) <= {"b", "c"}
-        assert served.decide("default", "a", "b").json() == {"arm": "b", "propensity": 1}
+        assert choice(served.decide("default", "a", "b").json()) == {"arm": "b", "propensity": 1}
         refusal = served.decide("default", "a")
         assert refusal.status_code == 400
         assert "none of the eligible arms is in service" in refusal.json()["error"]
@@ -98,9 +100,26 @@ def test_traffic_leaves_a_route_within_about_a_hundred_rounds_of_its_fall(serve)
 def test_decisions_follow_the_rewards(serve):
     served = serve()
     served.feed(rewards("a", [1]))
-    assert served.decide().json() == {"arm": "a", "propensity": 1}
+    assert choice(served.decide().json()) == {"arm": "a", "propensity": 1}
     served.feed([counted("a", 1000, 0.1), counted("b", 1000, 0.9)])
     wait_for(lambda: served.decide().json()["arm"] == "b")
+
+
+def test_a_decision_has_an_id_and_a_time_that_an_event_can_echo(serve):
+    served, other = (serve('[experiments.default]\narms = ["a"]') for _ in range(2))
+    before, started = served.experiment(), datetime.now(UTC)
+    # More than one drawing of random bytes serves.
+    decisions = [each.decide().json() for each in [other] * 5 + [served] * 1030]
+    assert served.experiment() == before
+    assert len({decision["decision_id"] for decision in decisions}) == len(decisions)
+    for decision in decisions:
+        assert re.fullmatch(r"[\w-]{20}", decision["decision_id"])
+        assert re.fullmatch(r"[\d-]{10}T[\d:]{8}\.\d{6}Z", decision["timestamp"])
+    made = datetime.fromisoformat(decisions[-1]["timestamp"])
+    assert started < made <= datetime.now(UTC)
+    served.feed([decisions[-1] | {"reward": 1}])
+    heard = datetime.fromisoformat(served.experiment()["last_event_at"])
+    assert heard.timestamp() == pytest.approx(made.timestamp(), abs=1e-3)
 
 
 def test_a_tuning_backend_adds_the_point(serve):

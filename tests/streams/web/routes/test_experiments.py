@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.support.served import START, outage, path_of, rewards
+from tests.support.served import START, choice, outage, path_of, rewards
 
 NAMES = [
     "a",
@@ -26,7 +26,10 @@ def test_any_name_reaches_its_own_experiment(serve):
     for name in NAMES:
         assert list(served.experiment(name)["arms"]) == [f"in {name}"]
         assert served.experiment("-", experiment=name)["name"] == name
-        assert served.decide(name, f"in {name}").json() == {"arm": f"in {name}", "propensity": 1}
+        assert choice(served.decide(name, f"in {name}").json()) == {
+            "arm": f"in {name}",
+            "propensity": 1,
+        }
     assert served.http.get("/v1/experiments/a/b/").json()["name"] == "a/b/"
 
 
