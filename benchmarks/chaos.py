@@ -1,7 +1,9 @@
 """Breaks a group of daemons and their broker at random, then checks that nothing was lost."""
 
+import heapq
 import json
 import logging
+import math
 import random
 import signal
 import tempfile
@@ -34,16 +36,21 @@ FAULTS = (
 )
 NAMES = {f"e{experiment}" for experiment in range(EXPERIMENTS)}
 _OWN_BACKEND = "e0"  # the experiment whose policy is a user's backend
+_OUTCOME_METRICS = ("repeated_events", "orphan_outcomes", "late_outcomes")
 _DECISION_SECONDS = 5
 _TRANSACTION_EVENTS = 5000
+_EVENT_MILLISECONDS = 100
+_WHOLE_SLOTS = EXPERIMENTS * ARMS // 2  # the arms that send no impressions
 _PATIENCE = 400
 
 
 class Outcome(NamedTuple):
     faults: Counter
     takeovers: list[float]  # seconds from freezing an owner until others ran all its shards
-    sent: dict  # events by (experiment, arm)
+    sent: dict  # trials and successes by (experiment, arm)
     counted: dict
+    repeats: int  # of clicks
+    outcomes: dict  # the group's counts of repeats, orphans and late outcomes
     unbroken: list[dict]  # the changes of a daemon that nothing happened to
     published: list[dict]  # those in the group's output topic
     hooked: list[str]  # the ids that its webhook accepted
@@ -54,6 +61,8 @@ class Outcome(NamedTuple):
         ids = [change["id"] for change in self.published]
         return {
             "Counts are exact": self.counted == self.sent,
+            "Repeats are counted exactly, and no click is an orphan or too late": self.outcomes
+            == dict.fromkeys(_OUTCOME_METRICS, 0) | {_OUTCOME_METRICS[0]: self.repeats},
             "No shard started afresh": not self.started_afresh,
             "Decisions are answered while a backend hangs": all(self.decisions),
             "The output topic has each change once": len(set(ids)) == len(ids) > 0,
@@ -63,16 +72,25 @@ class Outcome(NamedTuple):
 
 
 class Traffic:
-    """Rewards keyed by experiment, in transactions. Every arm's mean jumps now and then."""
+    """Events keyed by experiment, in transactions. Every arm's mean jumps now and then.
 
-    def __init__(self, broker: Broker, topic: str, seed: int, events: int) -> None:
+    Half of the experiments send whole rewards. The others send impressions, and on a second topic
+    clicks that come up to a transaction later, some of them twice.
+    """
+
+    def __init__(self, broker: Broker, seed: int, events: int) -> None:
         self.sent: Counter = Counter()
+        self.earned: Counter = Counter()
+        self.repeats = 0
         self.aborts = threading.Semaphore(0)
-        self.topic, self._period = topic, max(events // 25, 8000)
+        self.topic, self.clicks = broker.topic(PARTITIONS), broker.topic(PARTITIONS)
+        self._period, self._wait = max(events // 25, 8000), max(events // 8, 30_000)  # in events
+        self.wait_seconds = self._wait * _EVENT_MILLISECONDS / 1000
         self._random = np.random.default_rng(seed)
+        self._coming: list[tuple[int, int, bytes]] = []  # clicks: when, the partition, the value
         self._options = {
             "bootstrap.servers": broker.address,
-            "transactional.id": topic,
+            "transactional.id": self.topic,
             "reconnect.backoff.max.ms": 500,
             "logger": logging.getLogger("kafka.confluent"),
         }
@@ -86,25 +104,73 @@ class Traffic:
             phase = (numbers + slots * self._period // (EXPERIMENTS * ARMS)) // self._period
             rewards = self._random.random(len(numbers)) < np.where(phase % 2, 0.2, 0.8)
             if self.aborts.acquire(blocking=False):
-                self._transact(numbers, slots, ~rewards, commit=False)
-            self._transact(numbers, slots, rewards, commit=True)
-            self.sent.update((f"e{slot // ARMS}", f"a{slot % ARMS}") for slot in slots.tolist())
+                self._transact(self._events(numbers, slots, ~rewards, whole=True), commit=False)
+            messages = self._events(numbers, slots, rewards, whole=False)
+            self._click(*(column[rewards & (slots >= _WHOLE_SLOTS)] for column in (numbers, slots)))
+            self._transact(messages + self._clicks_before(numbers[-1]), commit=True)
+            self._count(slots, rewards)
             time.sleep(seconds * len(numbers) / (stop - start))
 
-    def _transact(self, numbers, slots, rewards, commit: bool) -> None:
+    def finish(self, after: int) -> None:
+        """Send the last clicks, and then enough later events that every impression times out."""
+        self._transact(self._clicks_before(math.inf), commit=True)
+        time.sleep(3)  # live topics count in order of arrival, and these are a whole wait apart
+        slots = np.arange(25 * EXPERIMENTS * ARMS) % (EXPERIMENTS * ARMS)
+        numbers, rewards = after + self._wait + 1 + np.arange(len(slots)), slots >= 0
+        rewards[len(slots) // 2 :] = False
+        self._transact(self._events(numbers, slots, rewards, whole=True), commit=True)
+        self._count(slots, rewards)
+
+    def _count(self, slots, rewards) -> None:
+        for counter, own in ((self.sent, slots), (self.earned, slots[rewards])):
+            counter.update((f"e{slot // ARMS}", f"a{slot % ARMS}") for slot in own.tolist())
+
+    def _events(self, numbers, slots, rewards, whole: bool) -> list[tuple[str, int, bytes]]:
+        messages = []
+        rows = zip(numbers.tolist(), slots.tolist(), rewards.tolist(), strict=True)
+        for number, slot, reward in rows:
+            experiment, arm = divmod(slot, ARMS)
+            is_whole = whole or slot < _WHOLE_SLOTS
+            last = b'"reward":%d' % reward if is_whole else b'"decision_id":"i%d"' % number
+            value = b'{"experiment":"e%d","arm":"a%d","timestamp":%d,%b}'
+            value %= (experiment, arm, _time(number), last)
+            messages.append((self.topic, experiment % PARTITIONS, value))
+        return messages
+
+    def _click(self, numbers, slots) -> None:
+        delays = self._random.integers(_TRANSACTION_EVENTS, size=(len(numbers), 2)).tolist()
+        for number, slot, (delay, again) in zip(
+            numbers.tolist(), slots.tolist(), delays, strict=True
+        ):
+            value = b'{"decision_id":"i%d","reward":1,"timestamp":%d}' % (
+                number,
+                _time(number + delay),
+            )
+            repeated = again % 10 == 0
+            for due in [delay, delay + again][: 1 + repeated]:
+                heapq.heappush(self._coming, (number + due, slot // ARMS % PARTITIONS, value))
+            self.repeats += repeated
+
+    def _clicks_before(self, number: float) -> list[tuple[str, int, bytes]]:
+        messages = []
+        while self._coming and self._coming[0][0] <= number:
+            messages.append((self.clicks, *heapq.heappop(self._coming)[1:]))
+        return messages
+
+    def _transact(self, messages, commit: bool) -> None:
         if self._producer is None:
             self._producer = Producer(self._options)
             _insist(self._producer.init_transactions)
         producer = self._producer
         producer.begin_transaction()
-        rows = zip(numbers.tolist(), slots.tolist(), rewards.tolist(), strict=True)
-        for number, slot, reward in rows:
-            experiment, arm = divmod(slot, ARMS)
-            value = b'{"experiment":"e%d","arm":"a%d","reward":%d,"timestamp":%d}'
-            value %= (experiment, arm, reward, 1_700_000_000_000 + number)
-            producer.produce(self.topic, value, partition=experiment % PARTITIONS)
+        for topic, partition, value in messages:
+            producer.produce(topic, value, partition=partition)
         producer.flush()
         _insist(producer.commit_transaction if commit else producer.abort_transaction)
+
+
+def _time(number: int) -> int:
+    return 1_700_000_000_000 + _EVENT_MILLISECONDS * number
 
 
 def _insist(call) -> None:
@@ -257,22 +323,39 @@ def _decides(instance: RunningDaemon, name: str) -> bool:
 
 def _counts(instances: list[RunningDaemon]) -> dict:
     return {
-        (name, arm): count
+        (name, arm): (figures["count"], figures["reward"])
         for instance in instances
         for name in _experiments(instance)
-        for arm, count in instance.counts(name).items()
+        for arm, figures in (instance.experiment(name) or {}).get("arms", {}).items()
     }
 
 
-def _config(broker: Broker, topic: str, output: str, more: str = "") -> str:
+def _trials(instances: list[RunningDaemon]) -> int:
+    return sum(count for count, _ in _counts(instances).values())
+
+
+def _outcomes(instances: list[RunningDaemon]) -> dict | None:
+    """Return None until every shard shows its running totals."""
+    scrapes = [Scrape(instance.http) for instance in instances]
+    series = {
+        name: [each.value for scrape in scrapes for each in scrape.series(f"rearm_{name}_total")]
+        for name in _OUTCOME_METRICS
+    }
+    complete = all(len(values) == SHARDS for values in series.values())
+    return {name: sum(values) for name, values in series.items()} if complete else None
+
+
+def _config(broker: Broker, traffic: Traffic, output: str, more: str = "") -> str:
     return f"""
+        defaults.wait_seconds = {traffic.wait_seconds}
         [hooks.output]
         type = "kafka"
         topic = "{output}"
         events = ["change"]
         [kafka]
         brokers = "{broker.address}"
-        topic = "{topic}"
+        topic = ["{traffic.topic}", "{traffic.clicks}"]
+        group = "rearm-{traffic.topic}"
         from_beginning = true
         {more}"""
 
@@ -281,10 +364,10 @@ def _changes(broker: Broker, topic: str) -> list[dict]:
     return sorted((json.loads(r.value) for r in broker.read(topic)), key=lambda c: c["id"])
 
 
-def _unbroken(broker: Broker, folder: Path, topic: str, events: int) -> list[dict]:
+def _unbroken(broker: Broker, folder: Path, traffic: Traffic) -> list[dict]:
     output = broker.topic()
-    with RunningDaemon(folder, config=_config(broker, topic, output)) as daemon:
-        daemon.wait_for(lambda: sum(_counts([daemon]).values()) >= events, seconds=_PATIENCE)
+    with RunningDaemon(folder, config=_config(broker, traffic, output)) as daemon:
+        daemon.wait_for(lambda: _trials([daemon]) >= traffic.sent.total(), seconds=_PATIENCE)
         arms = [arm for name in NAMES for arm in daemon.experiment(name)["arms"].values()]
         expected = sum(arm["changes"] for arm in arms)
         daemon.wait_for(lambda: len(_changes(broker, output)) >= expected)
@@ -294,8 +377,7 @@ def _unbroken(broker: Broker, folder: Path, topic: str, events: int) -> list[dic
 def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Outcome:
     chance = random.Random(seed)
     plan = [fault for _ in range(faults) for fault in chance.sample(FAULTS, len(FAULTS))][:faults]
-    topic, output = broker.topic(PARTITIONS), broker.topic()
-    traffic = Traffic(broker, topic, seed, events)
+    traffic, output = Traffic(broker, seed, events), broker.topic()
     edges = np.linspace(0, events, faults + 2, dtype=int).tolist()
     with ExitStack() as stack:
         receiver = stack.enter_context(Receiver())
@@ -307,7 +389,7 @@ def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Ou
             url = "{receiver.url}"
             events = ["change"]
             timeout_seconds = 2"""
-        config = _config(broker, topic, output, shared)
+        config = _config(broker, traffic, output, shared)
         group = Group(folder, config, seed, broker, traffic, receiver)
         stack.callback(group.close)
         traffic.send(0, edges[1], 0)
@@ -320,15 +402,18 @@ def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Ou
                 getattr(group, fault)()
                 sending.result()
 
+        traffic.finish(events)
+
         def hooked() -> list[str]:
             return [body.get("data", body)["id"] for body in receiver.accepted()]
 
-        group.wait_for(lambda: sum(_counts(group.instances).values()) >= events, "the counts")
-        unbroken = _unbroken(broker, folder / "unbroken", topic, events)
+        group.wait_for(lambda: _trials(group.instances) >= traffic.sent.total(), "the counts")
+        unbroken = _unbroken(broker, folder / "unbroken", traffic)
         group.wait_for(lambda: len(set(hooked())) >= len(unbroken), "the webhook")
         counted = group.wait_for(
             lambda: len(counts := _counts(group.instances)) == len(traffic.sent) and counts, "all"
         )
+        outcomes = group.wait_for(lambda: _outcomes(group.instances), "the running totals")
         published = _changes(broker, output)
         # Reading the topic from its beginning would make the counts exact even after a loss.
         afresh = any(
@@ -338,8 +423,10 @@ def run(broker: Broker, folder: Path, seed: int, faults: int, events: int) -> Ou
     return Outcome(
         Counter(plan),
         group.takeovers,
-        dict(traffic.sent),
+        {arm: (count, traffic.earned[arm]) for arm, count in traffic.sent.items()},
         counted,
+        traffic.repeats,
+        outcomes,
         unbroken,
         published,
         hooked(),
@@ -360,7 +447,8 @@ def main(seed: int, faults: int, events: int, keep: Path | None) -> None:
         with Broker(folder / "kafka") as broker:
             outcome = run(broker, folder, seed, faults, events)
     rows = {
-        "Events": f"{sum(outcome.sent.values()):,}",
+        "Events": f"{sum(count for count, _ in outcome.sent.values()):,}",
+        "Repeated clicks": f"{outcome.repeats:,}",
         "Faults": ", ".join(f"{count} {fault}" for fault, count in sorted(outcome.faults.items())),
         "Changes": f"{len(outcome.published):,}",
         "Repeats at the webhook": len(outcome.hooked) - len(set(outcome.hooked)),

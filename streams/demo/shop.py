@@ -1,7 +1,9 @@
 """A shop that routes payments by the daemon's weights, as any client would."""
 
+import heapq
 import random
 import time
+import uuid
 from collections import deque
 from collections.abc import Mapping
 
@@ -12,6 +14,8 @@ EXPERIMENT = "checkout"
 HEALTHY = {"gateway-a": 0.95, "gateway-b": 0.88, "gateway-c": 0.80}
 BREAKS = "gateway-a"
 BROKEN = HEALTHY | {BREAKS: 0.41}
+# Most outcomes take a few steps of the story. Some failures are timeouts, which take far longer.
+_USUAL_STEPS, _TIMEOUT_STEPS, _TIMEOUT_SHARE = 2.0, 20, 0.3
 
 
 class Route(msgspec.Struct, frozen=True):
@@ -32,6 +36,8 @@ class Shop:
         self.routes = dict.fromkeys(HEALTHY, Route())
         self.payments = self.successes = 0
         self._latest: deque[str] = deque(maxlen=1_500)
+        self.reported = self._steps = 0
+        self._coming: list[tuple[float, bytes]] = []  # events, by the step at which they are sent
         self._daemon = daemon
         self._random = random.Random(seed)
 
@@ -52,9 +58,9 @@ class Shop:
         return None
 
     def pay(self, count: int, rates: Mapping[str, float]) -> list[bytes]:
-        """Make payments that succeed at these rates, and return their reward events."""
+        """Make payments that succeed at these rates, and return the outcomes that are now known."""
         weights = [route.weight for route in self.routes.values()]
-        events = []
+        self._steps += 1
         for arm in self._random.choices(
             list(self.routes), weights if any(weights) else None, k=count
         ):
@@ -66,7 +72,14 @@ class Shop:
                 "arm": arm,
                 "reward": reward,
                 "timestamp": time.time(),
+                "decision_id": uuid.uuid4().hex,
             }
-            events.append(msgspec.json.encode(event))
+            timed_out = not reward and self._random.random() < _TIMEOUT_SHARE
+            delay = _TIMEOUT_STEPS if timed_out else self._random.uniform(0, 2 * _USUAL_STEPS)
+            heapq.heappush(self._coming, (self._steps + delay, msgspec.json.encode(event)))
         self.payments += count
+        events = []
+        while self._coming and self._coming[0][0] <= self._steps:
+            events.append(heapq.heappop(self._coming)[1])
+        self.reported += len(events)
         return events

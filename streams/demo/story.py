@@ -105,7 +105,7 @@ class Story:
                 self.screen.announce(event)
             problem = self.shop.refresh()
             counted = sum(route.count for route in self.shop.routes.values())
-            if counted >= self.shop.payments - 3 * _PAYMENTS_A_STEP:
+            if counted >= self.shop.reported - 3 * _PAYMENTS_A_STEP:
                 return
             if time.monotonic() > deadline:
                 raise FatalError(f"the daemon has stopped counting: {problem or 'no events'}")

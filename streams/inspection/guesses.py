@@ -20,7 +20,7 @@ from streams.decoding.mismatch import TIME_NAME
 from streams.decoding.times import epoch_time
 from streams.inspection import vocabulary as words
 from streams.inspection.masking import masked
-from streams.inspection.rewards import Flags, Guess, rewards_of
+from streams.inspection.rewards import NO_FAILURES, Flags, Guess, rewards_of
 from streams.inspection.survey import Field, Survey
 from streams.inspection.vocabulary import name_points
 from streams.names import folded
@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     reward: Guess
     arms: list[Guess]
     times: list[Guess]
-    rest: Guess  # --each, --where and --experiment
+    rest: Guess  # --each, --id, --where and --experiment
 
     @property
     def points(self) -> float:
@@ -67,10 +67,19 @@ class Guesser:
     def _plan(self, field: Field, reward: Guess) -> Plan | None:
         may_lack = "" in (*reward.flags.get("success", ()), *self._listed)
         rows = self._rows if may_lack else self._rows & field.raw.keys()
-        taken = {field.name, reward.flags.get("trials"), *self._given.roles["experiment"]}
+        link = self._named("id") or self._link(field, reward)
+        if link:  # a decision needs no reward, and its outcome no arm
+            rows = rows | (self._rows & link.raw.keys())
+        taken = {
+            field.name,
+            link and link.name,
+            reward.flags.get("trials"),
+            *self._given.roles["experiment"],
+        }
         arms = self._arms([f for f in self._within(rows) if f.name not in taken], len(rows))
         if arm := self._named("arm") or self._survey.fields.get(arms[0].flags.get("arm", "")):
-            rows, taken = rows & arm.raw.keys(), taken | {arm.name}
+            joined = field.raw.keys() & link.raw.keys() if link else set()
+            rows, taken = rows & (arm.raw.keys() | joined), taken | {arm.name}
         where, kept = self._where(rows, arm, field)
         fields = self._within(rows & kept)
         if where.flags:  # other kinds of event have other statuses
@@ -82,8 +91,27 @@ class Guesser:
         experiment = self._experiment(others, len(rows & kept))
         each = {"each": self._survey.each} if self._survey.each != self._given.each else {}
         notes = (*where.notes, *self._own_errors(others))
-        rest = Guess(where.points, {**each, **where.flags, **experiment.flags}, notes)
+        id = {"id": link.name} if link else {}
+        if link:
+            reward = reward._replace(notes=tuple(n for n in reward.notes if NO_FAILURES not in n))
+            notes += (
+                f"Events with one `{link.name}` are one decision. With no outcome, it fails.",
+            )
+        rest = Guess(where.points, {**each, **id, **where.flags, **experiment.flags}, notes)
         return Plan(reward, arms, self._times(others, len(rows & kept)), rest)
+
+    def _link(self, field: Field, reward: Guess) -> Field | None:
+        """Find the id that outcomes share with the events that still lack one."""
+        pending = {*reward.flags.get("pending", ()), *self._given.values("pending")}
+        open_rows = {r for r in self._rows if r not in field.raw or field.values[r] in pending}
+        best, most = None, max(0.5 * len(self._rows - open_rows), 2)
+        for other in self._fields if open_rows and self._given.id is None else ():
+            opened = [value for row, value in other.values.items() if row in open_rows]
+            ids = set(opened)
+            if len(ids) > 0.95 * len(opened) and _time_points(other) <= 0:
+                joined = sum(v in ids for row, v in other.values.items() if row not in open_rows)
+                best, most = (other, joined) if joined > most else (best, most)
+        return best
 
     def _within(self, rows: set[int]) -> list[Field]:
         return _within(self._fields, rows, len(self._rows))

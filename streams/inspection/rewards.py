@@ -22,6 +22,7 @@ from streams.inspection.vocabulary import (
 
 Flags: TypeAlias = Mapping[str, Any]  # by name, without the dashes; a tuple repeats the flag
 
+NO_FAILURES = "looks like a failure, and rearm must see those."
 _MOST_WORDS = 60  # distinct values of a status
 _MOST_FAILURES = 6  # that are listed one by one
 _HTTP_STATUS = re.compile(r"[1-5]\d\d")
@@ -84,7 +85,7 @@ def _as_words(field: Field) -> Iterator[Guess]:
         yield Guess(points, {"success": listed["success"]}, (*notes, _rest_fails(field)))
         return
     if not listed["failure"]:
-        notes += (f"No value of `{field.name}` looks like a failure, and rearm must see those.",)
+        notes += (f"No value of `{field.name}` {NO_FAILURES}",)
     if unknown:
         notes += (
             f"Not known, and so rejected: {', '.join(map(repr, unknown[:8]))} of `{field.name}`. "

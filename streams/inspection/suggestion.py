@@ -173,7 +173,7 @@ class Inspector:
         if rewards := Guesser(survey, self._settings).rewards:
             return (
                 f"`{rewards[0][0].name}` looks like the reward, but no event has both an outcome "
-                "and an arm. Send one event for each decision, with both, failures included."
+                "and an arm. If outcomes share an id with their decisions, name it with --id."
             )
         return "No field looks like a reward. Name one with --reward, and perhaps --success."
 
