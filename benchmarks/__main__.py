@@ -11,6 +11,7 @@ SPEED = (
     "registry",
     "replay",
     "daemon",
+    "outcomes",
     "kafka_ingest",
     "serving",
     "alert_latency",

@@ -18,7 +18,9 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba import extending
+from numba.core import cgutils, event
 from numpy.typing import NDArray
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ Table: TypeAlias = NDArray[Any]  # a structured array
 Record: TypeAlias = Any  # one row of a Table
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 _ROOT = Path(__file__).parents[1]
 _PACKAGES = ("detector", "bandit_policy", "streams")
@@ -55,6 +59,21 @@ def inline(function: _Function) -> _Function:
 def subroutine(function: _Function) -> _Function:
     """Like `inline`, for a step that is rare or large, and so is compiled once and called."""
     return _compile(function, _nrt=False)
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """In a kernel, start to load an item of a contiguous array into the processor's cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = builder.gep(context.make_helper(builder, array, arguments[0]).data, arguments[1:])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [cgutils.voidptr_t], kind)
+        hints = map(cgutils.int32_t, (0, 3, 1))  # to read, to keep close, and as data
+        builder.call(function, [builder.bitcast(item, cgutils.voidptr_t), *hints])
+        return context.get_dummy_value()
+
+    return numba.void(array, numba.int64), emit
 
 
 def unchecked(compiled: Any, *examples: Any) -> Callable[..., Any]:

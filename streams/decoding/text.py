@@ -3,15 +3,14 @@
 Reads may pass the end of what they are after, so every buffer ends in `PADDING`.
 """
 
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
-from numba import extending, types
+from numba import types
 from numba.core import cgutils
 
-from detector.compiled import inline
+from detector.compiled import inline, intrinsic
 
 Text: TypeAlias = Any  # a pointer to bytes, which costs neither index checks nor reference counts
 
@@ -20,8 +19,6 @@ QUOTE, SPACE, TAB, NEWLINE, RETURN, COMMA, COLON, DOT, PLUS, MINUS, ZERO = b'" \
 OPEN_LIST, CLOSE_LIST = b"[]"
 MAX_NUMBER_BYTES = 1024
 LOWER_CASE = 0x20  # the bit that a capital letter lacks
-
-intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 _BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 _LANES = ir.VectorType(_BYTE, 16)

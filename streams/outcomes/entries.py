@@ -1,6 +1,6 @@
 """Gives out entries within the limit, finds them by id, and takes them back."""
 
-from detector.compiled import Record, inline, subroutine
+from detector.compiled import Ints, Record, inline, prefetch, subroutine
 from streams.outcomes import queue
 from streams.outcomes.tables import (
     COUNTED,
@@ -32,6 +32,14 @@ def next_with(tables: Tables, id: int, slot: int) -> int:
     while slot != NONE and tables.entries[slot]["id"] != id:
         slot = tables.entries[slot]["chain"]
     return slot
+
+
+@inline
+def warm_up(tables: Tables, ids: Ints, row: int) -> None:
+    """Have the processor fetch what the next rows will look up, while it works on this one."""
+    mask, last = len(tables.buckets) - 1, len(ids) - 1
+    prefetch(tables.buckets, ids[min(row + 16, last)] & mask)
+    prefetch(tables.entries, tables.buckets[ids[min(row + 8, last)] & mask])
 
 
 @inline

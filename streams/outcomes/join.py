@@ -66,6 +66,8 @@ def join(
         if row == len(rows.arm) or full:
             return row, -1
         id = rows.id[row] if len(rows.id) else 0
+        if id:
+            entries.warm_up(tables, rows.id, row)
         if rows.arm[row] == NO_ARM:
             owner = _take_armless(tables, rows, output, row, id, now)
         else:

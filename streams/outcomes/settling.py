@@ -170,7 +170,7 @@ class Settling(Part):
             size = 2 * last_slot if last_slot < _LARGE else int(self._shard["limit"][0])
             size = max(size, last_slot if last_slot <= size else last_slot * 5 // 4) + 1
             old, self._entries, self._linked = self._entries, np.zeros(size, ENTRY), False
-            self._entries[:used] = old[:used]
+            self._entries[:used].view(np.uint8)[:] = old[:used].view(np.uint8)  # quicker as bytes
         if size > len(self._extras) or width > self._extras.shape[1]:
             old = self._extras
             self._extras = np.empty((size, max(width, old.shape[1])))

@@ -228,3 +228,14 @@ def test_flags_that_read_nothing_are_not_suggested(events, flags, why, inspected
     report = inspected(events, *flags)
     assert report["suggestion"] is None
     assert why in report["notes"][0]
+
+
+def test_clicks_are_joined_to_impressions_by_the_id_that_they_share(inspected):
+    events = []
+    for n in range(200):
+        common = {"timestamp": 1_700_000_000 + n, "user": f"u{n % 7}", "view": f"v{n}"}
+        events.append({"type": "shown", "variant": "ab"[n % 2], **common})
+        events += [{"type": "click", **common}] * (n % 5 == 0)
+    suggestion = inspected(events)["suggestion"]
+    assert "--success click --pending shown --id view" in suggestion["command"]
+    assert (suggestion["reading"]["accepted"], suggestion["reading"]["rejected"]) == (200, 0)
