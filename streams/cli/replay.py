@@ -62,8 +62,8 @@ def replay(
         for problem in rejects.report(result.accepted):
             click.echo(printable(problem), err=True)
         if not result.accepted:
-            left_out = f": the settings leave out {result.filtered:,}" if result.filtered else ""
-            raise UsageError(f"no usable row in {', '.join(files)}{left_out}")
+            why = f": the settings leave out {result.filtered:,}; see `rearm inspect`"
+            raise UsageError(f"no usable row in {', '.join(files)}{why if result.filtered else ''}")
         if plot:
             from streams.replay.plot import plot_replay
 

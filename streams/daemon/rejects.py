@@ -6,12 +6,13 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from streams.batch import Records, Reject
 from streams.config.settings import Settings
-from streams.decoding.mismatch import MISMATCHES, SAMPLE, describe_mismatch
+from streams.decoding.mismatch import MISMATCHES, SAMPLE, describe_mismatch, doubts
 from streams.decoding.registry.reader import whole_messages
 
 log = logging.getLogger(__name__)
@@ -31,15 +32,25 @@ class RejectLog:
         self._logged_at = -_QUIET_SECONDS
         self._reasons: Counter[str] = Counter()  # since the last log line, as is `_seen`
         self._seen = 0
+        self._has_checked = False  # the first events, for settings that reject nothing
 
     def add(self, records: Records, rejects: Sequence[Reject]) -> None:
         with self._lock:
+            if not self._has_checked:
+                self._has_checked = True
+                sample = self._sample(records, range(len(records.values)))
+                for doubt in doubts(self._settings.fields, sample, records.metadata):
+                    log.warning("the first events have %s", doubt)
             self._seen += len(records.values)
             if rejects:
                 whereabouts = self._keep(records, rejects)
                 self._reasons.update(reject.reason for reject in rejects)
                 if time.monotonic() >= self._logged_at + _QUIET_SECONDS:
                     self._report(records, rejects, whereabouts)
+
+    def _sample(self, records: Records, origins: Sequence[int]) -> list[Any]:
+        messages = whole_messages(records, list(origins[:SAMPLE]), self._settings.limits)
+        return [message.value for message in messages if not message.problem]
 
     def _keep(self, records: Records, rejects: Sequence[Reject]) -> str:
         """Say where they were kept, or why not. No count depends on the file, so ingest goes on."""
@@ -80,9 +91,7 @@ class RejectLog:
             latest.detail,
         )
         if rejected >= _NEARLY_ALL * self._seen and self._reasons.most_common()[0][0] in MISMATCHES:
-            origins = list(dict.fromkeys(reject.origin for reject in rejects))[:SAMPLE]
-            messages = whole_messages(records, origins, self._settings.limits)
-            sample = [message.value for message in messages if not message.problem]
+            sample = self._sample(records, list(dict.fromkeys(each.origin for each in rejects)))
             if problem := describe_mismatch(self._settings.fields, sample, records.metadata):
                 log.warning("the events have %s", problem)
         self._logged_at, self._seen = time.monotonic(), 0

@@ -59,7 +59,8 @@ class Column(NamedTuple):
         return cls.of_plain([str(v) if type(v) is int and v >= _LARGE else v for v in values])
 
     def take(self, rows: Ints | slice) -> "Column":
-        return Column(self.cells[rows], self.data)
+        cells = self.cells[rows] if isinstance(rows, slice) else self.cells.take(rows, axis=0)
+        return Column(cells, self.data)
 
     def overlaid(self, rows: Ints, other: "Column") -> "Column":
         """Put the cells of `other`, where they are not absent, in place of these rows."""
@@ -88,6 +89,7 @@ class Frame:
     origins: Ints  # as in `Batch.origin`; never decreasing, and shared by the events of one list
     rejects: list[Reject] = field(default_factory=list)  # what could not be made a row
     items: Ints | None = None  # each row's place in its list, from 1; 0 if it was in none
+    filtered: int = 0  # rows that the filters have taken out
 
     def __len__(self) -> int:
         return len(self.origins)
@@ -103,7 +105,7 @@ class Frame:
     def take(self, rows: Ints | slice) -> "Frame":
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         items = None if self.items is None else self.items[rows]
-        return Frame(columns, self.origins[rows], self.rejects, items)
+        return Frame(columns, self.origins[rows], self.rejects, items, self.filtered)
 
     def renumbered(self, origins: Ints) -> "Frame":
         """Give each row and reject the origin that `origins` holds for its present one."""

@@ -10,8 +10,23 @@ import numpy as np
 
 from detector.compiled import Ints, inline, kernel
 from streams.decoding.columns import ABSENT, BOOLEAN, FLOAT, INTEGER, TEXT
-from streams.decoding.text import DOT, ZERO, Text, digest, is_digit, mix, text_of
-from streams.decoding.values import cell_at
+from streams.decoding.text import (
+    DOT,
+    ZERO,
+    Text,
+    digest,
+    is_digit,
+    lower_case,
+    mix,
+    short_word,
+    text_of,
+    word,
+    word_at,
+)
+from streams.decoding.values import GAPS, cell_at
+
+_NO_ID = tuple(word(gap.encode()) for gap in (*GAPS, "-", "nil", "<nil>", "unknown"))
+_UNDEFINE = word(b"undefine")  # of `undefined`, as much as a word holds
 
 
 @kernel
@@ -26,6 +41,8 @@ def hash_ids(data: bytes, cells: Ints) -> Ints:
                 kind = ABSENT
             elif number == math.floor(number):
                 kind, value = INTEGER, int(number)
+        elif kind == TEXT and _means_none(text, value, end):
+            kind = ABSENT
         elif kind == TEXT and _whole_number(text, value, end) >= 0:
             kind, value = INTEGER, _whole_number(text, value, end)
         if kind >= TEXT:
@@ -33,6 +50,14 @@ def hash_ids(data: bytes, cells: Ints) -> Ints:
         elif kind != ABSENT and kind != BOOLEAN:
             ids[row] = mix(mix(mix(0, kind), value), 0) or 1
     return ids
+
+
+@inline
+def _means_none(text: Text, at: int, end: int) -> bool:
+    """Taken for an id, such a word would make repeats of all the events that have none."""
+    if end - at == len(b"undefined"):
+        return bool(word_at(text, at) == _UNDEFINE)
+    return end - at <= 7 and lower_case(short_word(text, at, end - at)) in _NO_ID
 
 
 @inline

@@ -4,13 +4,12 @@ import math
 import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import date
+from datetime import datetime
 
 import numpy as np
 
-from detector.compiled import Ints, inline, kernel
+from detector.compiled import Bools, Ints, inline, kernel
 from streams.decoding.columns import ABSENT, FLOAT, INTEGER, TEXT, Column
-from streams.decoding.faults import Fault
 from streams.decoding.hash_table import UNKNOWN, HashTable, look_up
 from streams.decoding.text import Text, digest, mix, text_of
 from streams.decoding.values import cell_at
@@ -34,13 +33,12 @@ def code_of(listed: Ints, text: Text, kind: int, value: int, end: int) -> int:
 
 
 @kernel
-def leave_out(data: bytes, cells: Ints, listed: Ints, negated: bool, faults: Ints) -> None:
-    """Filter the rows whose value is not listed, or with `negated` those whose value is."""
+def narrow(data: bytes, cells: Ints, listed: Ints, negated: bool, kept: Bools) -> None:
+    """Keep only the rows whose value is listed, or with `negated` those whose value is not."""
     text = text_of(data)
     for row in range(len(cells)):
         kind, value, end = cell_at(text, cells, row)
-        out = (code_of(listed, text, kind, value, end) != UNKNOWN) == negated
-        faults[row] = Fault.FILTERED.value if out else faults[row]
+        kept[row] &= (code_of(listed, text, kind, value, end) != UNKNOWN) != negated
 
 
 def _forms(value: str) -> Iterator[object]:
@@ -55,10 +53,10 @@ def _forms(value: str) -> Iterator[object]:
             yield from (int(name), f"{name}.0")
     with suppress(ValueError):
         if "." in name:
-            yield from (float(name), str(float(name)))
+            yield from (float(name), str(float(name)), f"{name}0")  # as prices are written
     with suppress(ValueError):
         if "-" in name:
-            yield date.fromisoformat(name)
+            yield datetime.fromisoformat(name)
 
 
 @kernel

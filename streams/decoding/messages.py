@@ -30,7 +30,7 @@ class Decoder:
         for name in self._metadata:
             if name in records.metadata:
                 frame.underlay(name, Column.of(records.metadata[name]).take(frame.origins))
-        return self._rules.apply(self._json.unnest(frame), records.times)
+        return self._rules.apply(self._rules.select(self._json.unnest(frame)), records.times)
 
     def state(self) -> bytes:
         """What earlier events have shown of their times, which a restart must not forget."""

@@ -11,7 +11,7 @@ from itertools import islice
 from typing import Any
 
 from streams.batch import Reason
-from streams.config.fields import MAX_STEPS, Fields
+from streams.config.fields import MAX_STEPS, MEANINGS, Fields
 from streams.decoding.faults import SHOWN_BYTES
 from streams.decoding.json.reader import REGISTRY_PREFIX
 
@@ -63,16 +63,18 @@ def fields_seen(fields: Fields, messages: Iterable[Any]) -> list[str]:
     return list(seen)
 
 
+def has_field(seen: Iterable[str], name: str) -> bool:
+    """Whether something was seen at that place, or within it."""
+    return any(f"{other}.".startswith(f"{name}.") for other in seen)
+
+
 def unseen(fields: Fields, seen: Sequence[str], elsewhere: Collection[str]) -> dict[str, str]:
     """Return the expected fields, with their flags, at or under which nothing was seen."""
     return {
         name: flag
         for name, flag in fields.expected.items()
-        if not any(f"{name}.".startswith(f"{other}.") for other in elsewhere)
-        and not any(
-            f"{other}.".startswith((f"{name}.", f"{name.removeprefix(f'{fields.each}.')}."))
-            for other in seen
-        )
+        if not any(has_field([name], other) for other in elsewhere)
+        and not (has_field(seen, name) or has_field(seen, name.removeprefix(f"{fields.each}.")))
     }
 
 
@@ -86,6 +88,31 @@ def describe_mismatch(
     seen = fields_seen(fields, sample)
     missing = unseen(fields, seen, elsewhere)
     return describe_missing(fields, missing, seen, sample, "field") if missing and seen else None
+
+
+def doubts(fields: Fields, sample: Sequence[Any], elsewhere: Collection[str]) -> Iterator[str]:
+    """Say what the sample lacks, where that gets no event rejected and so could go unnoticed."""
+    seen = fields_seen(fields, sample)
+    missing = unseen(fields, seen, elsewhere)
+    if fields.each and not has_field(fields_seen(Fields(), sample), fields.each):
+        missing[fields.each] = "--each"
+    may_lack = any("" in fields.values(meaning) for meaning in MEANINGS)
+    required = {"--arm"} if may_lack else {"--arm", "--reward"}
+    if seen and missing and not required & set(missing.values()):
+        yield describe_missing(fields, missing, seen, sample, "field")
+    yield from unseen_successes(fields, sample)
+
+
+def unseen_successes(fields: Fields, sample: Sequence[Any]) -> Iterator[str]:
+    """Successes may be rare, so only a value that is close to one in the sample is in doubt."""
+    [field], listed_values = fields.roles["reward"], fields.values("success")
+    pairs = (pair for event in sample[:SAMPLE] for pair in leaves(event) if listed_values)
+    values = {str(v).strip().lower(): v for n, v in pairs if loose(n).endswith(loose(field))}
+    if not values.keys() & {value.lower() for value in listed_values}:
+        for value in listed_values:
+            for close in difflib.get_close_matches(value.lower(), values, 1, 0.55):
+                guess = listed([str(values[close])])
+                yield f"no {field!r} of {value!r}. Did you mean --success {guess}?"
 
 
 def describe_missing(

@@ -4,6 +4,7 @@ Each step reads one column, and skips the rows that an earlier step has marked w
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,11 +12,11 @@ from detector.compiled import Floats, Ints, kernel
 from streams.batch import Batch, Reject
 from streams.config.fields import MEANINGS, USUAL, Fields, Role
 from streams.config.limits import Limits
-from streams.decoding.columns import ABSENT, FLOAT, KIND, Column, Frame
+from streams.decoding.columns import ABSENT, END, FLOAT, KIND, VALUE, Column, Frame
 from streams.decoding.faults import Fault, rejects_of
 from streams.decoding.hash_table import UNKNOWN
 from streams.decoding.ids import hash_ids
-from streams.decoding.matching import code_of, leave_out, listing
+from streams.decoding.matching import code_of, listing, narrow
 from streams.decoding.naming import Naming
 from streams.decoding.text import text_of
 from streams.decoding.timing import Timing
@@ -23,6 +24,7 @@ from streams.decoding.values import MAX_DIMENSIONS, cell_at, coordinates_of, num
 
 # What a value of the reward field means. The first four are as in `MEANINGS`.
 _SUCCESS, _FAILURE, _PENDING, _SKIP, _NUMBER, _UNLISTED = range(6)
+_LONGEST_VALUE = 4096  # bytes; no name, number, time or listed value is longer
 _ROLE_OF: dict[int, Role] = {
     Fault.NO_REWARD: "reward",
     Fault.BAD_REWARD: "reward",
@@ -54,13 +56,28 @@ class Rules:
         self._naming = Naming(fields, limits)
         self.timing = Timing()
 
-    def apply(self, frame: Frame, record_times: Floats | None = None) -> tuple[Batch, list[Reject]]:
-        """`record_times` has the source's own time for each origin."""
-        rows, field, columns = len(frame), self._field, frame.columns
-        faults, trials = np.zeros(rows, np.int64), np.ones(rows)
+    def select(self, frame: Frame) -> Frame:
+        """Apply the filters. It comes first, so that other kinds of event have no effect at all."""
+        if frame.items is not None:
+            # What a message hands down to a list would otherwise be read in full for each item.
+            longest = max(_LONGEST_VALUE, 4 * self._limits.name_length + 1)
+            for cells, _ in frame.columns.values():
+                np.minimum(cells[:, END], cells[:, VALUE] + longest, out=cells[:, END])
+        if not self._conditions:
+            return frame
+        kept = np.ones(len(frame), np.bool_)
         for name, listed, negated in self._conditions:
             cells, data = frame.column(name)
-            leave_out(data, cells, listed, negated, faults)
+            narrow(data, cells, listed, negated, kept)
+        rows = kept.nonzero()[0]
+        if len(rows) == len(frame):
+            return frame
+        return replace(frame.take(rows), filtered=len(frame) - len(rows))
+
+    def apply(self, frame: Frame, record_times: Floats | None = None) -> tuple[Batch, list[Reject]]:
+        """Take what `select` returned. `record_times` has the source's time for each origin."""
+        rows, field, columns = len(frame), self._field, frame.columns
+        faults, trials = np.zeros(rows, np.int64), np.ones(rows)
         if column := columns.get(field["trials"]):
             _read_trials(column.data, column.cells, trials)
         column = columns.get(field.get("id", ""))
@@ -87,7 +104,7 @@ class Rules:
             None if propensities is None else propensities[take],
             None if points is None else points[take],
             ids[take] if field.get("id") in columns else None,
-            filtered,
+            frame.filtered + filtered,
         )
         rejects = frame.rejects + (self._rejects(frame, rejected, faults) if len(rejected) else [])
         return batch, sorted(rejects)

@@ -28,8 +28,8 @@ SAMPLE_ROWS = 10_000  # more than a count of seconds can spend among the numbers
 EARLIEST = -8_520_336_000.0  # the year 1700
 FURTHEST_AHEAD = 3653.0 * DAY
 
-# The state: by how many the numbers that look like dates lead the others, and two facts of the
-# last time.
+# The state: how many more numbers have looked like dates than not, whether the last time was near
+# zero, and whether it was ahead of the clock.
 _LEAD, _NEAR_ZERO, _AHEAD = range(3)
 _LONGEST_LEAD = 1000  # so that a stream can change its spelling
 _SETTLED = _LONGEST_LEAD + 1  # by the sample of a file
@@ -74,7 +74,8 @@ def _times(
         elif kind != ABSENT:
             number = number_of(text, kind, value, end)
             if abs(number) > 0 and abs(lead) != _SETTLED:
-                # Every count runs through the years, and through thousands of day numbers in a row.
+                # A count of seconds passes 1700 to 2099, so years get no vote. It also passes
+                # thousands of day numbers in a row, so those get none once dates have lost.
                 may_be_date = number >= (1e4 if lead >= 0 else 1e5)
                 lead += 1 if may_be_date and _looks_like_date(number, now) else -1
                 lead = min(max(lead, -_LONGEST_LEAD), _LONGEST_LEAD)

@@ -26,6 +26,7 @@ from streams.decoding.text import (
 )
 
 MAX_DIMENSIONS = 64
+GAPS = ("na", "n/a", "#n/a", "null", "none", "nan", "nat", "\\n")  # as exports mark no value
 
 _E = ord("e")
 _YES = tuple(map(word, (b"true", b"t", b"yes", b"y")))

@@ -5,7 +5,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -113,6 +113,9 @@ class _Head:
 
     def check(self) -> None:
         self.reader.check()
+
+    def respell(self, frame: Frame, all_frames: Callable[[], Iterable[Frame]]) -> None:
+        self.reader.respell(frame, all_frames)
 
     def frames(self) -> Iterator[tuple[Frame, float]]:
         left = self.count

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from detector.compiled import Ints, kernel, subroutine
+from detector.compiled import Ints, inline, kernel, subroutine
 from streams.decoding.columns import END, KIND, TEXT, VALUE
 from streams.decoding.faults import Fault
 from streams.decoding.text import (
     CLOSE_LIST,
+    COLON,
     COMMA,
     NEWLINE,
     OPEN_LIST,
@@ -20,6 +21,7 @@ from streams.decoding.text import (
 )
 
 OPEN_OBJECT, CLOSE_OBJECT, BACKSLASH = b"{}\\"
+_LOW_BITS = 2**63 - 1
 
 
 @kernel
@@ -74,22 +76,41 @@ def split_document(data: bytes) -> Ints:
 
 @subroutine
 def value_end(text: Text, at: int, end: int) -> int:
-    """Return the position after the value at `at`, or more than `end` if it is not closed."""
-    start, depth = at, 0
+    """Return the position after the value at `at`, or more than `end` if it is not closed.
+
+    A value that lacks its closing brace ends where another object starts in place of a key.
+    """
+    start, depth, objects, last = at, 0, 0, 0  # `objects` has a bit for each open value
     while at < end:
         byte = text[at]
         if depth == 0 and at > start and byte in (COMMA, CLOSE_LIST, NEWLINE):
             return at
         if byte == QUOTE:
-            # No string holds a line end, so a stray quote spoils no more than its line.
-            at = next_stop(text, at + 1, QUOTE, BACKSLASH)
-            while at < end and text[at] != QUOTE and text[at] != NEWLINE:
-                at = next_stop(text, at + 1 + (text[at] == BACKSLASH), QUOTE, BACKSLASH)
+            at = _closing_quote(text, at, end)
         elif (byte == OPEN_OBJECT) | (byte == OPEN_LIST):
-            depth += 1
+            if byte == OPEN_OBJECT and objects & 1 and last != COLON:
+                return at
+            depth, objects = depth + 1, objects << 1 | (byte == OPEN_OBJECT)
         elif (byte == CLOSE_OBJECT) | (byte == CLOSE_LIST):
-            depth -= 1
+            depth, objects = depth - 1, objects >> 1 & _LOW_BITS
             if depth <= 0:
                 return at + 1
+        last = byte if byte > SPACE else last
         at += 1
     return end + 1
+
+
+@inline
+def _closing_quote(text: Text, at: int, end: int) -> int:
+    """A quote that is lost or stray must not turn the rest inside out.
+
+    So a line end closes a string too, and a quote with a letter after it is taken to open one.
+    """
+    while at < end:
+        at = next_stop(text, at + 1, QUOTE, BACKSLASH)
+        after = text[at + 1]
+        closes = after <= SPACE or after in (COMMA, COLON, CLOSE_LIST, CLOSE_OBJECT)
+        if text[at] == NEWLINE or (text[at] == QUOTE and (closes or at + 1 >= end)):
+            break
+        at += text[at] == BACKSLASH
+    return at

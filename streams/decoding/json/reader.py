@@ -50,7 +50,8 @@ class JsonReader:
         if self._each is None or self._each not in frame.columns:
             return frame
         lists = frame.columns.pop(self._each)
-        rows = np.flatnonzero(lists.cells[:, KIND] >= TEXT)
+        kinds, starts, ends = lists.cells.T
+        rows = np.flatnonzero((kinds >= TEXT) & (starts < ends))
         return self._with_items(frame, lists, rows, self._in_item)
 
     def _found(self, values: Column, places: Mapping[str, str], faults: Ints) -> dict[str, Column]:

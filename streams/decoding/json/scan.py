@@ -155,7 +155,7 @@ def _cell(text: Text, start: int, end: int) -> tuple[int, int, int]:
     if first == QUOTE:
         return TEXT, start + 1, end - 1
     if first == _N:
-        return ABSENT, 0, 0
+        return TEXT, start, start  # as blank, it keeps an item from taking its message's value
     if (first == _T) | (first == _F):
         return BOOLEAN, int(first == _T), 0
     at, whole = start + (first == MINUS), 0

@@ -2,7 +2,7 @@
 
 import gzip
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +66,9 @@ class Format(Protocol):
 
     def check(self) -> None:
         """Refuse a file that lacks an expected field, or warn if later events may still have it."""
+
+    def respell(self, frame: Frame, all_frames: Callable[[], Iterable[Frame]]) -> None:
+        """Put the numbers and dates of selected rows into the form that the rules read."""
 
     def frames(self) -> Iterator[tuple[Frame, float]]:
         """Read from the start, with lines as origins, and say what share is read."""

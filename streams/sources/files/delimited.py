@@ -4,13 +4,14 @@ Polars gives up on a whole file over one stray quote, and does not say on which 
 it gets only regular lines, and the `csv` module reads the others, one at a time.
 """
 
+import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -25,15 +26,19 @@ from streams.decoding.mismatch import loose
 from streams.decoding.text import NEWLINE
 from streams.errors import UsageError
 from streams.sources.files.base import File
+from streams.sources.files.series import column_of
 from streams.sources.files.spelling import Spelling
 from streams.sources.files.table import Rows, Table
 
 MAX_TITLE_LINES = 100
 _DELIMITERS = ";,\t|"  # a lone column takes the first, which leaves it its decimal commas
 _BLOCK = 1 << 22  # characters
-_SPARE = "spare"  # the column after the header's last
+_SPARES = ("spare", "spare too")  # columns after the header's last, which must be empty
 
 csv.field_size_limit(1 << 30)  # `limits.event_bytes` is the limit
+# Polars takes only UTF-8, so other bytes pass through it as a character that no text has.
+_MARK, _NOT_UTF8 = "rearm-mark", "\uffff"
+codecs.register_error(_MARK, lambda error: (_NOT_UTF8, cast(UnicodeDecodeError, error).end))
 
 
 class _Header(NamedTuple):
@@ -52,6 +57,7 @@ class Delimited(Table):
         spelling = Spelling(file.name, fields, chosen, header.delimiter)
         columns = [(name, pl.String()) for name in header.names]
         super().__init__(file, fields, limits, spelling, list(columns))
+        self._names = [*fields.roles["experiment"], *fields.roles.get("arm", ())]
         self._dialect: Any = {"delimiter": header.delimiter, "skipinitialspace": True}
         delimiter = re.escape(header.delimiter)
         cell = f'(?:"(?:[^"\n]|"")*"|[^"\n{delimiter}]*)'
@@ -63,6 +69,14 @@ class Delimited(Table):
             lines = stream.read(_BLOCK).split("\n")
         rows = filter(any, csv.reader(lines[:-1] or lines, **self._dialect))
         return [dict(zip(self._headers, row, strict=False)) for row in islice(rows, count)]
+
+    def _column(self, series: pl.Series) -> Column:
+        cells, data = column_of(series)
+        if series.name in self._names and b"." in data:  # CSV has no types, so 7.0 is the number
+            cells, data = column_of(series.str.replace(r"^ *(0|-?[1-9]\d*)\.0 *$", "$1"))
+        return Column(
+            cells, data if data.isascii() else data.replace(_NOT_UTF8.encode(), b"\xff" * 3)
+        )
 
     @contextmanager
     def _after_header(self) -> Iterator[IO[str]]:
@@ -106,15 +120,19 @@ class Delimited(Table):
         """Read regular lines, unless some may be empty or have too many cells."""
         table = self._parse(data)
         least = table.to_series().min()
-        if table[_SPARE].count() or table.to_series().has_nulls() or str(least) < "!":
+        if (
+            any(table[spare].count() for spare in _SPARES)
+            or table.to_series().has_nulls()
+            or str(least) < "!"
+        ):
             return None
         return table
 
     def _parse(self, data: bytes) -> pl.DataFrame:
-        names = [*map(str, range(len(self._headers))), _SPARE]
+        names = [*map(str, range(len(self._headers))), *_SPARES]
         return pl.read_csv(
             self._header.delimiter.join(names).encode() + b"\n" + data,
-            columns=[*sorted(set(self._places.values())), len(self._headers)],
+            columns=[*sorted(set(self._places.values())), len(names) - 2, len(names) - 1],
             separator=self._header.delimiter,
             infer_schema=False,
             truncate_ragged_lines=True,
@@ -129,29 +147,38 @@ class Delimited(Table):
         faults = Fault.TOO_LARGE * (lines.str.len_bytes().to_numpy() > self.limits.event_bytes)
         odd = np.flatnonzero(~lines.str.contains(f"^{self._regular}$").to_numpy() & (faults == 0))
         texts, mended, after, rest = lines.to_list() if len(odd) else [], {}, 0, ""
+        searched = 0  # no quote before this line closes a cell of an earlier line
         for row in odd.tolist():
             if row < after:
                 continue
-            cells, after = self._record(texts, row)
-            if cells is None and after == len(texts) and more:
+            cells, after = self._record(texts, row, may_go_on=row >= searched)
+            if cells is None and after > len(texts) and more:
                 kept[row:], faults[row:], rest = False, 0, "\n".join(texts[row:]) + "\n"
             elif cells is None:
-                faults[row], after = Fault.OPEN_QUOTE, row + 1
+                faults[row], searched, after = Fault.OPEN_QUOTE, max(searched, after - 1), row + 1
             else:
                 quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells)
                 mended[row], kept[row + 1 : after] = self._header.delimiter.join(quoted), False
         rows = np.flatnonzero(kept & (faults == 0))
         regular = lines.clone().scatter(list(mended), list(mended.values())) if mended else lines
         table = self._parse((regular[rows] + "\n").str.join("").item().encode())
-        extra = (table[_SPARE].str.strip_chars() != "").fill_null(False)
+        extra = table.select(
+            pl.any_horizontal(pl.col(_SPARES).str.strip_chars().fill_null("") != "")
+        ).to_series()
         faults[rows[extra.to_numpy()]] = Fault.EXTRA_CELLS
         bad = faults.nonzero()[0]
         frame, shown = Frame({}, line + bad), Column.of(lines[bad].to_list())
         rejects = rejects_of(frame, np.arange(len(bad)), faults[bad], shown, None, self.limits)
         return table.filter(~extra), line + rows[faults[rows] == 0], rejects, rest
 
-    def _record(self, lines: list[str], first: int) -> tuple[list[str] | None, int]:
+    def _record(
+        self, lines: list[str], first: int, may_go_on: bool
+    ) -> tuple[list[str] | None, int]:
         """Read the row that starts on this line, and say before which line reading stopped."""
+        reader = csv.reader([lines[first], ""], **self._dialect)
+        cells = next(reader)
+        if reader.line_num == 1 or not may_go_on:
+            return cells if reader.line_num == 1 else None, first + 1
 
         def within_limit() -> Iterator[str]:
             size = 0
@@ -160,11 +187,11 @@ class Delimited(Table):
                 if size > self.limits.event_bytes + 1:
                     return
                 yield lines[number] + "\n"
+            yield ""  # counted as a line, to tell the end of the text from a fault on its last line
 
         # Strictly, a quote on a later line closes a cell only if the cell ends there. Otherwise it
         # opens another row's cell, and this row's quote was a stray.
-        strict = lines[first].count('"') % 2 == 1
-        reader = csv.reader(within_limit(), strict=strict, **self._dialect)
+        reader = csv.reader(within_limit(), strict=True, **self._dialect)
         try:
             return next(reader), first + reader.line_num
         except csv.Error:
@@ -172,7 +199,7 @@ class Delimited(Table):
 
 
 def _as_text(raw: IO[bytes]) -> IO[str]:
-    return io.TextIOWrapper(raw, "utf-8-sig", errors="replace")
+    return io.TextIOWrapper(raw, "utf-8-sig", errors=_MARK)
 
 
 def _find_header(file: File, fields: Fields) -> _Header:

@@ -1,6 +1,7 @@
 """Tells a file's format by its content, and makes standard input a file like any other."""
 
 import codecs
+import os
 import re
 import shutil
 import sys
@@ -35,8 +36,9 @@ def files_in(name: str) -> list[str]:
         return [name]
     found = sorted(
         str(path)
-        for path in Path(name).rglob("*")
-        if path.is_file() and not any(map(_HIDDEN.match, path.relative_to(name).parts))
+        for folder, _, files in os.walk(name, followlinks=True)
+        for path in map(Path(folder).joinpath, files)
+        if not any(map(_HIDDEN.match, path.relative_to(name).parts))
     )
     if not found:
         raise UsageError(f"the folder {name} has no files")

@@ -2,7 +2,7 @@
 
 import codecs
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -17,10 +17,10 @@ from streams.decoding.json.lists import split_document
 from streams.decoding.json.reader import JsonReader
 from streams.decoding.mismatch import (
     SAMPLE,
-    describe_missing,
+    doubts,
     fields_seen,
+    has_field,
     parsed,
-    unseen,
     warn_of_unread_time,
 )
 from streams.decoding.text import NEWLINE, PADDING, RETURN, SPACE, TAB, next_stop, text_of
@@ -43,14 +43,14 @@ class JsonLines:
 
     def check(self) -> None:
         fields, sample = self._fields, self.sample(SAMPLE)
+        for doubt in doubts(fields, sample, self._file.partitions):
+            log.warning("the first events of %s have %s", self._file.name, doubt)
         seen = fields_seen(fields, sample)
-        missing = unseen(fields, seen, self._file.partitions)
-        # Without an arm or a reward all events are rejected, and the report of that says why.
-        if seen and missing and not {"--arm", "--reward"} & set(missing.values()):
-            problem = describe_missing(fields, missing, seen, sample, "field")
-            log.warning("the first events of %s have %s", self._file.name, problem)
-        if fields.time is None and fields.roles["time"][0] not in seen:
+        if fields.time is None and not has_field(seen, *fields.roles["time"]):
             warn_of_unread_time(self._file.name, fields, seen)
+
+    def respell(self, frame: Frame, all_frames: Callable[[], Iterable[Frame]]) -> None:
+        pass  # JSON is read as the daemon reads it
 
     def frames(self) -> Iterator[tuple[Frame, float]]:
         reader = JsonReader(self._fields, self.limits)

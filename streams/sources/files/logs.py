@@ -25,6 +25,7 @@ from streams.sources.files.formats import files_in, format_of, local_file
 from streams.sources.files.json_text import JsonLines
 from streams.sources.files.sorting import Sorter
 
+_MOST_SKIPPED = 20  # rows that are passed over for each of the sample, to bound its memory
 _FILE_STEP = 1 << 40  # an origin is the file's number times this, plus the line
 
 
@@ -120,18 +121,26 @@ def chunks_of(file: File, reader: Format, fields: Fields) -> Iterator[Chunk]:
     wanted = [*fields.expected, *fields.roles["experiment"]]
     constants = {name: value for name, value in file.partitions.items() if name in wanted}
 
-    def whole(frame: Frame) -> Frame:
-        for name, value in constants.items():
-            frame.underlay(name, Column.of([value]).take(np.zeros(len(frame), np.int64)))
-        return json.unnest(frame)
+    def selected() -> Iterator[tuple[Frame, float]]:
+        for frame, done in reader.frames():
+            for name, value in constants.items():
+                frame.underlay(name, Column.of([value]).take(np.zeros(len(frame), np.int64)))
+            yield rules.select(json.unnest(frame)), done
+
+    def respelled() -> Iterator[tuple[Frame, float]]:
+        for frame, done in selected():
+            reader.respell(frame, lambda: (other for other, _ in selected()))
+            yield frame, done
 
     with reading(file.name):
-        frames = ((whole(frame), done) for frame, done in reader.frames())
+        frames = respelled()
         first: list[tuple[Frame, float]] = []
-        while sum(len(f) + len(f.rejects) for f, _ in first) < SAMPLE_ROWS and (
-            more := next(frames, None)
-        ):
-            first.append(more)
+        rows = 0.0
+        for frame, done in frames:
+            first.append((frame, done))
+            rows += len(frame) + (len(frame.rejects) + frame.filtered) / _MOST_SKIPPED
+            if rows >= SAMPLE_ROWS:
+                break
         rules.timing.settle([frame.column(fields.roles["time"][0]) for frame, _ in first])
         for frame, done in chain(first, frames):
             yield Chunk(*rules.apply(frame), done)

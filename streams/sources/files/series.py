@@ -12,7 +12,6 @@ from streams.decoding.columns import (
     INSTANT,
     INTEGER,
     KIND,
-    NESTED,
     TEXT,
     VALUE,
     Column,
@@ -32,11 +31,12 @@ def column_of(series: pl.Series) -> Column:
     elif kind.is_float():
         # By way of its shortest decimal, a single-precision 0.1 stays 0.1.
         return column_of(series.cast(pl.String).cast(pl.Float64))
-    elif kind == pl.Binary or kind == pl.Duration:
+    elif kind == pl.Duration:
+        return column_of(series.dt.total_seconds(fractional=True))
+    elif kind == pl.Binary or kind.is_nested():
         return Column.of(series.to_list())
     else:
-        code = NESTED if kind.is_nested() else TEXT
-        texts = _as_json(series) if kind.is_nested() else _as_text(series)
+        code, texts = TEXT, _as_text(series)
         values, data = _filled(texts.str.len_bytes()), texts.str.join("").item().encode() + PADDING
     cells = _cells(code, values.astype(np.int64))
     if series.has_nulls():
@@ -68,8 +68,3 @@ def _as_text(series: pl.Series) -> pl.Series:
     if isinstance(series.dtype, pl.Decimal) and series.dtype.scale:
         return texts.str.strip_chars_end("0").str.strip_suffix(".")
     return texts
-
-
-def _as_json(series: pl.Series) -> pl.Series:
-    wrapped = series.to_frame("x").to_struct().struct.json_encode()
-    return wrapped.str.strip_prefix('{"x":').str.strip_suffix("}")

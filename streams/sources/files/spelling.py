@@ -9,20 +9,21 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from detector.compiled import Bools, Ints, kernel
 from streams.config.fields import Fields, Role
-from streams.decoding.columns import INSTANT, KIND, TEXT, VALUE, Column
+from streams.decoding.columns import ABSENT, INSTANT, KIND, TEXT, VALUE, Column, Frame
 from streams.decoding.text import DOT, ZERO, text_of
 from streams.decoding.times import LIST_PARTS, calendar_time, is_calendar_time
-from streams.decoding.values import cell_at, reward_of
+from streams.decoding.values import GAPS, cell_at, reward_of
 from streams.errors import UsageError
 from streams.sources.files.series import column_of
 
-_ABSENT = ["na", "n/a", "#n/a", "null", "none", "nan", "nat", "\\n"]  # in lower case
+_LONGEST = 128  # bytes; no number or date has so many
 _SERIAL_DATE = re.compile(r"[34]\d{4}([.,]\d+)?")  # days since 1900, for the years 1982 to 2036
 _SHORT_ISO_DATE = re.compile(r"\d\d-\d\d-\d\d(?!\d)")
 _DATE_AND_CLOCK = r"(?i)^(.+?)(?:[ T,@:]+(\d{1,2})(:\d\d(?::\d\d(?:[.,]\d+)?)?) ?([AP]M)?(.*))?$"
@@ -104,63 +105,47 @@ class Spelling:
         self._field = {role: fields.roles[role][0] for role in _FLAGS}
         if fields.values("success") or fields.values("failure"):
             del self._field["reward"]
-        self._names = [*fields.roles["experiment"], *fields.roles.get("arm", ())]
         # 1.200 looks like a plain number, and is over a thousand where commas are decimal.
         self._dots_may_group = delimiter not in ("", ",") or chosen.get("--decimal") == "comma"
         self._has_seen_times = False
 
-    def respell(
-        self,
-        table: pl.DataFrame,
-        lines: Ints,
-        columns: dict[str, Column],
-        all_rows: Callable[[], Iterable[pl.DataFrame]],
-    ) -> None:
-        """Replace the odd cells of `columns`. `all_rows` reads the file from its start."""
-        texts = {series.name: series for series in table if series.dtype == pl.String}
-        for name, series in texts.items() if self._is_csv else ():
-            if name in self._names and b"." in columns[name].data:
-                columns[name] = column_of(series.str.replace(r"^ *(0|-?[1-9]\d*)\.0 *$", "$1"))
-            cells, data = columns[name]
-            if not data.isascii():
-                # Bytes that were not UTF-8 become so again, or all such names would be one.
-                columns[name] = Column(cells, data.replace("\ufffd".encode(), b"\xff" * 3))
+    def respell(self, frame: Frame, all_frames: Callable[[], Iterable[Frame]]) -> None:
+        """Replace the odd cells of a frame. `all_frames` reads the file from its start."""
         for role, name in self._field.items():
-            if name not in texts:
+            if name not in frame.columns:
                 continue
+            column = frame.columns[name]
             if role == "time" and not self._has_seen_times:
-                self._see_first_time(texts[name], lines)
-            cells, data = columns[name]
-            rows = np.flatnonzero(_odd(data, cells, role == "time", self._dots_may_group))
+                self._see_first_time(column, frame.origins)
+            rows = np.flatnonzero(
+                _odd(column.data, column.cells, role == "time", self._dots_may_group)
+            )
             if len(rows):
-                odd = _folded(texts[name][rows])
+                odd = _texts(column, rows)
                 if role == "reward":
-                    odd = self._without_percent(odd, table, rows, lines)
-                plain = self._read(role, odd, lines[rows], all_rows)
-                columns[name] = columns[name].overlaid(rows, column_of(plain))
+                    odd = self._without_percent(odd, frame, rows)
+                plain = self._read(role, odd, frame.origins[rows], all_frames)
+                frame.columns[name] = column.overlaid(rows, column_of(plain))
 
-    def _see_first_time(self, times: pl.Series, lines: Ints) -> None:
-        for text, line in zip(_folded(times.head(1000)), lines, strict=False):
-            if text and text != "0" and text.lower() not in _ABSENT:
+    def _see_first_time(self, times: Column, lines: Ints) -> None:
+        rows = np.flatnonzero(times.cells[:, KIND] == TEXT)[:1000]
+        for text, line in zip(_texts(times, rows), lines[rows], strict=True):
+            if text and text != "0" and text.lower() not in GAPS:
                 if self._is_csv and _SERIAL_DATE.fullmatch(text):
                     advice = "format the column as dates and export it again"
                     problem = f"the time {text} looks like a spreadsheet's day number; {advice}"
                     raise self._error(line, problem)
+                # 31/01/24 could be 24 January 2031, but only dates with dashes are written so.
                 if not (self._chosen.get("--dates") or _SHORT_ISO_DATE.match(text)):
-                    self._possible["--dates"].remove("year-first")  # or no 31/01/24 is certain
+                    self._possible["--dates"].remove("year-first")
                 self._has_seen_times = True
                 return
 
-    def _without_percent(
-        self, rewards: pl.Series, table: pl.DataFrame, rows: Ints, lines: Ints
-    ) -> pl.Series:
-        if self._field["trials"] in table:
-            trials = table.get_column(self._field["trials"])[rows]
-            for row in (rewards.str.ends_with("%") & trials.is_not_null()).arg_true()[:1]:
-                problem = (
-                    f"the reward {rewards[row]!r} is a rate, but with trials it must be their sum"
-                )
-                raise self._error(lines[rows[row]], problem)
+    def _without_percent(self, rewards: pl.Series, frame: Frame, rows: Ints) -> pl.Series:
+        has_trials = frame.column(self._field["trials"]).cells[rows, KIND] != ABSENT
+        for row in np.flatnonzero(rewards.str.ends_with("%").to_numpy() & has_trials)[:1].tolist():
+            problem = f"the reward {rewards[row]!r} is a rate, but with trials it must be their sum"
+            raise self._error(frame.origins[rows[row]], problem)
         return rewards.str.strip_chars_end("% ") if self._chosen.get("%") == "points" else rewards
 
     def _read(
@@ -168,13 +153,13 @@ class Spelling:
         role: Role,
         texts: pl.Series,
         lines: Ints,
-        all_rows: Callable[[], Iterable[pl.DataFrame]],
+        all_frames: Callable[[], Iterable[Frame]],
     ) -> pl.Series:
         """Return the plain text of each cell, or null to leave it as it is."""
         flag, distinct = _FLAGS[role], texts.unique(maintain_order=True)
         meanings = self._meanings(role, distinct)
         if _disagree(meanings).any():
-            self._survey(flag, all_rows())
+            self._survey(flag, all_frames())
             meanings = self._meanings(role, distinct)
         for text in distinct.filter(_disagree(meanings))[:1]:
             choices = " or ".join(f"{flag} {name}" for name in self._possible[flag])
@@ -184,7 +169,7 @@ class Spelling:
             raise self._error(lines[texts.index_of(text) or 0], problem)
         plain = meanings.select(pl.coalesce(pl.all())).to_series()
         if role != "reward":
-            plain = plain.set(distinct.str.to_lowercase().is_in(_ABSENT), "")
+            plain = plain.set(distinct.str.to_lowercase().is_in(GAPS), "")
         return texts.replace_strict(distinct, plain)
 
     def _meanings(self, role: Role, texts: pl.Series) -> pl.DataFrame:
@@ -194,13 +179,15 @@ class Spelling:
             return texts.clear(len(texts)).to_frame()
         return pl.DataFrame({n: _READINGS[flag][n](role, texts) for n in self._possible[flag]})
 
-    def _survey(self, flag: str, tables: Iterable[pl.DataFrame]) -> None:
+    def _survey(self, flag: str, frames: Iterable[Frame]) -> None:
         """Read on until one reading fits more of the file's values than any other."""
-        for table in tables:
+        for frame in frames:
             fits = dict.fromkeys(self._possible[flag], 0)
             for role, name in self._field.items():
-                if _FLAGS[role] == flag and table.schema.get(name) == pl.String:
-                    for reading in self._meanings(role, _folded(table.get_column(name).unique())):
+                if _FLAGS[role] == flag:
+                    column = frame.column(name)
+                    texts = _texts(column, np.flatnonzero(column.cells[:, KIND] == TEXT))
+                    for reading in self._meanings(role, texts.unique()):
                         fits[reading.name] += reading.count()
             self._possible[flag] = [name for name in fits if fits[name] == max(fits.values())]
             if len(self._possible[flag]) == 1:
@@ -210,8 +197,10 @@ class Spelling:
         return UsageError(f"{self._file}, line {line}: {problem}")
 
 
-def _folded(texts: pl.Series) -> pl.Series:
-    """Without no-break spaces and full-width digits."""
+def _texts(column: Column, rows: Ints) -> pl.Series:
+    """Return these cells of text, without no-break spaces and full-width digits."""
+    cells: list[Any] = column.values(rows, _LONGEST)
+    texts = pl.Series([cell.decode(errors="replace") for cell in cells], dtype=pl.String)
     return texts.str.normalize("NFKC").str.strip_chars()
 
 

@@ -1,6 +1,7 @@
 """What CSV and Parquet share: finding each field in a polars table, and making columns of it."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,18 +11,21 @@ from detector.compiled import Ints
 from streams.batch import Reject
 from streams.config.fields import Fields
 from streams.config.limits import Limits
-from streams.decoding.columns import Frame
+from streams.decoding.columns import ABSENT, KIND, Column, Frame
 from streams.decoding.mismatch import (
     SAMPLE,
     describe_missing,
     fields_seen,
     loose,
+    unseen_successes,
     warn_of_unread_time,
 )
 from streams.errors import UsageError
 from streams.sources.files.base import File
 from streams.sources.files.series import column_of
 from streams.sources.files.spelling import Spelling
+
+log = logging.getLogger(__name__)
 
 
 class Rows(NamedTuple):
@@ -46,15 +50,21 @@ class Table:
         self._headers = [header for header, _ in columns]
         self._wanted: dict[str, pl.Expr] = {}
         self._places: dict[str, int] = {}  # the top-level column that each field lies in
+        self._in_items: dict[str, pl.Expr] = {}  # where `each` is a list of structs
         for name in [*fields.names, *filter(None, [fields.each])]:
             for place, rest in _first_steps(self._headers, name):
                 if found := _reach(pl.col(str(place)), columns[place][1], rest):
-                    left, expression = found
-                    self._wanted[name.removesuffix(left).removesuffix("." * bool(left))] = (
-                        expression
-                    )
-                    self._places[name] = place
+                    self._wanted[found.name_for(name)], self._places[name] = found.column, place
+                    if name == fields.each:
+                        self._look_into_items(found.kind)
                     break
+
+    def _look_into_items(self, kind: Any) -> None:
+        if isinstance(kind, pl.List) and isinstance(kind.inner, pl.Struct):
+            for name in self._fields.names:
+                within = name.removeprefix(f"{self._fields.each}.")
+                if found := _reach(pl.first(), kind.inner, within):
+                    self._in_items[found.name_for(name)] = found.column
 
     def sample(self, count: int) -> list[Any]:
         raise NotImplementedError
@@ -73,19 +83,54 @@ class Table:
         known = self._places.keys() | self._file.partitions.keys()
         expected = fields.expected | ({fields.each: "--each"} if fields.each else {})
         missing = {field: flag for field, flag in expected.items() if field not in known}
-        if missing or fields.roles["time"][0] not in known:
-            sample = self.sample(SAMPLE)
-            seen = fields_seen(fields, sample) or self._headers
-            if missing:
-                problem = describe_missing(fields, missing, seen, sample, "column")
-                raise UsageError(f"{name} has {problem}")
+        has_time = fields.roles["time"][0] in known
+        sample = self.sample(SAMPLE) if missing or not has_time or fields.success else []
+        seen = fields_seen(fields, sample) or self._headers
+        doubts = list(unseen_successes(fields, sample))
+        if missing:
+            doubts.append(describe_missing(fields, missing, seen, sample, "column"))
+        # A filter for no value is met by the older files of a folder, which lack the column.
+        if missing.keys() - {field for field, _, values in fields.conditions if "" in values}:
+            raise UsageError(f"{name} has {doubts[-1]}")
+        for doubt in doubts:
+            log.warning("the first rows of %s have %s", name, doubt)
+        if not has_time:
             warn_of_unread_time(name, fields, seen)
+
+    def respell(self, frame: Frame, all_frames: Callable[[], Iterable[Frame]]) -> None:
+        self._spelling.respell(frame, all_frames)
 
     def frames(self) -> Iterator[tuple[Frame, float]]:
         for table, lines, rejects, done in self._rows():
-            columns = {series.name: column_of(series) for series in table}
-            self._spelling.respell(table, lines, columns, lambda: (r.table for r in self._rows()))
-            yield Frame(columns, np.ascontiguousarray(lines), rejects), done
+            lists = table.drop_in_place(str(self._fields.each)) if self._in_items else None
+            frame = Frame({each.name: self._column(each) for each in table}, lines, rejects)
+            yield frame if lists is None else self._with_items(frame, lists), done
+
+    def _column(self, series: pl.Series) -> Column:
+        return column_of(series)
+
+    def _with_items(self, frame: Frame, lists: pl.Series) -> Frame:
+        """Put a row for each item in place of each row that has a list."""
+        counts = lists.list.len().fill_null(1).to_numpy().astype(np.int64)
+        frame = frame.take(parents := np.repeat(np.arange(len(frame)), counts))
+        frame.items = 1 + np.arange(len(frame)) - (counts.cumsum() - counts)[parents]
+        frame.items[counts[parents] == 1] = 0
+        rows = np.flatnonzero(lists.is_not_null().to_numpy()[parents])
+        items = lists.filter(lists.list.len() > 0).explode(empty_as_null=False).to_frame()
+        for series in items.select([own.alias(name) for name, own in self._in_items.items()]):
+            column = frame.column(series.name)
+            column.cells[rows, KIND] = ABSENT  # an item that has the field takes none from its row
+            frame.columns[series.name] = column.overlaid(rows, column_of(series))
+        return frame
+
+
+class _Reached(NamedTuple):
+    column: pl.Expr
+    kind: Any
+    rest: str  # of the name, which lies within the column's text
+
+    def name_for(self, name: str) -> str:
+        return name.removesuffix(f".{self.rest}") if self.rest else name
 
 
 def _first_steps(headers: list[str], name: str) -> Iterator[tuple[int, str]]:
@@ -98,10 +143,10 @@ def _first_steps(headers: list[str], name: str) -> Iterator[tuple[int, str]]:
                 yield spelled.index(key), ".".join(keys[length:])
 
 
-def _reach(column: pl.Expr, kind: Any, name: str) -> tuple[str, pl.Expr] | None:
+def _reach(column: pl.Expr, kind: Any, name: str) -> _Reached | None:
     """Follow a name into a column. Text on the way may be JSON, so the rest is left to `unnest`."""
     if not name or kind in (pl.String, pl.Binary):
-        return name, column
+        return _Reached(column, kind, name)
     if isinstance(kind, pl.Struct):
         for place, rest in _first_steps([field.name for field in kind.fields], name):
             if found := _reach(column.struct[place], kind.fields[place].dtype, rest):

@@ -160,6 +160,7 @@ def test_an_item_takes_what_it_lacks_from_its_message():
     expected = [("web", "a", 1), ("app", "z", 0)]
     as_text = message | {"all": json.dumps(message["all"])}
     assert decode(message, [message], as_text, each="all")[0] == 3 * expected
+    assert decode(GOOD | {"all": [{"reward": None}]}, each="all")[0] == []
     assert decode(message, each="all", reward="all.reward")[0] == expected
     assert decode(GOOD, {"all": GOOD}, {"all": []}, each="all") == (
         [("default", "a", 1)] * 2,

@@ -338,3 +338,60 @@ def test_a_sample_settles_whether_numbers_are_years_days_or_seconds(read):
     assert last_time(range(1900, 5000)) == 4999
     assert last_time(range(19_000, 19_100)) == 19_099 * 86_400
     assert last_time(range(15_000, 30_000)) == 29_999
+
+
+def test_a_quote_that_is_not_closed_costs_one_row_whatever_comes_before_it(read):
+    rows, rejects = read('arm,reward,size,note\na,1,5" pipe,"oops\n' + "a,1,,\n" * 9 + "a,1,,,,x\n")
+    assert (len(rows), rejects) == (9, [(2, Reason.MALFORMED), (12, Reason.MALFORMED)])
+
+
+def test_filtered_rows_have_no_say_in_how_the_others_are_read(read):
+    others = 'log,1700000000,,"1,200"\n' * 20
+    text = "type,timestamp,arm,reward\n" + others + "pay,20240102,a,1\n"
+    assert read(text, fields=Fields(where="type=pay")) == ([(SECONDS[0] - 8 * 3600, "a", 1, 1)], [])
+
+
+def test_items_in_parquet_keep_their_types_and_their_nulls(tmp_path):
+    items = [
+        [{"arm": "a", "error": None, "key": b"\xff"}, {"arm": "b", "error": "x", "key": b""}],
+        None,
+    ]
+    pl.DataFrame({"all": items, "arm": "z", "error": "partial"}).write_parquet(tmp_path / "log")
+    found = names_in(tmp_path / "log", each="all", reward="error", success="")
+    assert [row[1:] for row in found] == [("a", 1), ("b", 0), ("z", 0)]
+
+
+@pytest.mark.parametrize(
+    "broken", ['{"arm":"a","reward":1', '{"arm":"a,"reward":1}', '{"arm":"a"b"}']
+)
+@pytest.mark.parametrize("between", [",", ",\n"])
+def test_an_item_that_lacks_a_brace_or_a_quote_costs_no_other(read, broken, between):
+    good = ['{"arm":"a","reward":1,"more":[{"x":"]"},{}]}'] * 50
+    rows, rejects = read("[" + between.join([*good, broken, *good]) + "]")
+    assert (len(rows), len(rejects)) == (100, 1)
+
+
+@pytest.mark.parametrize(
+    ("fields", "warning"),
+    [
+        ({"reward": "eror", "success": ""}, "Did you mean --reward 'error'"),
+        (
+            {"reward": "status", "success": "CHARGED", "each": "itemz"},
+            "no field 'itemz' for --each",
+        ),
+        ({"reward": "status", "success": "CHARGD"}, "Did you mean --success 'CHARGED'"),
+        ({"reward": "status", "success": "CHARGED"}, None),
+    ],
+)
+def test_a_mistyped_setting_that_rejects_nothing_gets_a_warning(read, caplog, fields, warning):
+    event = {"arm": "a", "status": "CHARGED", "error": "x", "timestamp": [2024, 3, 13]}
+    read(json.dumps(event) + "\n", fields=Fields(**fields))
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_a_word_for_no_value_is_no_id(tmp_path):
+    (tmp_path / "log").write_text(
+        "decision_id,arm,reward\nNULL,a,1\n\\N,a,1\nundefined,a,1\np,a,1\n"
+    )
+    with Logs([str(tmp_path / "log")], Fields(), Limits()) as logs:
+        assert (next(logs.as_written()).batch.id != 0).tolist() == [False, False, False, True]
