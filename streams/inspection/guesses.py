@@ -101,16 +101,22 @@ class Guesser:
         return Plan(reward, arms, self._times(others, len(rows & kept)), rest)
 
     def _link(self, field: Field, reward: Guess) -> Field | None:
-        """Find the id that outcomes share with the events that still lack one."""
+        """Find the id that the steps of one decision share. Each has it about once."""
         pending = {*reward.flags.get("pending", ()), *self._given.values("pending")}
-        open_rows = {r for r in self._rows if r not in field.raw or field.values[r] in pending}
-        best, most = None, max(0.5 * len(self._rows - open_rows), 2)
-        for other in self._fields if open_rows and self._given.id is None else ():
-            opened = [value for row, value in other.values.items() if row in open_rows]
-            ids = set(opened)
-            if len(ids) > 0.95 * len(opened) and _time_points(other) <= 0:
-                joined = sum(v in ids for row, v in other.values.items() if row not in open_rows)
-                best, most = (other, joined) if joined > most else (best, most)
+        first = {r for r in self._rows if r not in field.raw or field.values[r] in pending}
+        later = self._rows - first
+        if not first:  # a success may be told twice, as AUTHORIZED and then as CAPTURED
+            successes = reward.flags.get("success") or self._given.values("success")
+            first = {r for r in later if field.values[r] in successes[:1]}
+            later = {r for r in later if field.values[r] in successes[1:]}
+        best, most = None, max(0.5 * len(later), 2)
+        for other in self._fields if first and later and self._given.id is None else ():
+            steps = [(v, field.values.get(row)) for row, v in other.values.items() if row in first]
+            if len(set(steps)) > 0.95 * len(steps) and _time_points(other) <= 0:
+                ids = {value for value, _ in steps}
+                joined = sum(value in ids for row, value in other.values.items() if row in later)
+                points = joined * (1.1 if "id" in other.words else 1.0)  # an amount joins as well
+                best, most = (other, points) if points > most else (best, most)
         return best
 
     def _within(self, rows: set[int]) -> list[Field]:
@@ -198,11 +204,13 @@ class Guesser:
         for field in self._fields:
             is_kind = bool(words.KIND_NAME.fullmatch(" ".join(field.words)))
             is_free = field.name not in conditioned and "=" not in field.name
+            is_free &= bool(field.labels) or not _in_list(field)  # one item is no kind of event
             if not is_free or (arm and field.name == arm.name) or len(field.counts) > _MOST_KINDS:
                 continue
             wanted = _wanted_kinds(field, usable, is_kind)
             if field.name == reward.name:  # the value map may not reach the other kinds
                 wanted = [value for value in wanted if words.meaning_of(value)]
+                wanted = list(field.counts) if wanted and not is_kind else wanted
             rows = {row for row, value in field.values.items() if value in wanted}
             noise, lost = len(self._rows - usable), len(usable - rows)
             removed = noise - len(rows - usable)
@@ -218,9 +226,12 @@ class Guesser:
                     f"Events count whether `{field.name}` is {' or '.join(map(repr, wanted))}. If "
                     "some are not decisions, or tell of one twice, keep the others with --where.",
                 )
-            if wanted and fit > gain and all(map(_is_plain, wanted)):
-                flags = {"where": tuple(f"{field.name}={value}" for value in wanted)}
-                best, kept, gain = Guess(0, flags, notes), rows, fit
+            where = tuple(f"{field.name}={value}" for value in wanted)
+            if field.name == reward.name:  # an outage may show as a new value, which must get in
+                others = [*field.counts, *[""] * (len(field.raw) < len(self._rows))]
+                where = tuple(f"{field.name}!={value}" for value in others if value not in wanted)
+            if wanted and fit > gain and all(map(_is_plain, where)):
+                best, kept, gain = Guess(0, {"where": where}, notes), rows, fit
             elif notes and not (best.flags or best.notes):
                 best = Guess(0, {}, notes)
         return best, kept

@@ -20,6 +20,7 @@ _SECRET_TEXT = re.compile(
     r"|(?<=://)[^\s/:@]*:[^\s/@]+(?=@)"  # the login in a URL
     r"|(?i:password|passwd|pwd|secret|token|api[-_]?key|signature)[\"']? ?[=:] ?[\"']?[^\s&\"']+"
 )
+_KEY = re.compile(r"(?<!\w)((?:\w+[ .-])?\w+)[\\\"']*\s*[=:]")  # of a value within a text
 _CARD = re.compile(r"(?<!\d)(?<!\d\.)(?:2[2-7]|[3-6]\d)\d\d(?:[ -]?\d){9,15}(?!\d)")
 
 
@@ -28,6 +29,9 @@ def is_secret_name(name: str) -> bool:
 
 
 def masked(text: str) -> str:
+    # In text that is broken or cut short, there is no telling where a key's value ends.
+    if key := next((key for key in _KEY.finditer(text) if is_secret_name(key[1])), None):
+        text = f"{text[: key.start()]}{HIDDEN}"
     text = _CARD.sub(lambda match: HIDDEN if _passes_luhn(match[0]) else match[0], text)
     return _SECRET_TEXT.sub(HIDDEN, text)
 

@@ -13,6 +13,7 @@ from streams.config.settings import Settings
 from streams.engine.engine import Engine
 from streams.errors import UsageError
 from streams.inspection.sample import Sample
+from streams.outcomes.tables import COUNTS
 
 _EXAMPLES = 3  # for each reason
 
@@ -33,6 +34,7 @@ class Reading:
     filtered: int = 0
     clipped: int = 0
     rejected: Counter[Reason] = field(default_factory=Counter)
+    outcomes: Counter[str] = field(default_factory=Counter)  # by the names in `COUNTS`
     examples: dict[Reason, dict[str, str]] = field(default_factory=dict)  # each detail's place
     arms: list[Arm] = field(default_factory=list)  # the busiest first
     first_time: float = math.nan
@@ -40,15 +42,11 @@ class Reading:
 
 
 def read(sample: Sample, settings: Settings, dates: str | None, decimal: str | None) -> Reading:
-    reading, accepted = Reading(settings), []
+    reading, results = Reading(settings), []
     with closing(Engine(settings)) as engine:
         try:
             for batch, rejects in sample.decode(settings, dates, decimal):
-                result = engine.process(batch)
-                accepted += [rows for rows, _ in result.settled]
-                reading.accepted += result.accepted
-                reading.filtered += result.filtered
-                reading.clipped += result.clipped
+                results.append(result := engine.process(batch))
                 for origin, reason, detail in rejects + result.rejects:
                     reading.rejected[reason] += 1
                     examples = reading.examples.setdefault(reason, {})
@@ -56,9 +54,14 @@ def read(sample: Sample, settings: Settings, dates: str | None, decimal: str | N
                         examples[detail] = sample.locate(origin)
         except UsageError as error:
             return Reading(settings, refusal=str(error))
-        accepted += [rows for rows, _ in engine.finish().settled]
+        results.append(engine.finish())
+        for result in results:
+            reading.accepted += result.accepted
+            reading.filtered += result.filtered
+            reading.clipped += result.clipped
+            reading.outcomes.update(dict(zip(COUNTS, result.counts.tolist(), strict=True)))
         if reading.accepted:
-            _summarize(reading, engine, accepted)
+            _summarize(reading, engine, [rows for result in results for rows, _ in result.settled])
     return reading
 
 
@@ -69,8 +72,13 @@ def _summarize(reading: Reading, engine: Engine, accepted: list[Rows]) -> None:
     )
     reading.first_time = np.fmin.reduce(times, initial=math.nan)
     reading.last_time = np.fmax.reduce(times, initial=math.nan)
-    events, trials, totals = (np.bincount(slots, weights) for weights in (None, trials, totals))
-    catalog = engine.catalog
+    catalog, count = engine.catalog, len(engine.catalog.arm_names)
+    events, trials, totals = (np.bincount(slots, each, count) for each in (None, trials, totals))
+    # Outcomes that were too late to be tested are kept only as sums. Where an event has several
+    # trials, the number of those events is an estimate.
+    more_trials, more_totals = engine.settling.set_aside(np.arange(count))
+    events = events + np.ceil(more_trials * np.maximum(events, 1) / np.maximum(trials, 1))
+    trials, totals = trials + more_trials, totals + more_totals
     for slot in events.nonzero()[0].tolist():
         experiment = catalog.experiment_names[catalog.arms["experiment"][slot]]
         share = totals[slot] / trials[slot] if trials[slot] else math.nan

@@ -19,6 +19,8 @@ from streams.text import count, printable, table
 _VALUES, _VALUE_LENGTH, _NOTE_LENGTH = 5, 40, 500
 _FIELDS, _ARMS, _ARMS_IN_JSON = 40, 10, 1000
 _VALUES_WIDTH = 60
+_OUTCOMES = ("repeated", "conflicting", "timed_out", "too_late", "orphans")
+_BEFORE_QUOTE = re.compile(r"(?:item \d+: |the key: )*+(?:`(?P<field>.*?)` |.*?: )")
 
 
 def summary(inspection: Inspection, command: Sequence[str]) -> dict[str, Any]:
@@ -62,14 +64,15 @@ def _reading(reading: Reading, survey: Survey) -> dict[str, Any]:
 
     def example(detail: str) -> str:
         """A detail quotes the value of the field that it names, or else the message's start."""
-        if named := re.match(r"(item \d+: )?`(.*?)` ", detail):
-            hide = is_secret(named[2]) and not detail.endswith("missing or empty")
-            return named[0] + HIDDEN if hide else masked(detail)
-        problem, _, quoted = detail.rpartition(": ")
-        risky = (
-            secrets or re.search(r"\d{7}", quoted) or any(map(is_secret_name, quoted.split(":")))
-        )
-        return masked(f"{problem}: {HIDDEN}" if problem and risky else detail)
+        start = _BEFORE_QUOTE.match(detail)
+        if start is None or detail == f"{start[0]}is missing or empty":
+            return masked(detail)
+        rest = detail[start.end() :]
+        if start["field"]:  # a card number that is cut short fails its checksum
+            hide = is_secret(start["field"]) or bool(re.search(r"(?:\d[ -]?){7}\.\.\.", rest))
+        else:
+            hide = bool(secrets or re.search(r"\d(?:[ -]?\d){6}", rest))
+        return masked(start[0]) + (HIDDEN if hide else masked(rest))
 
     hidden = {role: any(map(is_secret, names)) for role, names in roles.items()}
     times = [moment(reading.first_time), moment(reading.last_time)]
@@ -80,6 +83,7 @@ def _reading(reading: Reading, survey: Survey) -> dict[str, Any]:
         "filtered": reading.filtered,
         "clipped": reading.clipped,
         "rejected": reading.rejected.total(),
+        "outcomes": {name: reading.outcomes[name] for name in _OUTCOMES},
         "reasons": [
             {
                 "reason": reason.value,
@@ -232,6 +236,8 @@ def _reading_lines(title: str, reading: dict[str, Any]) -> Iterator[str]:
     counts = [f"{reading[kind]:,} {kind}" for kind in ("accepted", "filtered", "rejected")]
     counts += [f"{reading['clipped']:,} clipped"] if reading["clipped"] else []
     yield f"{title}: {', '.join(counts)}"
+    if ids := [f"{n:,} {name.replace('_', ' ')}" for name, n in reading["outcomes"].items() if n]:
+        yield f"  By their ids: {', '.join(ids)}"
     for reason in reading["reasons"]:
         for number, example in enumerate(reason["examples"]):
             label = f"{reason['count']:,} {reason['reason']}"

@@ -1,11 +1,12 @@
 """Tries the best guesses on the sample, and keeps the first that reads it."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from streams.batch import Reason
-from streams.config.fields import USUAL, Fields
+from streams.config.fields import MEANINGS, USUAL, Fields
 from streams.config.settings import Settings
 from streams.decoding.mismatch import measure_columns
 from streams.errors import UsageError
@@ -14,8 +15,10 @@ from streams.inspection.reading import Reading, read
 from streams.inspection.rewards import Flags, Guess
 from streams.inspection.sample import Sample
 from streams.inspection.survey import Survey
+from streams.names import folded
 
 _LISTS = 3  # that are tried for --each
+_INDEX = re.compile(r"\.\d+(?=\.)")
 _PLANS = 6  # that are tried on the sample
 _SURE, _CLEAR_LEAD, _NEAR = 4.0, 1.0, 3.0  # points
 _SPELLINGS = {"dates": "day-first", "decimal": "point"}  # for a file that does not tell
@@ -51,14 +54,7 @@ class Inspector:
 
     def inspect(self) -> Inspection:
         present, surveys = self._read(self._given), list(self._surveys())
-        plans = [
-            (plan, survey)
-            for survey in surveys
-            for plan in Guesser(survey, self._settings).plans()
-            # A list is one of events only if the reward is in its items.
-            if survey is surveys[0] or plan.reward.flags["reward"] not in surveys[0].fields
-        ]
-        plans.sort(key=lambda pair: -pair[0].points)
+        plans = self._plans(*surveys)
         tried = []
         for plan, survey in plans[:_PLANS]:
             rivals = [other for other, its in plans if its is survey and other is not plan]
@@ -69,6 +65,10 @@ class Inspector:
         tried.sort(key=lambda pair: -_share_read(pair[0].reading))
         best, survey = tried[0] if tried else (None, surveys[0])
         notes = list(self._missing(survey))
+        if best and (unseen := list(self._unseen(best, survey))):
+            notes += unseen
+            if self._settings.fields.success and _means(best.reading) == {0.0}:
+                best = None  # the flags find no success
         if best is None and not notes:
             notes.append(self._why_none(survey))
         return Inspection(self._sample, survey, present, best, [*self._sample.notes, *notes])
@@ -78,6 +78,24 @@ class Inspector:
         yield (whole := Survey(messages, each, self._count))
         for name in [] if each else whole.lists()[:_LISTS]:
             yield Survey(messages, name, self._count)
+
+    def _plans(self, whole: Survey, *lists: Survey) -> list[tuple[Plan, Survey]]:
+        """The best come first."""
+        of_lists = [
+            (plan, survey)
+            for survey in lists
+            for plan in Guesser(survey, self._settings).plans()
+            # A list is one of events only if the reward is in its items.
+            if plan.reward.flags["reward"] not in whole.fields
+        ]
+        # `items.0.clicked` reads one item of each list, where --each reads them all.
+        in_items = {_INDEX.sub("", f"{s.each}.{p.reward.flags['reward']}") for p, s in of_lists}
+        of_whole = [
+            (plan, whole)
+            for plan in Guesser(whole, self._settings).plans()
+            if _INDEX.sub("", plan.reward.flags["reward"]) not in in_items
+        ]
+        return sorted(of_whole + of_lists, key=lambda pair: -pair[0].points)
 
     def _read(self, flags: Flags) -> Reading:
         return read(
@@ -149,8 +167,16 @@ class Inspector:
             )
         if _share_read(reading) < 0.9:
             notes.append("Many events are still rejected. If they are of other kinds, add --where.")
-        if {arm.mean for arm in reading.arms} in ({0.0}, {1.0}):
+        if _means(reading) == {1.0}:
             notes.append("All rewards are the same. rearm must get the failures too, as events.")
+        if _means(reading) == {0.0}:
+            notes.append("All rewards are 0. Check the reward, and that both outcomes are events.")
+        if reading.outcomes["conflicting"] > max(0.1 * reading.outcomes["repeated"], 2):
+            notes.append(
+                f"Many events with one `{reading.settings.fields.roles['id'][0]}` differ in their "
+                "rewards, and only the first counts. If it is not final, move its value to "
+                '--pending. If each event is a decision of its own, give --id "".'
+            )
         if ".0." in (each := suggestion.flags.get("each", "")):
             notes.append(f"Of the lists on the way to `{each}`, only the first item is read.")
 
@@ -158,11 +184,30 @@ class Inspector:
         """Say which of the user's own fields no event has."""
         fields = self._settings.fields
         for name, flag in fields.expected.items() if survey.fields else ():
-            is_there = survey.find(name) or survey.find(f"{name}.0")
-            if getattr(fields, flag.lstrip("-")) and not is_there:
+            if not getattr(fields, flag.lstrip("-")) or survey.has(name):
+                continue
+            if name.removeprefix(f"{survey.each}.") in survey.empty:
+                why = " An item that has the key takes no value from its message."
+                why *= bool(survey.each)
+                yield f"`{name}`, which {flag} names, is empty in every event of the sample.{why}"
+            else:
                 close = get_close_matches(name, survey.fields, 1)
                 hint = f"Did you mean `{close[0]}`?" if close else "Leave it out to get a guess."
                 yield f"No event of the sample has `{name}`, which {flag} names. {hint}"
+
+    def _unseen(self, suggestion: Suggestion, survey: Survey) -> Iterator[str]:
+        """Say which of the user's values of the reward no event has."""
+        field = survey.find(suggestion.reading.settings.fields.roles["reward"][0])
+        if field is None or field.is_secret:
+            return
+        seen = {value.lower(): value for value in field.counts}
+        given = {m: self._settings.fields.values(m) for m in MEANINGS}
+        unlisted = seen.keys() - {folded(v).lower() for values in given.values() for v in values}
+        for meaning, values in given.items():
+            for value in [v for v in values if v and folded(v).lower() not in seen]:
+                close = get_close_matches(value.lower(), unlisted, 1, 0.75)
+                hint = f" Did you mean {seen[close[0]]!r}?" if close else ""
+                yield f"No event of the sample has {value!r} in `{field.name}` (--{meaning}).{hint}"
 
     def _why_none(self, survey: Survey) -> str:
         if not survey.fields:
@@ -181,3 +226,7 @@ class Inspector:
 def _share_read(reading: Reading) -> float:
     rejected = sum(n for reason, n in reading.rejected.items() if reason not in _UNREADABLE)
     return reading.accepted / (reading.accepted + rejected)
+
+
+def _means(reading: Reading) -> set[float]:
+    return {arm.mean for arm in reading.arms}

@@ -87,12 +87,15 @@ class Survey:
 
     def __init__(self, messages: Sequence[Message], each: str | None, count: int) -> None:
         self.each, self.events = each, 0
+        self.empty: set[str] = set()  # the names that some event has with no value
         columns: dict[str, dict[int, Any]] = defaultdict(dict)
         room = max(MAX_VALUES, 50 * count)
         for event in _events(messages, each):
             for name, value in event.items():
                 if _is_present(value):
                     columns[name][self.events] = value
+                else:
+                    self.empty.add(name)
             self.events += 1
             if (room := room - len(event) - 1) <= 0:
                 break
@@ -107,6 +110,11 @@ class Survey:
         name = name.removeprefix(f"{self.each}.")
         alike = (field for field in self.fields.values() if loose(field.name) == loose(name))
         return self.fields.get(name) or next(alike, None)
+
+    def has(self, name: str) -> bool:
+        """Whether some event has a value there, which may be an object or a list."""
+        start = f"{name.removeprefix(f'{self.each}.')}."
+        return bool(self.find(name)) or any(other.startswith(start) for other in self.fields)
 
     def lists(self) -> list[str]:
         """The lists of objects, which may be lists of events. The fullest come first."""

@@ -108,7 +108,10 @@ _MEANINGS: dict[Meaning, frozenset[str]] = {
         "pending processing created initiated started queued received new waiting requires "
         "progress authorizing submitted redirect challenge shown impression viewed"
     ),
-    "skip": _set("refunded refund voided reversed chargeback disputed skipped duplicate"),
+    "skip": _set(
+        "refunded refund voided reversed reversal reverted revoked chargeback chargedback disputed "
+        "skipped duplicate"
+    ),
     "success": _set(
         "success succeeded successful ok charged approved authorized authorised captured paid "
         "settled completed complete done accepted delivered converted conversion click clicked "
@@ -133,7 +136,9 @@ def meaning_of(value: str) -> Meaning | None:
     """The gravest word decides, so `AUTHORIZATION_FAILED` and `not_approved` are failures."""
     words = set(words_of(value))
     meaning = next((meaning for meaning, known in _MEANINGS.items() if words & known), None)
-    return "failure" if meaning == "success" and "not" in words else meaning
+    if meaning == "success" and words & {"back", "off", "returned"}:  # as in `CHARGED_BACK`
+        return "skip"
+    return "failure" if meaning == "success" and words & {"not", "non", "never"} else meaning
 
 
 def subject_of(value: str) -> tuple[str, ...]:

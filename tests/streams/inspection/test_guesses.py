@@ -125,7 +125,7 @@ CASES = {
     "CloudEvents": (
         cloud_event,
         "--arm data.acquirer --reward type --success payment.authorized --failure payment.declined "
-        "--time time --where type=payment.authorized --where type=payment.declined",
+        "--time time --where 'type!=cart.created'",
     ),
     "LLM gateway": (llm_call, "--arm model --reward status_code --success 200 --time ts"),
     "card codes": (
@@ -146,6 +146,14 @@ CASES = {
     "counts": (
         lambda n: {"day": 20_000 + n, "creative": arm(n), "impressions": 500 + n, "clicks": n % 9},
         "--arm creative --reward clicks --trials impressions --time day",
+    ),
+    "a chargeback is no success": (
+        lambda n: {"psp": arm(n), "status": ["CHARGED", "FAILED", "CHARGED_BACK"][n % 3]},
+        "--arm psp --reward status --success CHARGED --failure FAILED --skip CHARGED_BACK",
+    ),
+    "all items, not the first": (
+        lambda n: {"model": arm(n), "items": [{"clicked": not ok(n + k)} for k in range(3)]},
+        "--arm model --reward clicked --each items",
     ),
     "JSON in a string": (
         lambda n: {"body": json.dumps({"rows": [{"route.name": arm(n), "failed": not ok(n)}] * 2})},
@@ -221,6 +229,7 @@ def test_doubts_are_told(inspected):
         ([{"text": f"line {n}"} for n in range(9)], [], "No field looks like a reward"),
         ([{"type": "shown", "arm": "a"}, {"type": "click"}] * 9, [], "both an outcome and an arm"),
         ([status(1)], ["--arm", "gatewy"], "Did you mean `gateway`?"),
+        ([status(1), status(7)], ["--success", "CHARGD"], "Did you mean 'CHARGED'?"),
         ([status(1)], ["--reward", "status", "--where", "gateway=z"], "Leave some of it out"),
     ],
 )
@@ -239,3 +248,49 @@ def test_clicks_are_joined_to_impressions_by_the_id_that_they_share(inspected):
     suggestion = inspected(events)["suggestion"]
     assert "--success click --pending shown --id view" in suggestion["command"]
     assert (suggestion["reading"]["accepted"], suggestion["reading"]["rejected"]) == (200, 0)
+
+
+def steps(good, bad):
+    return [
+        {"amount": n, "payment_id": f"p{n}", "ts": START + 5 * n + k, "psp": arm(n), "status": word}
+        for n in range(70)
+        for k, word in enumerate((good if ok(n) else bad).split())
+    ]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad"),
+    [
+        ("PENDING AUTHORIZED CAPTURED", "PENDING DECLINED"),
+        ("CREATED PENDING AUTHORIZED CAPTURED", "CREATED PENDING"),
+        ("AUTHORIZED CAPTURED", "DECLINED"),
+    ],
+)
+def test_the_steps_of_a_payment_count_once(good, bad, inspected):
+    suggestion = inspected(steps(good, bad))["suggestion"]
+    assert "--id payment_id" in suggestion["command"]
+    arms, outcomes = suggestion["reading"]["arms"], suggestion["reading"]["outcomes"]
+    assert [(each["events"], each["mean"]) for each in arms] == [(35, pytest.approx(6 / 7))] * 2
+    assert outcomes["repeated"] >= 60
+    assert outcomes["timed_out"] == (0 if "DECLINED" in bad else 10)
+
+
+def test_an_id_that_hides_events_is_pointed_out(inspected, rearm):
+    events = [{"decision_id": n % 5, "arm": arm(n), "reward": ok(n)} for n in range(99)]
+    assert '--id ""' in inspected(events)["suggestion"]["notes"][-1]
+    assert "By their ids: 89 repeated" in rearm("inspect", "log")
+
+
+def test_outcomes_that_were_too_late_to_be_tested_are_in_their_arms(inspected):
+    stamps = [(n + (0 if ok(n) else 20 + 200 * (n == 350)), n) for n in range(700)]
+    events = [{"timestamp": START + n, "arm": arm(n), "reward": ok(n)} for _, n in sorted(stamps)]
+    arms = inspected(events)["present"]["arms"]
+    assert [(each["events"], each["mean"]) for each in arms] == [(350, pytest.approx(6 / 7))] * 2
+
+
+@pytest.mark.parametrize("error", [{"code": 5}, "reset"])
+def test_a_field_that_is_an_object_or_in_the_envelope_is_not_called_missing(error, inspected):
+    items = [{"arm": arm(k), "reward": ok(k)} for k in range(3)]
+    events = [{"error": None if ok(n) else error, "items": items} for n in range(30)]
+    report = inspected(events, "--each", "items", "--where", "error=")
+    assert (report["notes"], report["present"]["filtered"]) == ([], 15)

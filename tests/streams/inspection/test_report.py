@@ -55,6 +55,20 @@ def test_secrets_are_not_shown(flags, inspected, rearm, tmp_path):
         assert "1234" in output and "malformed" in output
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        '{"password": "hunter: two", "a": oops',
+        '{"cvv": 737, "a": oops',
+        '{"n": "4111 1111 11", "a": x',
+    ],
+)
+def test_a_broken_message_shows_no_secret_that_whole_ones_lack(line, inspected):
+    report = inspected("\n".join([*map(json.dumps, payments(20)), line]) + "\n")
+    assert "not valid JSON" in json.dumps(report)
+    assert not re.search("hunter|two|737|4111", json.dumps(report))
+
+
 def test_users_text_stays_text(inspected, rearm, tmp_path):
     odd = {"note\x1b[2J": "\x1b]0;title\x07[bold]" + "long" * 999, "lone": "\ud800"}
     events = [{"it's $(route)": "ab"[n % 2], "ok": n % 3 > 0, **odd} for n in range(20)]
