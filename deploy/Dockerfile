@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t rearm .
 FROM python:3.13-slim AS build
 COPY . /source
-RUN python -m venv /opt/rearm && /opt/rearm/bin/pip install --no-cache-dir "/source[fast,registry]"
+RUN python -m venv /opt/rearm && /opt/rearm/bin/pip install --no-cache-dir "/source[aws,fast,registry]"
 
 FROM python:3.13-slim
 COPY --from=build /opt/rearm /opt/rearm
