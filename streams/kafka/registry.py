@@ -44,7 +44,7 @@ def schemas_from(settings: Registry, limits: Limits) -> "Schemas":
 class RegistrySource:
     """A source whose records come with schemas. Its position never passes one that is held."""
 
-    def __init__(self, source: Source, settings: Registry, limits: Limits) -> None:
+    def __init__(self, source: KafkaSource, settings: Registry, limits: Limits) -> None:
         self.status = source.status
         self._source, self._url = source, settings.url
         self._schemas = schemas_from(settings, limits)
@@ -69,7 +69,10 @@ class RegistrySource:
             if self._schemas.recall(framed):
                 return framed
             self._held = framed
-        # The source's own status shows once, so that an instance becomes ready while it waits.
+        else:
+            self._source.update_lag()
+        # A failed attempt shows in `status` only from the next poll on. An instance becomes ready
+        # when it sees its source connected, and must do so even if the registry is down.
         problem, held = self._problem, self._held
         resolved = self._resolve(held, timeout)
         if resolved:

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 import numpy as np
@@ -87,6 +88,14 @@ class KafkaSource:
         if self._reader is not None or self.status.connected:
             self._lag.update(self.status, self._merge, time.monotonic())
         return None if merged is None else self._records(merged)
+
+    def update_lag(self) -> None:
+        """Keep the lag current while the caller does not poll. `poll` reports any problem."""
+        with suppress(KafkaError, UnreadableError):
+            if survey := self._surveyor.poll(_SURVEY_SECONDS, 0, with_starts=False):
+                known = survey.ends.keys() & self._merge.queues.keys()
+                self._take_ends(survey._replace(ends={p: survey.ends[p] for p in known}))
+        self._lag.update(self.status, self._merge, time.monotonic())
 
     def position(self) -> bytes:
         topics = {name: TopicPosition(topic_id, {}) for name, topic_id in self._ids.items()}

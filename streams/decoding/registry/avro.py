@@ -14,7 +14,7 @@ import msgspec
 from fastavro.read import LOGICAL_READERS
 
 from streams.decoding.registry.client import Definition
-from streams.decoding.registry.logical import Instant, decimal
+from streams.decoding.registry.logical import Instant, decimal, single
 from streams.decoding.registry.records import Read
 from streams.decoding.registry.wanted import Wanted
 
@@ -34,9 +34,7 @@ def _converted(value: Any, schema: Any, _: Any) -> Any:
     return schema["convert"](value)
 
 
-LOGICAL_READERS.update(
-    {f"{kind}-{_CONVERTED}": _converted for kind in ("null", "int", "long", "bytes", "fixed")}
-)
+LOGICAL_READERS.update({f"{kind}-{_CONVERTED}": _converted for kind in (*_PRIMITIVES, "fixed")})
 
 
 class AvroSchema:
@@ -182,6 +180,8 @@ class _Copy:
 def _logical(schema: dict[str, Any]) -> dict[str, Any]:
     """Avro says to ignore a logical type that does not suit its base type."""
     kind, logical = schema["type"], str(schema.get("logicalType")).removeprefix("local-")
+    if kind == "float":
+        return _converting(single)
     if kind in ("int", "long") and logical in _TIMES:
         return _converting(_TIMES[logical])
     if kind in ("bytes", "fixed") and logical == "decimal":

@@ -1,10 +1,11 @@
 """Asks a Schema Registry for schemas, by Confluent's REST API."""
 
 import base64
+import logging
 import ssl
 import time
 import uuid
-from contextlib import suppress
+from collections import Counter
 from typing import NamedTuple, TypeVar
 from urllib.parse import quote
 
@@ -14,11 +15,14 @@ import msgspec
 from streams.config.registry import Registry
 from streams.errors import UsageError
 
+log = logging.getLogger(__name__)
+
 _Answer = TypeVar("_Answer")
 
 _ANSWER_BYTES = 20_000_000
 _MAX_REFERENCES = 500
-_TRY_LATER = {408, 429}
+_TRY_LATER = {408, 429, 503}
+_SERVER_ERRORS = 6  # in a row for one request, after which the error is taken to last
 
 
 class UnavailableError(Exception):
@@ -30,13 +34,15 @@ class BadSchemaError(Exception):
 
 
 class _RefusedError(UnavailableError):
-    def __init__(self, status: int, body: bytes) -> None:
+    def __init__(self, status: int, body: bytes, times: int) -> None:
         hint = {401: "check the login", 403: "check the login's rights", 404: "check `url`"}
         words = f"it answers {status} {httpx.codes.get_reason_phrase(status)}".rstrip()
         super().__init__(f"{words} ({hint[status]} in [registry])" if status in hint else words)
         self.status = status
         self.not_found = status == 404 and b'"error_code"' in body  # a proxy's 404 has none
-        self.lasting = status == 501 or (status < 500 and status not in _TRY_LATER)
+        self.lasting = status not in _TRY_LATER and (
+            status < 500 or status == 501 or times >= _SERVER_ERRORS
+        )
 
 
 class Definition(NamedTuple):
@@ -69,6 +75,7 @@ class Client:
 
     def __init__(self, settings: Registry, tls: ssl.SSLContext) -> None:
         self._settings = settings
+        self._server_errors = Counter[str]()  # by request
         self._login()  # a secret that is missing at the start is a mistake in the settings
         try:
             self._http = httpx.Client(
@@ -100,6 +107,8 @@ class Client:
             if not error.lasting:
                 raise
             self._get(_path_of(schema_id), _Stored)  # raises if it has begun to refuse everything
+            if error.status >= 500:
+                log.warning("schema %s is read without its latest version: %s", schema_id, error)
         return None
 
     def check(self) -> None:
@@ -136,8 +145,11 @@ class Client:
     def _text(self, kind: str, stored: _Stored, path: str, **query: str) -> str:
         """Prefer Protobuf's compiled form, which not every registry has: protoc is stricter."""
         if kind == "PROTOBUF":
-            with suppress(_RefusedError):
+            try:
                 return self._get(path, _Stored, format="serialized", **query).schema
+            except _RefusedError as error:
+                if not error.lasting:
+                    raise
         return stored.schema
 
     def _get(self, path: str, kind: type[_Answer], **query: str) -> _Answer:
@@ -155,8 +167,12 @@ class Client:
             raise UnavailableError(str(error) or "the connection failed") from None
         except httpx.RequestError as error:  # its text may quote the request
             raise UnavailableError(f"the exchange failed ({type(error).__name__})") from None
+        request = str(answer.url)
+        times = self._server_errors.pop(request, 0) + 1
+        if answer.is_server_error and answer.status_code not in _TRY_LATER:
+            self._server_errors[request] = times
         if not answer.is_success:
-            raise _RefusedError(answer.status_code, body)
+            raise _RefusedError(answer.status_code, body, times)
         try:
             return msgspec.json.decode(body, type=kind)
         except (ValueError, RecursionError):

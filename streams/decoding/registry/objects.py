@@ -7,18 +7,20 @@ import numpy as np
 
 from streams.batch import Reason, Reject
 from streams.config.fields import Fields
+from streams.config.limits import Limits
 from streams.decoding.columns import INSTANT, KIND, VALUE, Column, Frame
+from streams.decoding.faults import SHOWN_BYTES, Fault, rejects_of
 from streams.decoding.registry.logical import Instant
 
 _Values: TypeAlias = dict[str, list[Any]]  # for each field, a value for each row
 _TEXT = (str, bytes)
 
 
-def frame_of(messages: Mapping[int, Any], fields: Fields, max_items: int) -> Frame:
+def frame_of(messages: Mapping[int, Any], fields: Fields, limits: Limits) -> Frame:
     """`messages` are keyed by their origins."""
     origins = sorted(messages)
     events = list(map(messages.__getitem__, origins))
-    rows = _Rows(origins, max_items)
+    rows = _Rows(origins, limits)
     if not {dict}.issuperset(map(type, events)):
         events = rows.split(events)
     values = found(events, {name: name for name in fields.names})
@@ -30,6 +32,11 @@ def frame_of(messages: Mapping[int, Any], fields: Fields, max_items: int) -> Fra
         values[fields.each] = [each if type(each) in _TEXT else None for each in lists]
         values = {name: [column[row] for row in rows.parents] for name, column in values.items()}
         places = {name: name.removeprefix(f"{fields.each}.") for name in fields.names}
+        for name in places.keys() & values.keys():  # a null in an item is its own value
+            values[name] = [
+                None if value is None or _has(item, places[name]) else value
+                for item, value in zip(items, values[name], strict=True)
+            ]
         for name, column in found(items, places).items():
             values[name] = _first_of(column, values[name]) if name in values else column
     return Frame(columns_of(values), np.array(rows.origins, np.int64), rows.rejects, rows.items)
@@ -55,8 +62,8 @@ def _column(values: list[Any]) -> Column:
 
 
 class _Rows:
-    def __init__(self, origins: list[int], max_items: int) -> None:
-        self.origins, self._max_items = origins, max_items
+    def __init__(self, origins: list[int], limits: Limits) -> None:
+        self.origins, self._limits = origins, limits
         self.items: Any = None
         self.parents: list[int] = []  # for each row, the one that it came of in the last split
         self.rejects: list[Reject] = []
@@ -67,9 +74,8 @@ class _Rows:
         before = [0] * len(values) if self.items is None else self.items.tolist()
         for row, value in enumerate(values):
             items = value if type(value) is list else [value]
-            if len(items) > self._max_items:
-                detail = f"a list of {len(items):,} events is over {self._max_items:,}"
-                self.rejects.append(Reject(self.origins[row], Reason.TOO_LARGE, detail))
+            if len(items) > self._limits.list_length:
+                self.rejects += self._too_long(row, items)
                 continue
             for number, item in enumerate(items, 1):
                 if type(item) is dict:
@@ -78,11 +84,16 @@ class _Rows:
                     numbers.append(number if len(items) > 1 else before[row])
                 else:
                     place = f"item {number}: " if len(items) > 1 else ""
-                    detail = f"{place}not a record, but {ascii(item)[:60]}"
+                    detail = f"{place}not a record: {ascii(item)[:60]}"
                     self.rejects.append(Reject(self.origins[row], Reason.MALFORMED, detail))
         self.origins = [self.origins[row] for row in parents]
         self.parents, self.items = parents, np.array(numbers, np.int64)
         return events
+
+    def _too_long(self, row: int, items: list[Any]) -> list[Reject]:
+        frame, start = Frame({}, np.array([self.origins[row]])), Column.of([items[:SHOWN_BYTES]])
+        faults = np.array([Fault.LONG_LIST])
+        return rejects_of(frame, np.array([0]), faults, start, None, self._limits)
 
 
 def found(records: list[dict[str, Any]], places: Mapping[str, str]) -> _Values:
@@ -127,6 +138,14 @@ def _children(values: list[Any], key: str) -> list[Any]:
         else None
         for value in values
     ]
+
+
+def _has(value: Any, path: str) -> bool:
+    """Whether the path's last key is there, if only with null."""
+    return type(value) is dict and (
+        path in value
+        or any(_has(value[k], path[len(k) + 1 :]) for k in value if path.startswith(f"{k}."))
+    )
 
 
 def _first_of(first: list[Any], second: list[Any]) -> list[Any]:

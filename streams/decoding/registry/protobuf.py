@@ -12,7 +12,7 @@ from google.protobuf.json_format import MessageToDict
 from google.protobuf.message_factory import GetMessageClass
 
 from streams.decoding.registry.client import Definition
-from streams.decoding.registry.logical import Instant, decimal
+from streams.decoding.registry.logical import Instant, decimal, single
 from streams.decoding.registry.protoc import compiled
 from streams.decoding.registry.records import Read
 from streams.decoding.registry.wanted import Wanted
@@ -20,7 +20,7 @@ from streams.decoding.registry.wanted import Wanted
 _Convert: TypeAlias = Callable[[Any], Any]
 
 _MAX_NESTING = 32  # of one message's declaration in another
-_WRAPPED = ("Double", "Float", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
+_WRAPPED = ("Double", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
 
 
 def _date(day: Any) -> date | None:
@@ -36,6 +36,7 @@ _WELL_KNOWN: dict[str, _Convert] = {
     "google.type.Date": _date,
     "google.type.Decimal": attrgetter("value"),
     "confluent.type.Decimal": lambda number: decimal(number.value, number.scale),
+    "google.protobuf.FloatValue": lambda number: single(number.value),
     **{f"google.protobuf.{kind}Value": attrgetter("value") for kind in _WRAPPED},
 }
 
@@ -97,7 +98,10 @@ class _Converters:
             return known
         getters: list[tuple[str, _Convert]] = []
         # It is noted before its fields are, since a message may hold its own kind.
-        self._built[key] = lambda value: {name: get(value) for name, get in getters}
+        # An unset field gets no key, so that an item of a list takes it from its message.
+        self._built[key] = lambda message: {
+            name: value for name, get in getters if (value := get(message)) is not None
+        }
         for field in message.fields:
             if name := next(filter(wanted.field, self._names(message, field)), None):
                 getters.append((name, self._getter(field, wanted.field(name))))
@@ -125,20 +129,22 @@ class _Converters:
             return lambda message: {str(k): entry(v) for k, v in get(message).items()} or None
         if field.is_repeated:
             item = self._value(field, wanted.items())
-            return lambda message: list(map(item, get(message)))
+            return lambda message: list(map(item, get(message))) or None
         convert = self._value(field, wanted)
         if field.has_presence and not field.has_default_value:
             return lambda message: convert(get(message)) if message.HasField(name) else None
         # The wire cannot tell these fields' zeros from no value. A zero counts, but empty text not.
         textual = field.type in (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES)
         if textual or (wanted.zero_is_absent and not field.enum_type):
-            return lambda message: get(message) or None
+            return lambda message: convert(get(message)) or None
         return get if convert is _same else lambda message: convert(get(message))
 
     def _value(self, field: Any, wanted: Wanted) -> _Convert:
         if field.enum_type:
             names = {value.number: value.name for value in reversed(field.enum_type.values)}
             return lambda number: names.get(number, number)
+        if field.type == FieldDescriptor.TYPE_FLOAT:
+            return single
         return self.of(field.message_type, wanted) if field.message_type else _same
 
 

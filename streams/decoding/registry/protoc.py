@@ -25,17 +25,30 @@ _CONFLUENT_TYPES = Path(__file__).with_name("confluent")
 
 
 def compiled(definition: Definition) -> FileDescriptor:
+    texts = definition.references | {_ROOT: definition.text}
     try:
-        with tempfile.TemporaryDirectory(prefix="rearm-") as folder:
-            files = _run_protoc(Path(folder), definition.references | {_ROOT: definition.text})
-    except (OSError, subprocess.SubprocessError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it was cut short"
-        raise UnavailableError(f"protoc cannot be run in a temporary folder: {cause}") from None
+        files = _files(texts)
+    except UnavailableError:
+        # The schema is at fault if protoc compiles an empty one, and then fails on it again.
+        _files({_ROOT: 'syntax = "proto3";'})
+        try:
+            files = _files(texts)
+        except UnavailableError:
+            raise BadSchemaError("protoc crashes or hangs on it") from None
     pool = DescriptorPool()
     for file in files.file:
         pool.Add(file)
     root: FileDescriptor = pool.FindFileByName(_ROOT)
     return root
+
+
+def _files(texts: dict[str, str]) -> FileDescriptorSet:
+    try:
+        with tempfile.TemporaryDirectory(prefix="rearm-") as folder:
+            return _run_protoc(Path(folder), texts)
+    except (OSError, subprocess.SubprocessError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it was cut short"
+        raise UnavailableError(f"protoc cannot be run in a temporary folder: {cause}") from None
 
 
 def _run_protoc(folder: Path, texts: dict[str, str]) -> FileDescriptorSet:

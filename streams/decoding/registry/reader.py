@@ -42,7 +42,7 @@ class RegistryReader:
                 texts.pop(row, None)
                 rejects.append(Reject(row, reason, f"the key: {detail}"))
 
-        frame = frame_of(objects, self._fields, limits.list_length)
+        frame = frame_of(objects, self._fields, limits)
         if texts:
             rows = sorted(texts)
             of_json = self._json.read(Column.of_plain([texts[row] for row in rows]))

@@ -64,6 +64,17 @@ def read_all(source):
     return poll_until(source, lambda _: source.status.lag_events == 0)
 
 
+@pytest.mark.parametrize("reader", ["kafka-python"])
+def test_the_lag_is_kept_current_without_polling(broker, opened):
+    topic = broker.topic(1)
+    broker.produce(topic, [b"1"])
+    reading = opened(topic)
+    read(reading, 1)
+    broker.produce(topic, [b"2", b"3"])
+    wait_for(lambda: reading.update_lag() or reading.status.lag_events == 2)
+    assert read(reading, 2) == [2, 3]
+
+
 def test_a_backlog_comes_in_time_order_through_restarts_and_pauses(broker, opened, monkeypatch):
     monkeypatch.setattr(source, "HELD_BYTES", 100_000)
     monkeypatch.setattr(source, "POLL_RECORDS", 700)

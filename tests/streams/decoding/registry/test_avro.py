@@ -50,6 +50,13 @@ def test_unions_enums_and_logical_types(registry):
     assert list(decode(records, arm="route", reward="fee")[1].reward) == [-0.125] * 2
 
 
+def test_a_single_precision_number_is_read_as_it_was_written(registry):
+    value = registry.avro(record("Score", arm="string", reward="float"))(
+        {"arm": "a", "reward": 0.7}
+    )
+    assert decode(resolved(registry, [value]))[0] == [("default", "a", 0.7)]
+
+
 def test_times_and_dates(registry):
     seconds, midnight = NOON.timestamp(), NOON.timestamp() - 43_200.25
     cases = [
@@ -153,11 +160,11 @@ MESSAGES = [
         ({"arm": "attributes.route.name"}, "dotted deep text"),
         ({"arm": "records.0.arm"}, "first first first"),
         ({"arm": "payload.arm"}, "inner 7"),
-        ({"each": "records"}, "first outer outer first outer"),
+        ({"each": "records"}, "first outer first"),
         ({"each": "records", "arm": "records.arm"}, "first first"),
         ({"each": "records", "arm": "note.route"}, "noted noted noted noted"),
         ({"each": "records", "arm": "payload.arm"}, "inner inner 7"),
-        ({"each": "payload.list"}, "outer outer outer first outer outer"),
+        ({"each": "payload.list"}, "outer outer outer first outer"),
     ],
 )
 def test_places_and_lists_are_read_as_in_json(registry, fields, arms):
@@ -167,7 +174,7 @@ def test_places_and_lists_are_read_as_in_json(registry, fields, arms):
     results = []
     for values in (as_avro, as_json):
         rows, batch, rejects = decode(resolved(registry, values), Limits(list_length=3), **fields)
-        results.append((rows, list(batch.origin), [reject[:2] for reject in rejects]))
+        results.append((rows, list(batch.origin), [(*r[:2], r.detail[:50]) for r in rejects]))
     assert results[0] == results[1]
     assert [arm for _, arm, _ in results[0][0]] == arms.split()
 

@@ -35,6 +35,8 @@ message Payment {
   google.protobuf.Struct extra = 15;
   google.protobuf.Duration took = 16;
   Payment earlier = 17;
+  float share = 18;
+  google.protobuf.FloatValue boxed = 19;
 }
 """
 FULL = {
@@ -54,6 +56,8 @@ FULL = {
     "extra": {"route": {"name": "free"}},
     "took": "1.5s",
     "earlier": {"earlier": {"arm": "oldest"}},
+    "share": 0.7,
+    "boxed": 0.7,
 }
 
 
@@ -75,7 +79,9 @@ def test_fields_of_every_kind_when_set_and_when_not(registry, payment):
     assert read(reward="score") == read(reward="clicks") == read(reward="approved") == [("a", 0)]
     assert read(reward="result", success="approved", trials="none")[0] == ("a", 1)
     assert read(reward="took") == [("a", 1.5)]
-    assert read(each="attempts") == [("tried", 0), ("a", 1)]
+    assert read(each="attempts") == [("tried", 0), ("a", 1), ("b", 0)]
+    assert read(reward="share") == [("a", 0.7), ("b", 0)]
+    assert read(reward="boxed") == [("a", 0.7)]
     places = {
         "route.name": "nested",
         "routes.eu.west.name": "mapped",

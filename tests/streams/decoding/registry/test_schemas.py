@@ -15,6 +15,8 @@ from streams.config.limits import Limits
 from streams.config.loading import load_settings
 from streams.config.registry import Registry as Settings
 from streams.config.section import Secret
+from streams.decoding.registry import protoc
+from streams.decoding.registry.client import UnavailableError
 from streams.decoding.registry.records import FramedRecords
 from streams.decoding.registry.schemas import Schemas
 from streams.errors import UsageError
@@ -24,6 +26,7 @@ from tests.support.registry import REAL, Registry, decode, new_name, record, rec
 from tests.support.servers import free_port, require, wait_for
 
 EVENT = record("Event", arm="string", reward="int")
+PROTO = 'syntax = "proto3"; message Event { string arm = 1; }'
 BODY = b"\x02a\x02"
 
 
@@ -32,11 +35,14 @@ class Polls:
 
     def __init__(self, *polls):
         self.status = SourceStatus(connected=True, caught_up=True)
-        self._polls, self._read = polls, 0
+        self._polls, self._read, self.produced = polls, 0, 0
 
     def poll(self, timeout):
         self._read += 1
         return records_of(self._polls[self._read - 1])
+
+    def update_lag(self):
+        self.status.lag_events = self.produced
 
     def position(self):
         return b"%d" % self._read
@@ -126,6 +132,59 @@ def test_a_login_that_may_not_see_subjects_can_still_read(registry, monkeypatch)
 
     monkeypatch.setattr(registry, "answer", by_id_only)
     assert decode(resolved(registry, [value]))[0] == [("default", "a", 1)]
+
+
+def test_the_lag_grows_while_events_are_held(registry):
+    polls = Polls([registry.register(EVENT) + BODY])
+    registry.fault = (503, b"")
+    with closing(RegistrySource(polls, Settings(url=registry.url), Limits())) as source:
+        problem_of(source)
+        polls.produced = 40
+        assert source.poll(0.01) is None
+        assert source.status.lag_events == 41
+
+
+def failing(registry, monkeypatch, part, status):
+    answer = registry.answer
+    monkeypatch.setattr(
+        registry, "answer", lambda *asked: (status, b"") if part in asked[1] else answer(*asked)
+    )
+
+
+@pytest.mark.parametrize("part", ["serialized", "versions"])
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_passing_refusal_is_waited_out_and_not_worked_around(
+    registry, cache, monkeypatch, part, status
+):
+    value = registry.register(PROTO, "PROTOBUF") + b"\0"
+    failing(registry, monkeypatch, part, status)
+    for _ in range(10):
+        with pytest.raises(UnavailableError, match=str(status)):
+            cache.read([value])
+
+
+def test_a_lasting_server_error_costs_only_the_latest_version(registry, cache, monkeypatch, caplog):
+    value = registry.register(EVENT) + BODY
+    failing(registry, monkeypatch, "versions", 500)
+    for _ in range(5):
+        with pytest.raises(UnavailableError):
+            cache.read([value])
+    assert cache.read([value]) == {"events": 1}
+    assert "without its latest version" in caplog.text
+
+
+def test_a_schema_that_crashes_protoc_is_bad_unless_all_do(registry, cache, monkeypatch):
+    value, always = registry.register(PROTO, "PROTOBUF") + b"\0", True
+
+    def run(folder, texts):
+        if always or any(text != 'syntax = "proto3";' for text in texts.values()):
+            raise subprocess.CalledProcessError(-6, "protoc")
+
+    monkeypatch.setattr(protoc, "_run_protoc", run)
+    with pytest.raises(UnavailableError, match="protoc"):
+        cache.read([value])
+    always = False
+    assert cache.read([value]) == {"bad_schema": 1}
 
 
 def test_random_bytes_do_not_flood_the_registry_or_hide_real_schemas(registry, cache):
