@@ -1,4 +1,4 @@
-"""Runs the speed benchmarks and `outages`, each in a process of its own. Use a quiet machine."""
+"""Runs the speed and outage benchmarks, each in a process of its own. Use a quiet machine."""
 
 import subprocess
 import sys
@@ -17,6 +17,6 @@ SPEED = (
     "alert_latency",
 )
 
-for name in (*SPEED, "outages"):
+for name in (*SPEED, "outages", "payments"):
     print(f"\n## {name}\n", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -87,3 +87,6 @@ class Rows(NamedTuple):
     time: Floats
     propensity: Floats | None
     point: Floats | None
+
+    def between(self, start: int, stop: int | None) -> "Rows":
+        return Rows._make(None if column is None else column[start:stop] for column in self)

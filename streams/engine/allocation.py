@@ -65,6 +65,16 @@ def with_floor(weights: Floats, floor: float) -> Floats:
 
 
 @kernel
+def raise_to(weights: Floats, least: Floats) -> None:
+    """Give each arm its `least`, at the expense of the weight above the others'."""
+    wanted, spare = least.sum(), np.maximum(weights - least, 0.0)
+    if wanted >= 1.0:
+        weights[:] = least / wanted
+    elif (weights < least).any():
+        weights[:] = least + spare * (1.0 - wanted) / spare.sum()
+
+
+@kernel
 def keep_suspects_in_play(weights: Floats, allowed: Bools, rows: Table, expected: Floats) -> None:
     """Leave some traffic with arms that may be falling, if they usually match the favourite.
 

@@ -26,6 +26,7 @@ FIGURES = np.dtype(
         ("upper", "f8"),
         ("index", "f8"),
         ("weight", "f8"),
+        ("weight_limit", "f8"),  # under 1 while it is silent or failing
         ("share", "f8"),  # of recent traffic, as observed
         ("expected", "f8"),
         ("smallest_fall", "f8"),  # from that, which would page within an hour
@@ -68,6 +69,7 @@ class Detail:
     activity: Table  # `activity.ARM_ACTIVITY`
     retired: Bools
     weight: Floats
+    weight_limit: Floats
     outlooks: Callable[[Ints], Table]  # gives the watch's `OUTLOOK` of some positions
     in_incident: list[int]  # the arms of open incidents
     changes: Table  # `history.ENTRY`, oldest first, with positions and unscaled means
@@ -81,6 +83,7 @@ class Detail:
         _fill(figures, chosen.rows, index, worst, best)
         for field, column in (
             ("weight", self.weight),
+            ("weight_limit", self.weight_limit),
             ("retired", self.retired),
             ("first_event_at", self.activity["first_time"]),
             ("last_event_at", self.activity["last_time"]),

@@ -15,11 +15,13 @@ from streams.engine.backends import Backends
 from streams.engine.history import History
 from streams.engine.result import Result
 from streams.engine.statistics import Statistics
+from streams.engine.throttle import Throttle
 from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profiles
 from streams.incidents.watch import IncidentWatch, LeftOut
+from streams.outcomes.arrivals import Arrivals
 from streams.outcomes.settling import Settling, Step
 from streams.state.base import Checkpoint, Checkpointed
 from streams.state.snapshot import Snapshot, damage_explained
@@ -39,6 +41,8 @@ class Engine(Checkpointed):
         self.lock = threading.Lock()
         self.catalog = catalog = Catalog(Profiles(settings), settings.limits)
         self.settling = Settling(catalog, settings.limits)
+        self.arrivals = Arrivals(catalog)
+        self.throttle = Throttle(catalog, self.arrivals, left_out)
         self.statistics = Statistics(catalog)
         self.history = History()
         self.watch = IncidentWatch(catalog, left_out)
@@ -48,6 +52,7 @@ class Engine(Checkpointed):
         self._parts: list[Part] = [
             catalog,
             self.settling,
+            self.arrivals,
             self.statistics,
             self.history,
             self.watch,
@@ -84,6 +89,7 @@ class Engine(Checkpointed):
         """Say that no event has been waiting since then, by the caller's clock."""
         with self.lock:
             result = Result()
+            self.arrivals.pass_time(now)
             self._take(self.settling.pass_time(now, listening_since), result, now)
             heard_at = self.activity.experiments["heard_at"][: len(self.catalog.experiment_names)]
             events = self.watch.pass_time(now - np.fmax(heard_at, listening_since), now)
@@ -101,7 +107,13 @@ class Engine(Checkpointed):
         for step in steps:
             self.activity.observe(step.arrivals, step.is_new, now)
             result.count(step)
-            self._learn(step.settled, result)
+            done = 0
+            for alarm in self.arrivals.observe(step, now):
+                if alarm["after"] > done:
+                    self._learn(step.settled.between(done, alarm["after"]), result)
+                done = alarm["after"]
+                result.events += self._labelled(self.watch.judge(alarm))
+            self._learn(step.settled.between(done, None) if done else step.settled, result)
             if step.afresh is not None:
                 events = [event for part in self._parts for event in part.forget(step.afresh)]
                 result.events += self._labelled(events)

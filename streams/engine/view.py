@@ -7,7 +7,13 @@ import numpy as np
 
 from bandit_policy.backend import Arms
 from detector.compiled import Bools, Floats, Ints, Table
-from streams.engine.allocation import Allocation, NoSuchArmError, keep_suspects_in_play, with_floor
+from streams.engine.allocation import (
+    Allocation,
+    NoSuchArmError,
+    keep_suspects_in_play,
+    raise_to,
+    with_floor,
+)
 from streams.engine.detail import Detail, Outline
 from streams.engine.engine import Engine
 from streams.incidents.watch import OpenIncident
@@ -27,7 +33,7 @@ class EngineView:
     def __init__(self, engine: Engine) -> None:
         self._lock, self._catalog = engine.lock, engine.catalog
         self._statistics, self._activity = engine.statistics, engine.activity
-        self._settling = engine.settling
+        self._settling, self._throttle = engine.settling, engine.throttle
         self._history, self._watch, self._backends = engine.history, engine.watch, engine.backends
 
     @property
@@ -60,6 +66,12 @@ class EngineView:
         names, events, _ = self.census()
         return dict(zip(names, events.tolist(), strict=True))
 
+    def falling_silent(self) -> list[str]:
+        """Name the experiments whose weights may be moving for the very lack of events."""
+        with self._lock:
+            names = self._catalog.experiment_names
+            return [names[e] for e in self._throttle.falling_silent().tolist()]
+
     def with_open_incidents(self) -> list[str]:
         with self._lock:
             return [self._catalog.experiment_names[e] for e in self._watch.open_experiments()]
@@ -86,11 +98,11 @@ class EngineView:
                 raise NoSuchArmError("none of the eligible arms is in service")
             name = self._catalog.experiment_names[experiment]
             may_block = self._backends.guard(experiment).may_block
-            weigh = self._weigher(experiment, slots, arms, allowed)
+            weigh, limits = self._weigher(experiment, slots, arms, allowed, eligible is None)
             points = self._backends.points(experiment, arms, allowed)
         weights = weigh().tolist()
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
-        ranking = np.argsort(-promise, kind="stable")
+        ranking = np.lexsort((-promise, -limits))
         ranked = {arms.names[arm]: weights[arm] for arm in ranking[allowed[ranking]].tolist()}
         return Allocation(ranked, points, may_block, name)
 
@@ -104,7 +116,7 @@ class EngineView:
                 self._statistics.view(experiment, slots, list(members)),
                 catalog.arms["retired"][slots],
             )
-            weigh = self._weigher(experiment, slots, arms, ~retired)
+            weigh, limits = self._weigher(experiment, slots, arms, ~retired, True)
             arms = arms._replace(rows=arms.rows.copy())
             for column, more in zip(
                 ("count", "earned"), self._settling.set_aside(slots), strict=True
@@ -122,7 +134,9 @@ class EngineView:
             with self._lock:  # again, since working out all of many arms would hold up ingest
                 return self._watch.outlooks(experiment, slots[positions])
 
-        return Detail(scale, arms, activity, retired, weigh(), outlooks, in_incident, changes)
+        return Detail(
+            scale, arms, activity, retired, weigh(), limits, outlooks, in_incident, changes
+        )
 
     def _described(self, name: str) -> int | None:
         """A superseded spelling still has figures of its own to show."""
@@ -185,13 +199,20 @@ class EngineView:
         return np.array(sorted(slots), np.int64)
 
     def _weigher(
-        self, experiment: int, slots: Ints, arms: Arms, allowed: Bools
-    ) -> Callable[[], Floats]:
-        """Return a function that gives every arm's weight, to call without the lock."""
+        self, experiment: int, slots: Ints, arms: Arms, allowed: Bools, of_all: bool
+    ) -> tuple[Callable[[], Floats], Floats]:
+        """Return a function that gives every arm's weight, to call without the lock.
+
+        With it comes the most that each arm may have. `of_all` says that no arm was left out.
+        """
         profile = self._catalog.profile(experiment)
         if np.count_nonzero(allowed) <= 1:
-            return lambda: allowed.astype(np.float64)
+            return lambda: allowed.astype(np.float64), np.ones(len(allowed))
+        least, most = self._throttle.bounds(experiment, slots, arms.rows, allowed)
+        free = allowed & (most == 1.0)
+        limited = np.count_nonzero(free) < np.count_nonzero(allowed)
         shares = self._backends.weigher(experiment, arms, allowed)
+        shares_of_free = self._backends.weigher(experiment, arms, free) if limited else None
         suspects = self._watch.suspects(experiment, slots) if profile.settles_doubts else None
 
         def weigh() -> Floats:
@@ -199,7 +220,13 @@ class EngineView:
             weights[allowed] = shares()
             if suspects is not None:
                 keep_suspects_in_play(weights, allowed, arms.rows, suspects)
+                raise_to(weights, least)
+            if shares_of_free is not None:
+                np.minimum(weights, most, out=weights)
+                weights[free] += max(1.0 - weights.sum(), 0.0) * shares_of_free()
+                np.minimum(weights, 1.0, out=weights)  # against rounding
             weights[allowed] = with_floor(weights[allowed], profile.settings.floor)
+            self._throttle.note_served(slots, weights, allowed, of_all)
             return weights
 
-        return weigh
+        return weigh, most

@@ -62,7 +62,7 @@ def over_floor(rules: Record) -> float:
 
 
 @inline
-def _hypotheses(series: Record, experiment: Record, mean: float, test: int) -> tuple[float, float]:
+def hypotheses(series: Record, experiment: Record, mean: float, test: int) -> tuple[float, float]:
     """Return the usual and the fallen mean of a test. Both are 0 if it does not apply."""
     rules = experiment["rules"]
     if test == FLOOR:
@@ -92,7 +92,7 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
         end_own_day(series, experiment)
     trials, total, found = series["block"]["trials"], series["block"]["total"], -1
     for test in range(TESTS):
-        usual, low = _hypotheses(series, experiment, mean, test)
+        usual, low = hypotheses(series, experiment, mean, test)
         before = series["evidence"][test]
         if low == 0.0 or (before == 0.0 and total >= trials * usual):
             continue
@@ -107,9 +107,9 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
             note_surprise(series, experiment, test, divergence)
         if evidence >= threshold(series, experiment, test, divergence):
             strongest_yet = found < 0 or evidence > series["evidence"][found]
-            if strongest_yet and (
-                test >= DEAD or _is_plain_fall(series, experiment["rules"], test)
-            ):
+            count, sum = series["run_trials"][test], series["run_total"][test]
+            plain = is_plain_fall(count, sum, series["run_expected"][test], experiment["rules"])
+            if strongest_yet and (test >= DEAD or plain):
                 found = test
     return found
 
@@ -125,11 +125,9 @@ def _extend_run(series: Record, test: int, new: bool, now: float) -> None:
 
 
 @inline
-def _is_plain_fall(series: Record, rules: Record, test: int) -> bool:
+def is_plain_fall(trials: float, total: float, expected: float, rules: Record) -> bool:
     """Whether a run is under its own expectation, and not only behind arms that have risen."""
-    trials = series["run_trials"][test]
-    mean = series["run_total"][test] / trials
-    expected = min(series["run_expected"][test] / trials, HIGHEST_MEAN)
+    mean, expected = total / trials, min(expected / trials, HIGHEST_MEAN)
     return bool(mean < bar_under(expected, rules) and trials * kl(mean, expected) >= _PLAIN_FALL)
 
 
@@ -146,7 +144,7 @@ def is_much_worse(series: Record, experiment: Record, mean: float) -> bool:
 
 @inline
 def is_under_floor(series: Record, experiment: Record) -> bool:
-    usual, low = _hypotheses(series, experiment, 0.0, FLOOR)
+    usual, low = hypotheses(series, experiment, 0.0, FLOOR)
     needed = threshold(series, experiment, FLOOR, kl(low, usual)) if low > 0.0 else math.inf
     return bool(series["evidence"][FLOOR] >= needed)
 
@@ -156,7 +154,7 @@ def pages_at(series: Record, experiment: Record, mean: float, trials: float) -> 
     """Return the highest mean at which so many trials can be expected to page, or NaN."""
     highest, bar = -1.0, bar_under(series["expected"], experiment["rules"])
     for test in range(TESTS):
-        usual, low = _hypotheses(series, experiment, mean, test)
+        usual, low = hypotheses(series, experiment, mean, test)
         if low > 0.0:
             needed = threshold(series, experiment, test, kl(low, usual)) / trials
             success, failure = math.log(low / usual), math.log((1.0 - low) / (1.0 - usual))

@@ -74,7 +74,8 @@ def scan(
         if trials[row] > 0.0:
             silence.hear(arm["traffic"], traffic, trials[row], total[row], clock["now"])
             time = believed(clock, times[row])
-            count = _take(tables, count, slot, owner, trials[row], total[row], time)
+            if not time <= arm["counted_to"] <= time + DAY:
+                count = _take(tables, count, slot, owner, trials[row], total[row], time)
             if silence.is_sweep_due(traffic, clock["now"]):
                 count = _sweep(tables, count, owner)
         expected[row] = arm["series"]["expected"]
@@ -146,7 +147,7 @@ def _is_due(series: Record, time: float) -> bool:
 
 
 @inline
-def _clear(series: Record, time: float) -> None:
+def clear_block(series: Record, time: float) -> None:
     block = series["block"]
     block["trials"] = block["total"] = block["expected"] = series["block_baseline"] = 0.0
     series["block_rows"], series["judged_at"] = 0, time
@@ -156,20 +157,27 @@ def _clear(series: Record, time: float) -> None:
 def _judge_arm(tables: Tables, count: int, slot: int, owner: int, time: float) -> int:
     """Judge the arm's block, which came at about `time`, and learn from it."""
     arm, experiment = tables.arms[slot], tables.experiments[owner]
-    series, pool, cost = arm["series"], experiment["pool"], arm["series"]["cost"]
+    series, cost = arm["series"], arm["series"]["cost"]
     kind = trouble.judge(series, experiment, is_watched(arm, experiment))
     if kind == FELL:
-        expectation.set_aside(series, pool)
-        if pool["state"] == FALLEN:
-            series["cost"] = cost  # the pool has counted it so far
-        else:
-            evidence.discount(pool, 0.0)
-            _clear(pool, experiment["clock"]["now"])
+        leave_pool(series, experiment, cost)
     expectation.learn(arm, experiment, time)
     if kind == ACCEPTED:
         expectation.accept(series, series["trouble"])
-    _clear(series, time)
+    clear_block(series, time)
     return _notice(tables, count, slot, kind)
+
+
+@subroutine
+def leave_pool(series: Record, experiment: Record, cost: float) -> None:
+    """For an arm that has just fallen, with its `cost` before that."""
+    pool = experiment["pool"]
+    expectation.set_aside(series, pool)
+    if pool["state"] == FALLEN:
+        series["cost"] = cost  # the pool has counted it so far
+    else:
+        evidence.discount(pool, 0.0)
+        clear_block(pool, experiment["clock"]["now"])
 
 
 @subroutine
@@ -180,7 +188,7 @@ def _judge_pool(tables: Tables, count: int, owner: int) -> int:
     pool["baseline"] = pool["block_baseline"] / pool["block"]["trials"]
     watched = experiment["rules"]["enabled"] and experiment["traffic"]["arms"] > 1.0
     kind = trouble.judge(pool, experiment, watched)
-    _clear(pool, experiment["clock"]["now"])
+    clear_block(pool, experiment["clock"]["now"])
     ended = kind in (RECOVERED, ACCEPTED)
     slot = tables.catalog_experiments[owner]["last_arm"] if ended else -1
     while slot >= 0:

@@ -27,6 +27,9 @@ _PATIENCE, _FADING = 5.0, 0.9
 _NEVER_HEARD_TRIALS = 10_000.0
 # An arm with this share is never taken as withdrawn, however long it is silent.
 _MAJOR_SHARE = 0.1
+# With this share, an arm's absence shows in the traffic as a whole.
+_BUSY_SHARE = 0.25
+_DIP_NATS = 10.0
 # An experiment stops for this many times `silence_seconds` at least, as pipelines often stall.
 _STOP_FACTOR = 3.0
 
@@ -55,6 +58,11 @@ def begin_sweep(traffic: Record, now: float) -> None:
     if traffic["lasting"] == 0.0:
         traffic["swept_at"] = now
     elapsed = max(now - traffic["swept_at"], 0.0)
+    known = traffic["lasting_seconds"] > 0.0
+    pace = traffic["lasting"] / traffic["lasting_seconds"] if known else 0.0
+    traffic["usual_rows"] = usual = pace * elapsed
+    surprise = (traffic["fresh"] - usual) ** 2 / max(usual, traffic["fresh"], 1.0)
+    traffic["dispersion"] += (surprise - traffic["dispersion"]) * (1.0 - _LASTING)
     traffic["lasting_seconds"] = traffic["lasting_seconds"] * _LASTING + elapsed
     _fade(traffic)
     rows = max(_ROWS_AN_ARM * traffic["arms"], _LEAST_ROWS)
@@ -76,6 +84,7 @@ def visit(arm: Record, experiment: Record, watched: bool) -> int:
     """Count an arm's rows since the last sweep. Return the kind of notice, or `NOTHING`."""
     own, traffic, series = arm["traffic"], experiment["traffic"], arm["series"]
     heard, due = own["fresh"], own["share"] if own["rows"] > 0.0 else 1.0
+    _note_dip(own, traffic)
     _fade(own)
     own["fresh"] = 0.0
     deficit = own["deficit"] + due * traffic["fresh"] - _PAYOFF * heard
@@ -95,6 +104,23 @@ def visit(arm: Record, experiment: Record, watched: bool) -> int:
     if own["withdrawn"] or not _is_missed(arm, experiment):
         return NOTHING
     return WENT_SILENT
+
+
+@inline
+def _note_dip(own: Record, traffic: Record) -> None:
+    """Remember that a busy arm's rows went missing before the other arms were given its traffic.
+
+    A policy that leaves an arm makes no such dip. A hang does, until the weights move.
+    """
+    if own["dip"] == 0.0:
+        own["dip_share"] = own["recent"] / (traffic["recent"] + 1.0)
+    share, usual = own["dip_share"], traffic["usual_rows"]
+    if share <= _BUSY_SHARE or own["fresh"] >= 0.5 * share * max(usual, traffic["fresh"]):
+        own["dip"] = 0.0
+    elif own["dip"] < _DIP_NATS:
+        lacking = min(share, 0.6)  # its late outcomes still come
+        step = lacking * usual + traffic["fresh"] * math.log1p(-lacking)
+        own["dip"] = max(own["dip"] + step / max(traffic["dispersion"], 1.0), 0.0)
 
 
 @subroutine
@@ -145,13 +171,19 @@ def _is_overdue(arm: Record, experiment: Record, seconds: float) -> bool:
     share, others = own["share"], traffic["rows"] - mark["rows"]
     # If the other arms have not got busier, its traffic has not been given to them.
     by_the_clock = seconds * own["pace"]
-    vanished = share > 0.25 and 3.0 <= others < (1.0 - 0.75 * share) * by_the_clock < math.inf
+    vanished = (
+        share > _BUSY_SHARE and 3.0 <= others < (1.0 - 0.75 * share) * by_the_clock < math.inf
+    )
     # Long after a policy has left an arm, the traffic may simply have ebbed.
     due = max(needed / (share * own["pace"]), experiment["rules"]["silence_seconds"])
     if vanished and (seconds < _PATIENCE * due or others < _KNOWN_ROWS):
         return bool(share * min(by_the_clock, others / (1.0 - share)) >= needed)
     fallen = arm["series"]["state"] == FALLEN  # a policy has every reason to leave it
-    return bool(own["deficit"] >= needed and not fallen and _deserves_traffic(arm, experiment))
+    if own["deficit"] < needed or fallen:
+        return False
+    # The others have taken over its traffic, so the dip was no ebb.
+    rerouted = own["dip"] >= _DIP_NATS and others >= (1.0 - 0.5 * share) * by_the_clock
+    return bool(rerouted or _deserves_traffic(arm, experiment))
 
 
 @inline

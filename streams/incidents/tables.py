@@ -96,6 +96,7 @@ SERIES = np.dtype(
         ("began_on_day", "i4"),  # how many days the season had seen
         ("test", "i2"),  # the one that found it
         ("under_floor", "?"),  # as far as has been told
+        ("overdue", "?"),  # its figures count missing outcomes as failures
         ("recovering", "?"),  # it is fine, but its incident still waits for a relapse
     ],
     align=True,
@@ -121,6 +122,8 @@ ARM_TRAFFIC = np.dtype(
         ("rows_at_mark", "f8"),  # its own
         ("habit", HABIT),  # of deficits
         ("withdrawn", "?"),  # its silence was accepted
+        ("dip", "f4"),  # a CUSUM of the stream's lacking this arm's share, until it is back
+        ("dip_share", "f4"),
     ],
     align=True,
 )
@@ -133,6 +136,7 @@ ARM_WATCH = np.dtype(
         ("given_others", "f8"),  # `baseline`, moved by as much as the other arms explain
         ("pool_baseline", "f8"),  # what the pool counts on from it
         ("others", "f8"),  # their residual, in log-odds
+        ("counted_to", "f8"),  # rows until then were judged before they settled: see `early`
         ("series", SERIES),
         ("traffic", ARM_TRAFFIC),
     ],
@@ -165,6 +169,8 @@ EXPERIMENT_TRAFFIC = np.dtype(
         ("arms", "f8"),  # that have been heard
         ("newcomer_row", "f8"),  # when an arm last appeared
         ("swept_at", "f8"),
+        ("usual_rows", "f8"),  # in as much time as the last sweep took
+        ("dispersion", "f8"),  # the variance of a sweep's rows about those, over their mean
         ("sweep_row", "f8"),  # the next sweep is due at this row, or at this time
         ("sweep_at", "f8"),
         ("first_heard_at", "f8"),
@@ -232,7 +238,9 @@ PAST_DAYS = np.dtype(
 )
 
 ARM_SCHEMA = Schema(
-    ARM_WATCH, {"season": 1.0, "series": {"judged_at": -np.inf}}, unsaved=["muted", "listed"]
+    ARM_WATCH,
+    {"season": 1.0, "counted_to": -np.inf, "series": {"judged_at": -np.inf}},
+    unsaved=["muted", "listed"],
 )
 EXPERIMENT_SCHEMA = Schema(
     EXPERIMENT_WATCH,

@@ -43,12 +43,12 @@ def judge(series: Record, experiment: Record, watched: bool) -> int:
         _add(series["rebound"], series["block"], 1.0)
     if test < 0 or not watched or series["state"] != FINE:
         return NOTHING
-    _fall(series, experiment, test)
+    fall(series, experiment, test)
     return FELL
 
 
 @subroutine
-def _fall(series: Record, experiment: Record, test: int) -> None:
+def fall(series: Record, experiment: Record, test: int) -> None:
     if not series["recovering"]:  # a relapse goes on with the figures of the trouble before
         _start(series, experiment, test)
         series["began_on_day"] = experiment["days"]
@@ -64,7 +64,7 @@ def _start(series: Record, experiment: Record, test: int) -> None:
     trouble = series["trouble"]
     trouble["trials"], trouble["total"] = series["run_trials"][test], series["run_total"][test]
     trouble["expected"], series["depth"] = series["run_expected"][test], math.nan
-    series["began"], series["test"] = series["run_began"][test], test
+    series["began"], series["test"], series["overdue"] = series["run_began"][test], test, False
     series["reviewed_at"] = experiment["clock"]["now"]
     floor = experiment["rules"]["floor"] * trouble["trials"]
     series["under_floor"] = test == FLOOR or trouble["total"] < floor

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 
-from detector.compiled import Floats, Ints, Table, grown
+from detector.compiled import Floats, Ints, Record, Table, grown
 from streams.batch import Rows
 from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
-from streams.incidents import outlook, scan, silence
+from streams.incidents import early, outlook, scan, silence
 from streams.incidents.clock import believed
 from streams.incidents.dispatcher import Dispatcher
 from streams.incidents.expectation import HIGHEST_MEAN
@@ -24,6 +24,7 @@ from streams.incidents.tables import (
     DAY,
     EXPERIMENT_SCHEMA,
     EXPERIMENT_WATCH,
+    FELL,
     FLOOR,
     NOTICE,
     OUTLOOK,
@@ -107,6 +108,14 @@ class IncidentWatch(Part):
                 own = self.outlooks(int(rows.experiment[row - 1]), rows.arm[row - 1 : row])
                 outlooks[number] = own[0]
         return Findings(events, expected, outlooks)
+
+    def judge(self, alarm: Record) -> list[Event]:
+        """Take an `early.ALARM`, about outcomes that have yet to settle."""
+        slot, experiment = int(alarm["slot"]), int(alarm["experiment"])
+        if not early.judge(self._arms, self._experiments, alarm):
+            return []
+        self._dirty["arms"].add(slot)
+        return self._dispatch(experiment, [(slot, FELL)], float(alarm["now"]))
 
     def pass_time(self, idle: Floats, now: float) -> list[Event]:
         """Take the seconds for which each experiment is known to have had no event."""

@@ -110,6 +110,9 @@ def _fall(subject: Subject, now: float) -> str:
     mean, expected = counts["total"] / counts["trials"], counts["expected"] / counts["trials"]
     floor = subject.experiment["rules"]["floor"]
     over = f"over {counts['trials']:,.0f} trials{_since(subject, ' since', series['began'], now)}"
+    if series["overdue"] and counts["total"] == 0.0:
+        since = _since(subject, " since", series["began"], now)
+        return f"has answered none of {counts['trials']:,.0f} decisions{since}"
     if mean < floor and (series["test"] == FLOOR or expected < floor):
         side = "over" if scale.lower_is_better else "under"
         return f"is at {value(mean, scale)} {over}, {side} its floor of {value(floor, scale)}"

@@ -66,6 +66,7 @@ def _split_into_parts(old: Tables) -> Tables:
         "watch.experiments": experiments(watch.experiments),
         "watch.past": [],
         **{f"outcomes.{table}": [] for table in ("shard", "experiments", "arms", "entries")},
+        **{f"arrivals.{table}": [] for table in ("experiments", "arms")},
         "watch.arms": arms(watch.arms),
         "incidents": [(rows, [*map(watch.incidents, rows.tolist())]) for rows, _ in old["notes"]],
         "backends": _Converted(old["backends"], lambda page: [*map(_name_tuner_fields, page)]),

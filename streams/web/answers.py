@@ -54,6 +54,7 @@ class Arm(Struct, gc=False):
     upper: float
     index: Annotated[float, _note("The kl-UCB index: the best mean that is still plausible.")]
     weight: Annotated[float, _note("The chance that a decision chooses it.")]
+    weight_limit: Annotated[float, _note("The most weight it may have: under 1 if it is limited.")]
     share: Annotated[float, _note("Its observed share of the experiment's latest events.")]
     expected: Annotated[float | None, _note("The mean that is usual for it at this time.")]
     smallest_fall: Annotated[

@@ -15,8 +15,9 @@ from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.topic import WeightsClient
 from streams.names import folded
 
-# A round covers the experiments that have had events. A sweep covers all: plans change without
-# events, and a former owner's record may be the latest. Each waits a multiple of its own CPU time.
+# A round covers the experiments that have had events, or have just ceased to. A sweep covers all:
+# plans change without events, and a former owner's record may be the latest. Each waits a multiple
+# of its own CPU time.
 _ROUND_SECONDS, _ROUND_PAUSE = 0.5, 20
 _SWEEP_SECONDS, _SWEEP_PAUSE = 5.0, 300
 
@@ -68,10 +69,11 @@ class Publisher(WeightsClient):
         self, shard: int, view: EngineView, sweep: bool
     ) -> Iterator[tuple[bytes, bytes | None]]:
         published, counts = self._published[shard], view.events_by_experiment()
+        quiet = set(view.falling_silent())
         for name in counts.keys() | published.keys():
             events = counts.get(name, -1)
             events_before, parts_before = published.get(name, (None, 0))
-            due = sweep or events != events_before
+            due = sweep or events != events_before or name in quiet
             if not (due and self._is_publisher(shard, name, events)):
                 continue
             values: list[bytes | None] = []

@@ -38,6 +38,7 @@ _OF_ARMS = (
     ("upper", "arm_mean_upper_bound", "The upper end of a 95% interval for the mean."),
     ("index", "arm_index", "The kl-UCB index: the best mean that is still plausible."),
     ("weight", "arm_weight", "The chance that a decision chooses the arm."),
+    ("weight_limit", "arm_weight_limit", "The most weight it may have: under 1 if it is limited."),
     ("share", "arm_traffic_share", "The observed share of the experiment's latest events."),
     ("expected", "arm_expected_mean", "The mean reward that is usual for it at this time."),
     ("smallest_fall", "arm_smallest_paging_fall", "How much worse would page within an hour."),

@@ -75,7 +75,7 @@ def test_only_what_changed_is_written_and_old_pages_do_not_pile_up():
     for _ in range(300):
         saved.process(batch_of(random.integers(0, arms, 20), random.random(20)))
         written.append(sum(len(record or b"") for record in saved.written.values()))
-        assert len(saved.records) < 35 * 4  # tables with a row for each arm
+        assert len(saved.records) < 35 * 5  # tables with a row for each arm
     assert np.mean(written) < whole / 15
     assert Saved("", saved.records).describe() == saved.describe()
 
