@@ -222,12 +222,12 @@ def _skip_string(text: Text, at: int, end: int) -> tuple[int, bool]:
         if text[at] == QUOTE:
             return at + 1, escaped
         escaped |= text[at] == BACKSLASH
-        at = _last_byte_of_character(text, at)
+        at = last_byte_of_character(text, at)
     return _BROKEN, False
 
 
 @subroutine
-def _last_byte_of_character(text: Text, at: int) -> int:
+def last_byte_of_character(text: Text, at: int) -> int:
     """Check an escape, or a UTF-8 sequence (table 3-7 of the Unicode Standard)."""
     lead, second = text[at], text[at + 1]
     if lead == BACKSLASH:

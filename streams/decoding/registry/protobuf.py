@@ -1,44 +1,23 @@
-"""Reads Protobuf with Google's library, and makes plain values of the fields that are wanted."""
+"""Reads Protobuf: a poll at a time where the wanted fields are flat, or else with the library."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
-from functools import cache
-from operator import attrgetter, methodcaller
-from typing import Any, TypeAlias
+from functools import cache, lru_cache
+from typing import Any
 
-from google.protobuf.descriptor import FieldDescriptor
-from google.protobuf.json_format import MessageToDict
+import numpy as np
 from google.protobuf.message_factory import GetMessageClass
 
+from streams.decoding.columns import END, KIND, VALUE, Column, Frame
 from streams.decoding.registry.client import Definition
-from streams.decoding.registry.logical import Instant, decimal, single
+from streams.decoding.registry.converters import Convert, Converters
+from streams.decoding.registry.flat import Flat, NotFlatError
 from streams.decoding.registry.protoc import compiled
-from streams.decoding.registry.records import Read
+from streams.decoding.registry.records import Read, Scan
 from streams.decoding.registry.wanted import Wanted
 
-_Convert: TypeAlias = Callable[[Any], Any]
-
 _MAX_NESTING = 32  # of one message's declaration in another
-_WRAPPED = ("Double", "Int64", "UInt64", "Int32", "UInt32", "Bool", "String", "Bytes")
-
-
-def _date(day: Any) -> date | None:
-    return date(day.year, day.month, day.day) if day.year and day.month and day.day else None
-
-
-_WELL_KNOWN: dict[str, _Convert] = {
-    "google.protobuf.Timestamp": lambda time: Instant(time.seconds * 10**6 + time.nanos // 1000),
-    "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
-    "google.protobuf.Struct": MessageToDict,
-    "google.protobuf.ListValue": MessageToDict,
-    "google.protobuf.Value": MessageToDict,
-    "google.type.Date": _date,
-    "google.type.Decimal": attrgetter("value"),
-    "confluent.type.Decimal": lambda number: decimal(number.value, number.scale),
-    "google.protobuf.FloatValue": lambda number: single(number.value),
-    **{f"google.protobuf.{kind}Value": attrgetter("value") for kind in _WRAPPED},
-}
 
 
 class ProtobufSchema:
@@ -49,16 +28,11 @@ class ProtobufSchema:
         self._latest: Any = compiled(latest).pool if latest else None
 
     def reader(self, wanted: Wanted) -> Read:
-        converters = _Converters(self._latest)
+        converters = Converters(self._latest)
 
         @cache
-        def parser(indexes: tuple[int, ...]) -> tuple[_Convert, _Convert]:
-            declared = self._file.message_types_by_name.values()
-            for index in indexes:
-                if index >= len(declared):
-                    raise ValueError(f"the schema has no message at {list(indexes)}")
-                descriptor = list(declared)[index]
-                declared = descriptor.nested_types
+        def parser(indexes: tuple[int, ...]) -> tuple[Convert, Convert]:
+            descriptor = self._message_at(indexes)
             return GetMessageClass(descriptor).FromString, converters.of(descriptor, wanted)
 
         def read(payload: bytes) -> Any:
@@ -67,6 +41,41 @@ class ProtobufSchema:
             return convert(parse(payload[start:]))
 
         return read
+
+    def scanner(self, wanted: Wanted) -> Scan:
+        @lru_cache(maxsize=1024)
+        def flat_after(prefix: bytes) -> Flat | None:
+            with suppress(ValueError, NotFlatError):
+                indexes, start = _message_indexes(prefix)
+                if start == len(prefix):
+                    return Flat(self._message_at(indexes), wanted, Converters(self._latest))
+            return None
+
+        def scan(payloads: list[bytes], max_bytes: int) -> Iterator[Frame]:
+            by_prefix = defaultdict(list)
+            for row, payload in enumerate(payloads):
+                if payload:  # its indexes are as long as this if each takes one byte
+                    by_prefix[payload[: 1 + payload[0] // 2]].append(row)
+            for prefix, rows in by_prefix.items():
+                if flat := flat_after(prefix):
+                    messages = Column.of_plain([payloads[row] for row in rows])
+                    odd = messages.cells[:, END] - messages.cells[:, VALUE] > max_bytes
+                    messages.cells[:, VALUE] += len(prefix)
+                    found = list(flat.columns(messages, odd))
+                    columns = {n: column for n, column in found if column.cells[~odd, KIND].any()}
+                    frame = Frame(columns, np.array(rows))
+                    yield frame.take(np.flatnonzero(~odd)) if odd.any() else frame
+
+        return scan
+
+    def _message_at(self, indexes: tuple[int, ...]) -> Any:
+        declared = self._file.message_types_by_name.values()
+        for index in indexes:
+            if index >= len(declared):
+                raise ValueError(f"the schema has no message at {list(indexes)}")
+            descriptor = list(declared)[index]
+            declared = descriptor.nested_types
+        return descriptor
 
 
 def _message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
@@ -83,70 +92,3 @@ def _message_indexes(payload: bytes) -> tuple[tuple[int, ...], int]:
             if len(numbers) > numbers[0]:
                 return tuple(numbers[1:]) or (0,), end
     raise ValueError("its message indexes are damaged")
-
-
-class _Converters:
-    """Builds a function for each message and field once, so that reading asks no descriptor."""
-
-    def __init__(self, latest: Any) -> None:
-        self._latest = latest
-        self._built: dict[tuple[str, Wanted], _Convert] = {}
-
-    def of(self, message: Any, wanted: Wanted) -> _Convert:
-        key = (message.full_name, wanted)
-        if known := _WELL_KNOWN.get(message.full_name) or self._built.get(key):
-            return known
-        getters: list[tuple[str, _Convert]] = []
-        # It is noted before its fields are, since a message may hold its own kind.
-        # An unset field gets no key, so that an item of a list takes it from its message.
-        self._built[key] = lambda message: {
-            name: value for name, get in getters if (value := get(message)) is not None
-        }
-        for field in message.fields:
-            if name := next(filter(wanted.field, self._names(message, field)), None):
-                getters.append((name, self._getter(field, wanted.field(name))))
-        # The name of a oneof stands for the name of the field that is set. protoc makes a oneof
-        # that begins with an underscore for each `optional` field.
-        for name in message.oneofs_by_name:
-            if wanted.field(name) and not name.startswith("_"):
-                getters.append((name, methodcaller("WhichOneof", name)))
-        return self._built[key]
-
-    def _names(self, message: Any, field: Any) -> list[str]:
-        """A field also goes by the name that its number has in the subject's latest schema."""
-        if self._latest:
-            with suppress(KeyError):
-                latest = self._latest.FindMessageTypeByName(message.full_name)
-                name = latest.fields_by_number[field.number].name
-                if name not in message.fields_by_name:
-                    return [field.name, name]
-        return [field.name]
-
-    def _getter(self, field: Any, wanted: Wanted) -> _Convert:
-        name, get = field.name, attrgetter(field.name)
-        if field.message_type and field.message_type.GetOptions().map_entry:
-            entry = self._value(field.message_type.fields_by_name["value"], wanted.values())
-            return lambda message: {str(k): entry(v) for k, v in get(message).items()} or None
-        if field.is_repeated:
-            item = self._value(field, wanted.items())
-            return lambda message: list(map(item, get(message))) or None
-        convert = self._value(field, wanted)
-        if field.has_presence and not field.has_default_value:
-            return lambda message: convert(get(message)) if message.HasField(name) else None
-        # The wire cannot tell these fields' zeros from no value. A zero counts, but empty text not.
-        textual = field.type in (FieldDescriptor.TYPE_STRING, FieldDescriptor.TYPE_BYTES)
-        if textual or (wanted.zero_is_absent and not field.enum_type):
-            return lambda message: convert(get(message)) or None
-        return get if convert is _same else lambda message: convert(get(message))
-
-    def _value(self, field: Any, wanted: Wanted) -> _Convert:
-        if field.enum_type:
-            names = {value.number: value.name for value in reversed(field.enum_type.values)}
-            return lambda number: names.get(number, number)
-        if field.type == FieldDescriptor.TYPE_FLOAT:
-            return single
-        return self.of(field.message_type, wanted) if field.message_type else _same
-
-
-def _same(value: Any) -> Any:
-    return value

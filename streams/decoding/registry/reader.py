@@ -10,12 +10,12 @@ import numpy as np
 from streams.batch import Reason, Records, Reject
 from streams.config.fields import KEY, Fields
 from streams.config.limits import Limits
-from streams.decoding.columns import Column, Frame
+from streams.decoding.columns import KIND, TEXT, VALUE, Column, Frame
 from streams.decoding.json.reader import JsonReader
 from streams.decoding.mismatch import parsed
 from streams.decoding.registry.logical import Instant
 from streams.decoding.registry.objects import columns_of, found, frame_of
-from streams.decoding.registry.records import Decoded, FramedRecords, Schema, decoded
+from streams.decoding.registry.records import Decoded, FramedRecords, Schema, decoded, scanned
 from streams.decoding.registry.wanted import EVERYTHING, Wanted
 
 
@@ -27,12 +27,15 @@ class RegistryReader:
 
     def read(self, records: FramedRecords) -> Frame:
         """Origins are indices into `records.values`. `JsonReader.unnest` must follow."""
-        limits, framing = self._limits, records.framed_values
+        limits, framing, frames = self._limits, records.framed_values, list[Frame]()
+        if not self._fields.each:
+            frames, framing = scanned(records, self._in_values, limits.event_bytes)
         objects, texts, rejects = decoded(
             framing, records.schemas, self._in_values, limits.event_bytes
         )
-        if len(objects) + len(texts) + len(rejects) < len(records.values):
-            framed = {row for rows in framing.groups.values() for row in rows}
+        groups = records.framed_values.groups.values()
+        if sum(map(len, groups)) < len(records.values):
+            framed = {row for rows in groups for row in rows}
             texts |= {row: text for row, text in enumerate(records.values) if row not in framed}
         keys = self._keys(records)
         rejected = {reject.origin for reject in rejects}
@@ -41,12 +44,16 @@ class RegistryReader:
                 objects.pop(row, None)
                 texts.pop(row, None)
                 rejects.append(Reject(row, reason, f"the key: {detail}"))
+        if bad := [reject.origin for reject in keys.rejects]:
+            frames = [each.take(np.flatnonzero(~np.isin(each.origins, bad))) for each in frames]
 
-        frame = frame_of(objects, self._fields, limits)
         if texts:
             rows = sorted(texts)
             of_json = self._json.read(Column.of_plain([texts[row] for row in rows]))
-            frame = _interleaved(frame, of_json.renumbered(np.array(rows, np.int64)))
+            frames.append(of_json.renumbered(np.array(rows, np.int64)))
+        if objects or not frames:
+            frames.append(frame_of(objects, self._fields, limits))
+        frame = frames[0] if len(frames) == 1 else _interleaved(frames)
         frame.rejects += rejects
         if keys.objects:
             holders = [{KEY: keys.objects.get(row)} for row in range(len(records.values))]
@@ -67,17 +74,22 @@ class RegistryReader:
         return keys
 
 
-def _interleaved(one: Frame, other: Frame) -> Frame:
-    origins = np.concatenate([one.origins, other.origins])
-    ones, others = np.arange(len(one)), np.arange(len(one), len(origins))
-    absent = Column.absent(len(origins))
-    columns = {
-        name: absent.overlaid(others, other.column(name)).overlaid(ones, one.column(name))
-        for name in one.columns | other.columns
-    }
-    items = [np.zeros(len(f), np.int64) if f.items is None else f.items for f in (one, other)]
-    joined = Frame(columns, origins, one.rejects + other.rejects, np.concatenate(items))
+def _interleaved(frames: list[Frame]) -> Frame:
+    origins = np.concatenate([frame.origins for frame in frames])
+    names = dict.fromkeys(name for frame in frames for name in frame.columns)
+    columns = {name: _joined([frame.column(name) for frame in frames]) for name in names}
+    items = [np.zeros(len(f), np.int64) if f.items is None else f.items for f in frames]
+    rejects = [reject for frame in frames for reject in frame.rejects]
+    joined = Frame(columns, origins, rejects, np.concatenate(items))
     return joined.take(np.argsort(origins, kind="stable"))
+
+
+def _joined(columns: list[Column]) -> Column:
+    cells = np.concatenate([column.cells for column in columns])
+    sizes = np.array([len(column.data) for column in columns])
+    starts = np.repeat(sizes.cumsum() - sizes, [len(column.cells) for column in columns])
+    cells[:, VALUE:] += (starts * (cells[:, KIND] >= TEXT))[:, None]
+    return Column(cells, b"".join(column.data for column in columns))
 
 
 class Message(NamedTuple):

@@ -2,16 +2,21 @@
 
 import uuid
 from collections import defaultdict
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from streams.batch import Reason, Records, Reject
 from streams.config.fields import HEADER, KEY, Fields
+from streams.decoding.columns import Frame
 from streams.decoding.registry.wanted import Wanted
 
 Read: TypeAlias = Callable[[bytes], Any]  # may raise anything, if the payload is damaged
+# Reads at once what it can of the payloads of up to so many bytes. Origins are their indices.
+Scan: TypeAlias = Callable[[list[bytes], int], Iterable[Frame]]
 SchemaId: TypeAlias = int | uuid.UUID
 
 VALUE_ID, KEY_ID = f"{HEADER}__value_schema_id", f"{HEADER}__key_schema_id"
@@ -21,6 +26,7 @@ _ID_BYTES = {b"\0": 5, b"\1": 17}  # after a zero comes a 32-bit id, and after a
 class Schema(NamedTuple):
     format: str
     reader: Callable[[Wanted], Read] | None = None  # None for JSON, which needs no schema
+    scanner: Callable[[Wanted], Scan] | None = None  # quicker, for the messages that it can read
 
 
 class Refusal(NamedTuple):
@@ -93,6 +99,22 @@ class FramedRecords(Records):
         """How many messages name each schema."""
         groups = self.framed_keys.groups | self.framed_values.groups
         return {schema_id: len(rows) for schema_id, rows in groups.items()}
+
+
+def scanned(records: FramedRecords, wanted: Wanted, max_bytes: int) -> tuple[list[Frame], Framing]:
+    """Return what the schemas' scanners have read of the values, and the framing of the rest."""
+    framing, frames = records.framed_values, []
+    rest = copy(framing)
+    rest.groups = dict(framing.groups)
+    for schema_id, group in framing.groups.items():
+        schema = records.schemas[schema_id]
+        if isinstance(schema, Schema) and schema.scanner:
+            rows, is_left = np.array(group), np.ones(len(group), np.bool_)
+            for frame in schema.scanner(wanted)(framing.payloads(schema_id), max_bytes):
+                is_left[frame.origins] = False
+                frames.append(frame.renumbered(rows))
+            rest.groups[schema_id] = rows[is_left].tolist()
+    return frames, rest
 
 
 class Decoded(NamedTuple):

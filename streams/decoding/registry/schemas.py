@@ -159,4 +159,5 @@ def _parsed(definition: Definition, latest: Definition | None) -> Schema:
         raise
     except Exception as error:  # the libraries raise whatever the fault leads to
         raise BadSchemaError(repr(f"{type(error).__name__}: {error}"[:200])) from None
-    return Schema(schema.format, functools.cache(schema.reader))
+    scanner = functools.cache(schema.scanner) if isinstance(schema, ProtobufSchema) else None
+    return Schema(schema.format, functools.cache(schema.reader), scanner)
