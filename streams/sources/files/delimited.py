@@ -1,44 +1,48 @@
 """CSV and TSV, with any of the usual delimiters and line ends.
 
-Polars gives up on a whole file over one stray quote, and does not say on which line a row was. So
-it gets only regular lines, and the `csv` module reads the others, one at a time.
+A kernel splits the regular lines, and the `csv` module reads the others, one at a time. So a stray
+quote costs only its row, and each row is known by its line.
 """
 
-import codecs
 import csv
 import io
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
-from typing import IO, Any, NamedTuple, cast
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from detector.compiled import Ints
-from streams.batch import Reject
 from streams.config.fields import Fields
 from streams.config.limits import Limits
-from streams.decoding.columns import Column, Frame
+from streams.decoding.columns import END, KIND, TEXT, VALUE, Column, Frame
 from streams.decoding.faults import Fault, rejects_of
 from streams.decoding.mismatch import loose
-from streams.decoding.text import NEWLINE
+from streams.decoding.text import NEWLINE, PADDING
 from streams.errors import UsageError
 from streams.sources.files.base import File
-from streams.sources.files.series import column_of
+from streams.sources.files.cells import (
+    EXTRA_CELLS,
+    IRREGULAR,
+    REGULAR,
+    UNWANTED,
+    split,
+    trim_whole_numbers,
+)
 from streams.sources.files.spelling import Spelling
-from streams.sources.files.table import Rows, Table
+from streams.sources.files.table import Table
 
 MAX_TITLE_LINES = 100
 _DELIMITERS = ";,\t|"  # a lone column takes the first, which leaves it its decimal commas
-_BLOCK = 1 << 22  # characters
-_SPARES = ("spare", "spare too")  # columns after the header's last, which must be empty
+_BLOCK, _SAMPLED = 1 << 20, 1 << 22  # characters
+_BYTEWISE = (
+    "latin-1"  # makes a character of each byte, so that UTF-8 or not, it comes back as it was
+)
 
 csv.field_size_limit(1 << 30)  # `limits.event_bytes` is the limit
-# Polars takes only UTF-8, so other bytes pass through it as a character that no text has.
-_MARK, _NOT_UTF8 = "rearm-mark", "\uffff"
-codecs.register_error(_MARK, lambda error: (_NOT_UTF8, cast(UnicodeDecodeError, error).end))
 
 
 class _Header(NamedTuple):
@@ -59,47 +63,37 @@ class Delimited(Table):
         super().__init__(file, fields, limits, spelling, list(columns))
         self._names = [*fields.roles["experiment"], *fields.roles.get("arm", ())]
         self._dialect: Any = {"delimiter": header.delimiter, "skipinitialspace": True}
-        delimiter = re.escape(header.delimiter)
-        cell = f'(?:"(?:[^"\n]|"")*"|[^"\n{delimiter}]*)'
-        self._regular = f"{cell}(?:{delimiter}{cell})*"  # a line that polars reads rightly
-        self._filled = f'[^\\s"{delimiter}]'
+        # Each field lies in a whole column, which is named by its number.
+        places = {name: int(column.meta.output_name()) for name, column in self._wanted.items()}
+        read = sorted(set(places.values()))
+        self._slots = np.full(len(columns), UNWANTED)
+        self._slots[read] = range(len(read))
+        self._slot_of = {name: read.index(place) for name, place in places.items()}
 
     def sample(self, count: int) -> list[Any]:
-        with self._after_header() as stream:
-            lines = stream.read(_BLOCK).split("\n")
+        with self._after_header("utf-8") as stream:
+            lines = stream.read(_SAMPLED).split("\n")
         rows = filter(any, csv.reader(lines[:-1] or lines, **self._dialect))
         return [dict(zip(self._headers, row, strict=False)) for row in islice(rows, count)]
 
-    def _column(self, series: pl.Series) -> Column:
-        cells, data = column_of(series)
-        if series.name in self._names and b"." in data:  # CSV has no types, so 7.0 is the number
-            cells, data = column_of(series.str.replace(r"^ *(0|-?[1-9]\d*)\.0 *$", "$1"))
-        return Column(
-            cells, data if data.isascii() else data.replace(_NOT_UTF8.encode(), b"\xff" * 3)
-        )
+    def frames(self) -> Iterator[tuple[Frame, float]]:
+        line, rest = self._header.line + 1, ""
+        with self._after_header(_BYTEWISE) as stream:
+            while (fresh := self._whole_lines(stream)) or rest:
+                text = rest + fresh
+                data = text.encode(_BYTEWISE) + PADDING
+                lines = Column(_lines_of(data), data)
+                frame, used = self._frame(lines, line, more=bool(fresh))
+                yield frame, self._file.share_read(stream)
+                rest = text[lines.cells[used, VALUE] :] if used < len(lines.cells) else ""
+                line += used
 
     @contextmanager
-    def _after_header(self) -> Iterator[IO[str]]:
-        with self._file.open() as raw, _as_text(raw) as stream:
+    def _after_header(self, encoding: str) -> Iterator[IO[str]]:
+        with self._file.open() as raw, io.TextIOWrapper(raw, encoding, "replace") as stream:
             for _ in range(self._header.line):
                 stream.readline()
             yield stream
-
-    def _rows(self) -> Iterator[Rows]:
-        line, rest = self._header.line + 1, ""
-        with self._after_header() as stream:
-            while (fresh := self._whole_lines(stream)) or rest:
-                text = rest + fresh
-                data = text.encode()
-                ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
-                if self._is_regular(text, ends) and (table := self._plain(data)) is not None:
-                    lines, rejects, rest = line + np.arange(len(ends)), list[Reject](), ""
-                else:
-                    table, lines, rejects, rest = self._with_care(text, line, more=bool(fresh))
-                yield Rows(
-                    table.select(**self._wanted), lines, rejects, self._file.share_read(stream)
-                )
-                line += len(ends) - rest.count("\n")
 
     def _whole_lines(self, stream: IO[str]) -> str:
         """A line over the limit may be cut to just over it."""
@@ -111,65 +105,48 @@ class Delimited(Table):
             text += "\n" * (not text.endswith("\n"))
         return text
 
-    def _is_regular(self, text: str, ends: Ints) -> bool:
-        if np.diff(ends, prepend=-1).max() > self.limits.event_bytes + 1:
-            return False
-        return '"' not in text or pl.Series([text]).str.contains(f"^(?:{self._regular}\n)*$").item()
+    def _frame(self, lines: Column, first: int, more: bool) -> tuple[Frame, int]:
+        """Also say how many lines are used. The others begin a row that goes on in `more`."""
+        data, cells, states = split(lines.data, lines.cells, self._header.delimiter, self._slots)
+        sizes, used = lines.cells[:, END] - lines.cells[:, VALUE], len(states)
+        faults = Fault.TOO_LARGE * (sizes > self.limits.event_bytes)
+        if ((states == IRREGULAR) & (faults == 0)).any():
+            regular, used = self._mended(lines, states, faults, more)
+            data, cells, states = split(
+                regular.data, regular.cells, self._header.delimiter, self._slots
+            )
+        frame = Frame({}, np.arange(first, first + len(states)))
+        for name, slot in self._slot_of.items():
+            is_shared = list(self._slot_of.values()).count(slot) > 1
+            frame.columns[name] = Column(cells[slot].copy() if is_shared else cells[slot], data)
+            if name in self._names:
+                trim_whole_numbers(data, frame.columns[name].cells)
+        faults[(states == EXTRA_CELLS) & (faults == 0)] = Fault.EXTRA_CELLS
+        kept = (states == REGULAR) & (faults == 0)
+        if not kept.all():
+            frame.rejects = rejects_of(frame, faults.nonzero()[0], faults, lines, None, self.limits)
+            frame = frame.take(np.flatnonzero(kept))
+        return frame, used
 
-    def _plain(self, data: bytes) -> pl.DataFrame | None:
-        """Read regular lines, unless some may be empty or have too many cells."""
-        table = self._parse(data)
-        least = table.to_series().min()
-        if (
-            any(table[spare].count() for spare in _SPARES)
-            or table.to_series().has_nulls()
-            or str(least) < "!"
-        ):
-            return None
-        return table
-
-    def _parse(self, data: bytes) -> pl.DataFrame:
-        names = [*map(str, range(len(self._headers))), *_SPARES]
-        return pl.read_csv(
-            self._header.delimiter.join(names).encode() + b"\n" + data,
-            columns=[*sorted(set(self._places.values())), len(names) - 2, len(names) - 1],
-            separator=self._header.delimiter,
-            infer_schema=False,
-            truncate_ragged_lines=True,
-        )
-
-    def _with_care(
-        self, text: str, line: int, more: bool
-    ) -> tuple[pl.DataFrame, Ints, list[Reject], str]:
-        """Return the rows, their lines, the rejects, and the start of a row that goes on."""
-        lines = pl.Series([text[:-1]]).str.split("\n").item()
-        kept = lines.str.contains(self._filled).to_numpy(writable=True)
-        faults = Fault.TOO_LARGE * (lines.str.len_bytes().to_numpy() > self.limits.event_bytes)
-        odd = np.flatnonzero(~lines.str.contains(f"^{self._regular}$").to_numpy() & (faults == 0))
-        texts, mended, after, rest = lines.to_list() if len(odd) else [], {}, 0, ""
+    def _mended(self, lines: Column, states: Ints, faults: Ints, more: bool) -> tuple[Column, int]:
+        """Write each irregular row as a regular first line, and empty its other lines."""
+        texts, used = lines.data[: -len(PADDING) - 1].decode(_BYTEWISE).split("\n"), len(states)
+        cells, added, size, after = lines.cells.copy(), [], len(lines.data), 0
         searched = 0  # no quote before this line closes a cell of an earlier line
-        for row in odd.tolist():
+        for row in np.flatnonzero((states == IRREGULAR) & (faults == 0)).tolist():
             if row < after:
                 continue
-            cells, after = self._record(texts, row, may_go_on=row >= searched)
-            if cells is None and after > len(texts) and more:
-                kept[row:], faults[row:], rest = False, 0, "\n".join(texts[row:]) + "\n"
-            elif cells is None:
+            record, after = self._record(texts, row, may_go_on=row >= searched)
+            if record is None and after > len(texts) and more:
+                cells[row:], faults[row:], used = 0, 0, row
+            elif record is None:
                 faults[row], searched, after = Fault.OPEN_QUOTE, max(searched, after - 1), row + 1
             else:
-                quoted = ('"' + cell.replace('"', '""') + '"' for cell in cells)
-                mended[row], kept[row + 1 : after] = self._header.delimiter.join(quoted), False
-        rows = np.flatnonzero(kept & (faults == 0))
-        regular = lines.clone().scatter(list(mended), list(mended.values())) if mended else lines
-        table = self._parse((regular[rows] + "\n").str.join("").item().encode())
-        extra = table.select(
-            pl.any_horizontal(pl.col(_SPARES).str.strip_chars().fill_null("") != "")
-        ).to_series()
-        faults[rows[extra.to_numpy()]] = Fault.EXTRA_CELLS
-        bad = faults.nonzero()[0]
-        frame, shown = Frame({}, line + bad), Column.of(lines[bad].to_list())
-        rejects = rejects_of(frame, np.arange(len(bad)), faults[bad], shown, None, self.limits)
-        return table.filter(~extra), line + rows[faults[rows] == 0], rejects, rest
+                quoted = ('"' + cell.replace('"', '""') + '"' for cell in record)
+                added.append(self._header.delimiter.join(quoted) + "\n")
+                cells[row, VALUE], size = size, size + len(added[-1])
+                cells[row, END], cells[row + 1 : after] = size - 1, 0
+        return Column(cells, lines.data + "".join(added).encode(_BYTEWISE) + PADDING), used
 
     def _record(
         self, lines: list[str], first: int, may_go_on: bool
@@ -183,7 +160,7 @@ class Delimited(Table):
         def within_limit() -> Iterator[str]:
             size = 0
             for number in range(first, len(lines)):
-                size += len(lines[number].encode()) + 1
+                size += len(lines[number]) + 1
                 if size > self.limits.event_bytes + 1:
                     return
                 yield lines[number] + "\n"
@@ -198,15 +175,20 @@ class Delimited(Table):
             return None, first + reader.line_num
 
 
-def _as_text(raw: IO[bytes]) -> IO[str]:
-    return io.TextIOWrapper(raw, "utf-8-sig", errors=_MARK)
+def _lines_of(data: bytes) -> Ints:
+    ends = np.flatnonzero(np.frombuffer(data, np.uint8) == NEWLINE)
+    cells = np.empty((len(ends), 3), np.int64)
+    cells[:, KIND], cells[:, END] = TEXT, ends
+    cells[0, VALUE], cells[1:, VALUE] = 0, ends[:-1] + 1
+    return cells
 
 
 def _find_header(file: File, fields: Fields) -> _Header:
     """Take the first line that names the most fields, or else that has the most cells."""
+    head = io.TextIOWrapper(io.BytesIO(file.head()), "utf-8-sig", "replace")
     candidates = [
         _Header([name.strip() for name in names], delimiter, number)
-        for number, line in enumerate(islice(_as_text(io.BytesIO(file.head())), MAX_TITLE_LINES), 1)
+        for number, line in enumerate(islice(head, MAX_TITLE_LINES), 1)
         if line.strip()
         for delimiter in _DELIMITERS
         for names in csv.reader([line], delimiter=delimiter, skipinitialspace=True)

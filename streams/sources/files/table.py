@@ -1,17 +1,14 @@
-"""What CSV and Parquet share: finding each field in a polars table, and making columns of it."""
+"""What CSV and Parquet share: finding each field among a table's columns."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
-from detector.compiled import Ints
-from streams.batch import Reject
 from streams.config.fields import Fields
 from streams.config.limits import Limits
-from streams.decoding.columns import ABSENT, KIND, Column, Frame
+from streams.decoding.columns import Frame
 from streams.decoding.mismatch import (
     SAMPLE,
     describe_missing,
@@ -22,21 +19,13 @@ from streams.decoding.mismatch import (
 )
 from streams.errors import UsageError
 from streams.sources.files.base import File
-from streams.sources.files.series import column_of
 from streams.sources.files.spelling import Spelling
 
 log = logging.getLogger(__name__)
 
 
-class Rows(NamedTuple):
-    table: pl.DataFrame  # the wanted fields, under their names in the settings
-    lines: Ints
-    rejects: list[Reject]
-    done: float
-
-
 class Table:
-    """A subclass supplies `kind`, `sample` and `_rows`."""
+    """A subclass supplies `kind`, `sample` and `frames`."""
 
     def __init__(
         self,
@@ -48,7 +37,7 @@ class Table:
     ) -> None:
         self._file, self._fields, self.limits, self._spelling = file, fields, limits, spelling
         self._headers = [header for header, _ in columns]
-        self._wanted: dict[str, pl.Expr] = {}
+        self._wanted: dict[str, pl.Expr] = {}  # on columns that are named by their numbers
         self._places: dict[str, int] = {}  # the top-level column that each field lies in
         self._in_items: dict[str, pl.Expr] = {}  # where `each` is a list of structs
         for name in [*fields.names, *filter(None, [fields.each])]:
@@ -67,10 +56,6 @@ class Table:
                     self._in_items[found.name_for(name)] = found.column
 
     def sample(self, count: int) -> list[Any]:
-        raise NotImplementedError
-
-    def _rows(self) -> Iterator[Rows]:
-        """Evaluate `_wanted` on the file's columns, which are named by their numbers."""
         raise NotImplementedError
 
     def check(self) -> None:
@@ -99,29 +84,6 @@ class Table:
 
     def respell(self, frame: Frame, all_frames: Callable[[], Iterable[Frame]]) -> None:
         self._spelling.respell(frame, all_frames)
-
-    def frames(self) -> Iterator[tuple[Frame, float]]:
-        for table, lines, rejects, done in self._rows():
-            lists = table.drop_in_place(str(self._fields.each)) if self._in_items else None
-            frame = Frame({each.name: self._column(each) for each in table}, lines, rejects)
-            yield frame if lists is None else self._with_items(frame, lists), done
-
-    def _column(self, series: pl.Series) -> Column:
-        return column_of(series)
-
-    def _with_items(self, frame: Frame, lists: pl.Series) -> Frame:
-        """Put a row for each item in place of each row that has a list."""
-        counts = lists.list.len().fill_null(1).to_numpy().astype(np.int64)
-        frame = frame.take(parents := np.repeat(np.arange(len(frame)), counts))
-        frame.items = 1 + np.arange(len(frame)) - (counts.cumsum() - counts)[parents]
-        frame.items[counts[parents] == 1] = 0
-        rows = np.flatnonzero(lists.is_not_null().to_numpy()[parents])
-        items = lists.filter(lists.list.len() > 0).explode(empty_as_null=False).to_frame()
-        for series in items.select([own.alias(name) for name, own in self._in_items.items()]):
-            column = frame.column(series.name)
-            column.cells[rows, KIND] = ABSENT  # an item that has the field takes none from its row
-            frame.columns[series.name] = column.overlaid(rows, column_of(series))
-        return frame
 
 
 class _Reached(NamedTuple):

@@ -194,6 +194,13 @@ def test_agrees_with_the_csv_module_wherever_blocks_are_cut(read, monkeypatch, s
     assert ([row[1] for row in rows], rejects) == (arms, [])
 
 
+def test_a_name_loses_its_point_only_if_it_is_a_whole_number(read):
+    names = {"7.0": "7", " -12.0 ": "-12", "0.0": "0", '"30.0"': "30"}
+    names |= {name: name for name in ("07.0", "-0.0", "1.10", "v1.0", "1.2.0", ".0")}
+    rows, _ = read("arm,reward\n" + "".join(f"{name},1.0\n" for name in names))
+    assert [row[1] for row in rows] == list(names.values())
+
+
 def test_nested_parquet_columns(read):
     frame = TABLE.select(pl.col("timestamp").dt.date(), pay=pl.struct("arm", "reward"))
     rows, _ = read(parquet(frame), fields=Fields(arm="pay.arm", reward="pay.reward"))
