@@ -43,6 +43,7 @@ class Logs:
         limits: Limits,
         spelling: Mapping[str, str | None] = {},
     ) -> None:
+        _keep_freed_memory()
         self._fields = fields
         self.files: list[tuple[File, Format]] = []
         names = [name for given in names for name in files_in(given)]
@@ -154,6 +155,14 @@ def reading(name: str) -> Iterator[None]:
         raise UsageError(
             f"cannot read {name}: {getattr(error, 'strerror', None) or error}"
         ) from None
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from returning each chunk's arrays to the system, only to fault them in again.
+
+    It keeps up to twice the largest block that was ever freed, of at most 32 MB: see mallopt(3).
+    """
+    np.empty(30 << 20, np.uint8)
 
 
 def _refuse_repeats(names: Sequence[str]) -> None:
