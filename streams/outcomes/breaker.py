@@ -6,9 +6,9 @@ mean for each bin of lateness, and a CUSUM tests each arrival against the mean o
 
     closed --- evidence of a fall ---> open --- a rebound, once that has settled ---> closed
 
-A *run* is the outcomes since the evidence was last zero. Slow outcomes of decisions from before then
-do not count, so that they can neither hide a fall nor pass for a rebound. While the breaker is
-open, a second CUSUM tests the usual mean against the run's.
+A *run* is the outcomes since the evidence was last zero. Slow outcomes of earlier decisions do
+not count, so that they can neither hide a fall nor pass for a rebound. While the breaker is open,
+a second CUSUM tests the usual mean against the run's.
 """
 
 import math
