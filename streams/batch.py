@@ -87,6 +87,7 @@ class Rows(NamedTuple):
     time: Floats
     propensity: Floats | None
     point: Floats | None
+    doubt_until: Floats | None = None  # a fall may only be failures that lag, so it is not yet told
 
     def between(self, start: int, stop: int | None) -> "Rows":
         return Rows._make(None if column is None else column[start:stop] for column in self)

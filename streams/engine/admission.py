@@ -19,7 +19,7 @@ from streams.experiments.units import (
     UNITS,
     scaled,
 )
-from streams.outcomes.join import ANY_SCOPE, NO_ARM, Input
+from streams.outcomes.intake import ANY_SCOPE, NO_ARM, Input
 from streams.outcomes.settling import scope_of
 
 _UNKNOWN = -1  # in place of a slot, as are the codes of refusals

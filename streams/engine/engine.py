@@ -101,6 +101,7 @@ class Engine(Checkpointed):
         with self.lock:
             result = Result()
             self._take(self.settling.finish(), result, 0.0)
+            result.events += self._labelled(self.watch.finish())
         return result
 
     def _take(self, steps: Iterable[Step], result: Result, now: float) -> None:

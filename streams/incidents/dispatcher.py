@@ -29,6 +29,7 @@ from streams.incidents.wording import Subject
 _DOUBT = 4.0
 # The pool's fall is put down to the arms that have this much evidence of their own.
 _OWN_EVIDENCE = 5.0
+_DOUBT_POLL_SECONDS = 1.0  # a later row may end the doubt early
 
 
 class Dispatcher:
@@ -73,6 +74,7 @@ class Dispatcher:
         if now < self._row["wake"]:
             return
         at = now if self._row["clock"]["timed"] else math.nan
+        in_doubt = now < self._row["doubt_until"]
         for incident in list(self._incidents):
             if self._row["wake"] == -math.inf:
                 incident.set_back(now)
@@ -85,9 +87,11 @@ class Dispatcher:
                 )
                 if incident.notices:  # or else it was over before it could be told
                     yield self._resolution(incident, at)
-            elif now >= incident.update_at or not incident.notices:
+            elif now >= incident.update_at if incident.notices else not in_doubt:
                 yield from self._notice(incident, now, at)
         self._row["wake"] = min((each.next_due() for each in self._incidents), default=math.inf)
+        if in_doubt and not all(each.notices for each in self._incidents):
+            self._wake_by(now + _DOUBT_POLL_SECONDS)
 
     def _wait(self, incident: Incident, slot: int, now: float) -> float:
         traffic, stride = self._row["traffic"], self._row["clock"]["stride"]

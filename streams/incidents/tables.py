@@ -202,6 +202,7 @@ TODAY = np.dtype(
 EXPERIMENT_WATCH = np.dtype(
     [
         ("clock", CLOCK),
+        ("doubt_until", "f8"),  # as in its latest row
         ("wake", "f8"),  # when an incident has something to do
         ("traffic", EXPERIMENT_TRAFFIC),
         ("resolved", [("began", "f8"), ("at", "f8")]),  # its last incident

@@ -102,11 +102,13 @@ class IncidentWatch(Part):
                 if count >= 0:
                     experiment = int(rows.experiment[row - 1])
                     now = believed(self._experiments[experiment]["clock"], rows.time[row - 1])
+                    self._note_doubt(rows, slice(row - 1, row))
                     raised = self._dispatch(experiment, self._notices[:count].tolist(), now)
                     events += [(row - 1, event) for event in raised]
             if number < len(changes):
                 own = self.outlooks(int(rows.experiment[row - 1]), rows.arm[row - 1 : row])
                 outlooks[number] = own[0]
+        self._note_doubt(rows, slice(None))
         return Findings(events, expected, outlooks)
 
     def judge(self, alarm: Record) -> list[Event]:
@@ -116,6 +118,20 @@ class IncidentWatch(Part):
             return []
         self._dirty["arms"].add(slot)
         return self._dispatch(experiment, [(slot, FELL)], float(alarm["now"]))
+
+    def _note_doubt(self, rows: Rows, some: slice) -> None:
+        if rows.doubt_until is not None:
+            self._experiments["doubt_until"][rows.experiment[some]] = rows.doubt_until[some]
+
+    def finish(self) -> list[Event]:
+        """At the end of a log, tell of the falls that are still in doubt."""
+        events: list[Event] = []
+        for experiment, incidents in list(self._incidents.items()):
+            if not all(each.notices for each in incidents):
+                row = self._experiments[experiment]
+                row["doubt_until"], row["wake"] = 0.0, row["clock"]["now"]
+                events += self._dispatch(experiment, [], float(row["clock"]["now"]))
+        return events
 
     def pass_time(self, idle: Floats, now: float) -> list[Event]:
         """Take the seconds for which each experiment is known to have had no event."""
@@ -233,7 +249,10 @@ class IncidentWatch(Part):
         return self._dismiss(experiment, [*slots[unwatched].tolist(), *whole])
 
     def forget(self, experiment: int) -> Sequence[Event]:
-        if not self.opened(experiment):
+        untold = [each for each in self._incidents.get(experiment, ()) if not each.notices]
+        if self.opened(experiment) == len(untold):
+            self._incidents.pop(experiment, None)
+            self._dirty["incidents"].add(experiment)
             self.open_experiment(experiment)
             for arm in self._catalog.slots(experiment).tolist():
                 self.open_arm(arm, experiment)

@@ -1,5 +1,7 @@
 """Gives out entries within the limit, finds them by id, and takes them back."""
 
+import math
+
 from detector.compiled import Ints, Record, inline, prefetch, subroutine
 from streams.outcomes import queue
 from streams.outcomes.tables import (
@@ -19,6 +21,7 @@ from streams.outcomes.tables import (
 MAX_SHARING = 256  # arms and experiments that one id is looked for in
 # An id is remembered for this many waits, and for longer while no more than so many ids are.
 REMEMBERED_WAITS, _SPARE_MEMORY = 2.0, 250_000
+_SWEEPS = 16
 
 
 @inline
@@ -44,14 +47,33 @@ def warm_up(tables: Tables, ids: Ints, row: int) -> None:
 
 @inline
 def has_room(tables: Tables, output: Output) -> bool:
-    """At the limit, an id of a settled decision is forgotten early to make room."""
+    """At the limit, ids of settled decisions are forgotten early to make room."""
     shard = tables.shard[0]
-    while shard["entries"] >= shard["limit"] and shard["remembered"] > 0:
-        shard["victim"] = (shard["victim"] + 1) % len(tables.experiments)
-        # Some at a time, so that looking for them costs little among many idle experiments.
-        for _ in range(1 + len(tables.experiments) // 16):
-            output.counts[FORGOTTEN] += _forget_oldest(tables, tables.experiments[shard["victim"]])
+    # Looking at every experiment is worth it only for enough ids.
+    if shard["entries"] >= shard["limit"] and _SWEEPS * shard["remembered"] > len(
+        tables.experiments
+    ):
+        output.counts[FORGOTTEN] += _forget_oldest_part(tables)
     return bool(shard["entries"] < shard["limit"])
+
+
+@subroutine
+def _forget_oldest_part(tables: Tables) -> int:
+    """Forget at least a sixteenth of the ids, by their age in waits. Return how many were young."""
+    shard, young = tables.shard[0], 0
+    enough = shard["remembered"] * (_SWEEPS - 1) // _SWEEPS
+    first = _SWEEPS if shard["remembered"] > _SWEEPS * len(tables.experiments) else 0
+    for sweep in range(first, -1, -1):
+        for number in range(len(tables.experiments)):
+            experiment = tables.experiments[number]
+            now, span = experiment["clock"]["now"], REMEMBERED_WAITS * experiment["wait"]
+            _forget_before(tables, experiment, now - span, 0)
+            young += _forget_before(
+                tables, experiment, now - span * sweep / _SWEEPS if sweep else math.inf, 0
+            )
+        if shard["remembered"] <= enough:
+            break
+    return young
 
 
 @inline
@@ -93,6 +115,7 @@ def place(tables: Tables, experiment: Record, slot: int, state: int) -> None:
     else:
         experiment["waiting"] += state == WAITING
         experiment["held"] += state == HELD
+        tables.arms[tables.entries[slot]["arm"]]["unsettled"] += state != VOID
         queue.push(experiment["order"], tables.entries, slot)
 
 
@@ -123,22 +146,24 @@ def remove(tables: Tables, slot: int) -> None:
 
 @inline
 def forget_old(tables: Tables, experiment: Record, now: float) -> None:
-    horizon = now - REMEMBERED_WAITS * experiment["wait"]
-    while tables.shard[0]["remembered"] > _SPARE_MEMORY:
-        slot = queue.peek(experiment["memory"], tables.entries)
-        if slot == NONE or tables.entries[slot]["time"] >= horizon:
-            break
-        _forget_oldest(tables, experiment)
+    if tables.shard[0]["remembered"] > _SPARE_MEMORY:
+        horizon = now - REMEMBERED_WAITS * experiment["wait"]
+        _forget_before(tables, experiment, horizon, _SPARE_MEMORY)
 
 
 @subroutine
-def _forget_oldest(tables: Tables, experiment: Record) -> bool:
-    slot = queue.peek(experiment["memory"], tables.entries)
-    if slot != NONE:
+def _forget_before(tables: Tables, experiment: Record, horizon: float, spare: int) -> int:
+    """Return how many ids were forgotten."""
+    shard = tables.shard[0]
+    before = shard["remembered"]
+    while shard["remembered"] > spare:
+        slot = queue.peek(experiment["memory"], tables.entries)
+        if slot == NONE or tables.entries[slot]["time"] >= horizon:
+            break
         queue.pop(experiment["memory"], tables.entries, slot)
         remove(tables, slot)
-        tables.shard[0]["remembered"] -= 1
-    return slot != NONE
+        shard["remembered"] -= 1
+    return int(before - shard["remembered"])
 
 
 @subroutine
@@ -152,10 +177,12 @@ def relink(tables: Tables) -> None:
     _unlink(shard["shared"])
     for number in range(len(tables.experiments)):
         _unlink(tables.experiments[number])
+    for number in range(len(tables.arms)):
+        tables.arms[number]["unsettled"] = 0
     for slot in range(1, shard["used"] + 1):
         entry, dirty = tables.entries[slot], tables.dirty_entries[slot]
-        if entry["state"] in (FREE, VOID):
-            entry["state"], entry["next"], shard["free"] = FREE, shard["free"], slot
+        if entry["state"] == FREE:
+            entry["next"], shard["free"] = shard["free"], slot
             continue
         _enter(tables, slot)
         early = entry["state"] == EARLY

@@ -1,24 +1,31 @@
 """The compiled pass over a batch: it drops repeats, and joins outcomes to their decisions."""
 
 import math
-from typing import NamedTuple
 
-from detector.compiled import Floats, Ints, Record, inline, subroutine
-from streams.experiments.units import CLIPPED, NO_PROPENSITY, TOO_MANY_WAITING, scaled
-from streams.incidents.clock import tick
-from streams.outcomes import entries, lateness, queue, release
+from detector.compiled import Floats, Record, inline, subroutine
+from streams.experiments.units import CLIPPED, TOO_MANY_WAITING, scaled
+from streams.outcomes import entries, queue, release, whole
 from streams.outcomes.entries import MAX_SHARING, REMEMBERED_WAITS, first_with, next_with
+from streams.outcomes.intake import (
+    ANY_SCOPE,
+    NO_ARM,
+    Input,
+    advance,
+    arrive,
+    lacks_propensity,
+    note_delay,
+    stamp_of,
+    start_of_wait,
+)
 from streams.outcomes.release import AFRESH, ARRIVED, SETTLED, copy_extras, set_aside
 from streams.outcomes.tables import (
     CLIPS,
     CONFLICTING,
     COUNTED,
-    DELAY_SECONDS,
     EARLY,
     HELD,
     NONE,
     REPEATED,
-    STRAGGLERS,
     TIMED_OUT,
     TOO_LATE,
     VOID,
@@ -26,24 +33,6 @@ from streams.outcomes.tables import (
     Output,
     Tables,
 )
-
-NO_ARM = 2**31 - 1  # in place of the slot of an outcome that names none
-ANY_SCOPE = 0
-# After so many stragglers in a row, the stream has gone back in time, and they are tested again.
-_MOST_STRAGGLERS = 300
-
-
-class Input(NamedTuple):
-    """A decision's total is NaN. With `NO_ARM` it is unscaled, and the experiment is a scope."""
-
-    arm: Ints
-    experiment: Ints
-    trials: Floats
-    total: Floats
-    time: Floats
-    id: Ints  # empty if no row has one
-    extras: Floats
-    codes: Ints  # why a row is refused, as in `units`
 
 
 @subroutine
@@ -76,103 +65,9 @@ def join(
             if id:
                 _take_identified(tables, rows, output, row, id, now)
             else:
-                _take_whole(tables, rows, output, row, 0, now)
+                whole.take(tables, rows, output, row, 0, now)
         row += 1
     return row, owner
-
-
-@inline
-def _stamp(experiment: Record, time: float, now: float) -> float:
-    """Return an event's time, or else the experiment's, or else that of the caller's clock."""
-    if not math.isnan(time):
-        return time
-    return float(experiment["clock"]["now"]) if experiment["clock"]["timed"] else now
-
-
-@inline
-def _advance(experiment: Record, time: float, now: float) -> float:
-    """Move the experiment's clock, and return the event's `_stamp`."""
-    clock = experiment["clock"]
-    if not math.isnan(time):
-        if not clock["timed"]:
-            experiment["began"] = experiment["lateness"]["reviewed_at"] = time
-        tick(clock, time, 0.0)
-    elif not clock["timed"]:
-        clock["now"] = now
-    return _stamp(experiment, time, now)
-
-
-@inline
-def _arrive(
-    output: Output, arm: int, owner: int, trials: float, total: float, time: float, new: bool
-) -> None:
-    row, slots, values = output.sizes[ARRIVED], output.arrived_slots, output.arrived_values
-    slots[0, row], slots[1, row], slots[2, row] = arm, owner, new
-    values[0, row], values[1, row], values[2, row] = trials, total, time
-    output.sizes[ARRIVED] += 1
-
-
-@inline
-def _note_delay(
-    output: Output, experiment: Record, trials: float, total: float, seconds: float
-) -> None:
-    succeeded, bin = int(2.0 * total >= trials), 0
-    while bin < len(DELAY_SECONDS) and seconds > DELAY_SECONDS[bin]:
-        bin += 1
-    output.delays[succeeded, bin] += 1.0
-    output.delays[succeeded, len(DELAY_SECONDS) + 1] += seconds
-    experiment["has_failures"] |= total == 0.0
-
-
-@inline
-def _take_whole(tables: Tables, rows: Input, output: Output, row: int, id: int, now: float) -> None:
-    """Take an event that has both the arm and the reward, and no decision before it."""
-    slot, owner, time = rows.arm[row], rows.experiment[row], rows.time[row]
-    trials, total, timed = rows.trials[row], rows.total[row], not math.isnan(time)
-    experiment, arm = tables.experiments[owner], tables.arms[slot]
-    if _lacks_propensity(experiment, rows, row):
-        return
-    stamp, own = _advance(experiment, time, now), experiment["lateness"]
-    late = experiment["clock"]["now"] - stamp
-    _arrive(output, slot, owner, trials, total, time, True)
-    # One that is further off than the wait is not late, but from another time.
-    near = abs(late) <= experiment["wait"]
-    if trials > 0.0:
-        _note_delay(output, experiment, trials, total, max(late, 0.0))
-        if near and timed:
-            lateness.learn(experiment, arm, total / trials, max(late, 0.0))
-    straggler = near and own["hold"] > 0.0 and stamp < arm["settled_to"]
-    own["stragglers"] = min(own["stragglers"] + 1, _MOST_STRAGGLERS + 1) if straggler else 0
-    if own["started_unfairly"] and not 0 < own["stragglers"] <= _MOST_STRAGGLERS:
-        own["started_unfairly"] = False
-        if not straggler:  # the stream goes on, so it has not gone back in time
-            experiment["has_settled"], output.sizes[AFRESH] = False, owner
-    holds = late < own["hold"] and own["hold"] > 0.0
-    waits = near and not straggler and (holds or release.is_due(experiment))
-    if (waits or id) and entries.has_room(tables, output):
-        entry = entries.add(tables, id, slot, stamp, timed, trials, total)
-        entries.place(tables, experiment, entry, HELD if waits else COUNTED)
-        if waits:
-            copy_extras(rows.extras, row, tables.extras, entry)
-            set_aside(tables, slot, trials, total)
-            return
-    if 0 < own["stragglers"] <= _MOST_STRAGGLERS:
-        # The outcomes around it have settled, so tested now it would be one of a burst.
-        output.counts[STRAGGLERS] += 1
-        set_aside(tables, slot, trials, total)
-        own["started_unfairly"] |= experiment["has_settled"] and stamp - experiment["began"] <= late
-    else:
-        place = release.settle(tables, output, slot, trials, total, time)
-        copy_extras(rows.extras, row, output.settled_extras, place)
-
-
-@inline
-def _lacks_propensity(experiment: Record, rows: Input, row: int) -> bool:
-    if not experiment["units"]["needs_propensity"]:
-        return False
-    if rows.extras.shape[1] == 0 or math.isnan(rows.extras[row, 0]):
-        rows.codes[row] = NO_PROPENSITY
-    return bool(rows.codes[row] == NO_PROPENSITY)
 
 
 @inline
@@ -184,7 +79,9 @@ def _covers(scope: int, experiment: Record) -> bool:
 def _is_same_decision(entry: Record, experiment: Record, stamp: float, is_outcome: bool) -> bool:
     """An id may be used again much later, but not while its decision lacks an outcome."""
     unanswered = is_outcome and entry["state"] in (WAITING, TIMED_OUT)
-    return bool(unanswered or abs(stamp - entry["time"]) <= REMEMBERED_WAITS * experiment["wait"])
+    # A decision's entry may have a later time than its stamp: see `start_of_wait`.
+    apart = stamp - entry["time"] if entry["decided"] else abs(stamp - entry["time"])
+    return bool(unanswered or apart <= REMEMBERED_WAITS * experiment["wait"])
 
 
 @subroutine
@@ -193,8 +90,8 @@ def _take_identified(
 ) -> None:
     arm, owner, is_outcome = rows.arm[row], rows.experiment[row], not math.isnan(rows.total[row])
     experiment = tables.experiments[owner]
-    stamp = _stamp(experiment, rows.time[row], now)
-    same, early, sharing, is_retry = NONE, NONE, 0, False
+    stamp = stamp_of(experiment, rows.time[row], now)
+    same, early, stale, sharing, is_retry = NONE, NONE, NONE, 0, False
     slot = first_with(tables, id)
     while slot != NONE:
         entry, sharing = tables.entries[slot], sharing + 1
@@ -206,14 +103,19 @@ def _take_identified(
                 same == NONE or queue.precedes(tables.entries[same], entry)
             ):
                 same = slot
+        elif entry["arm"] == arm and entry["state"] in (COUNTED, TIMED_OUT):
+            stale = slot
         slot = next_with(tables, id, entry["chain"])
+    if stale != NONE:  # or else an id that is used again and again would reach `MAX_SHARING`
+        entries.drop_id(tables, stale)
+        tables.dirty_entries[stale] = True
     if same == NONE and sharing >= MAX_SHARING:
         id = 0
     if is_outcome and same != NONE:
-        _answer(tables, output, same, rows.trials[row], rows.total[row], stamp)
+        _answer(tables, output, same, rows.trials[row], rows.total[row], rows.time[row])
         _fill_extras(rows.extras, row, tables.extras, same)
     elif is_outcome:
-        _take_whole(tables, rows, output, row, id, now)
+        whole.take(tables, rows, output, row, id, now)
     elif same != NONE and tables.entries[same]["decided"]:
         output.counts[REPEATED] += 1
     elif same != NONE and tables.entries[same]["state"] == COUNTED:
@@ -244,9 +146,14 @@ def _take_decision(
     """Its outcome may have come first: with the arm, and then `held`, or else `early`."""
     arm, owner, time = rows.arm[row], rows.experiment[row], rows.time[row]
     experiment, shared = tables.experiments[owner], tables.shard[0]["shared"]
-    if _lacks_propensity(experiment, rows, row):
+    if lacks_propensity(experiment, rows, row):
         return
-    stamp = _advance(experiment, time, now)
+    stamp = start_of_wait(experiment, advance(experiment, time, now))
+    experiment["decisions"] += 1
+    shared["heard_at"] = now
+    advance(shared, time, now)
+    if early == NONE:
+        release.expire_early(tables, output, release.waited_to(shared))
     if not entries.has_room(tables, output):
         # Turning new decisions away loses a fair sample. Ending old ones would lose successes.
         rows.codes[row] = TOO_MANY_WAITING
@@ -263,59 +170,55 @@ def _take_decision(
         entries.drop_id(tables, held)
         outcome["state"], tables.dirty_entries[held] = VOID, True
         experiment["held"] -= 1
+        experiment["undecided"] -= 1
+        tables.arms[arm]["unsettled"] -= 1
         entries.place(tables, experiment, slot, HELD)
     else:
         entries.place(tables, experiment, slot, WAITING)
-        _arrive(output, arm, owner, entry["trials"], math.nan, time, True)
+        arrive(output, arm, owner, entry["trials"], math.nan, time, True)
     if held == NONE and early != NONE:
         outcome = tables.entries[early]
-        if (
-            _answer_unscaled(
-                tables, output, slot, outcome["trials"], outcome["total"], outcome["time"]
-            )
-            >= 0
-        ):
+        time = outcome["time"] if outcome["timed"] else math.nan
+        if _answer_unscaled(tables, output, slot, outcome["trials"], outcome["total"], time) >= 0:
             outcome["decided"] = tables.dirty_entries[early] = True
-    shared["heard_at"] = now
-    _advance(shared, time, now)
-    release.expire_early(tables, output, shared["clock"]["now"] - shared["wait"])
 
 
 @subroutine
 def _answer(
-    tables: Tables, output: Output, slot: int, trials: float, total: float, stamp: float
+    tables: Tables, output: Output, slot: int, trials: float, total: float, time: float
 ) -> None:
     """The first outcome of a decision counts, if it comes within the wait."""
     entry = tables.entries[slot]
     owner = tables.arms[entry["arm"]]["experiment"]
     experiment = tables.experiments[owner]
+    took = time - entry["time"] if entry["timed"] else math.nan
     if entry["state"] in (HELD, COUNTED):
         output.counts[REPEATED] += 1
         output.counts[CONFLICTING] += entry["total"] != total
-    elif entry["state"] == TIMED_OUT or stamp - entry["time"] > experiment["wait"]:
+    elif entry["state"] == TIMED_OUT or took > experiment["wait"]:
         output.counts[TOO_LATE] += 1
     else:
         entry["state"], entry["trials"], entry["total"] = HELD, trials, total
         tables.dirty_entries[slot] = tables.dirty_experiments[owner] = True
         experiment["waiting"] -= 1
         experiment["held"] += 1
-        delay = max(max(stamp, experiment["clock"]["now"]) - entry["time"], 0.0)
+        delay = max(experiment["clock"]["now"] - entry["time"], took if took > 0.0 else 0.0)
         experiment["slowest_answer"] = max(experiment["slowest_answer"], delay)
-        _note_delay(output, experiment, trials, total, delay)
-        time = entry["time"] if entry["timed"] else math.nan
-        _arrive(output, entry["arm"], owner, trials, total, time, False)
+        note_delay(output, experiment, trials, total, delay)
+        decided_at = entry["time"] if entry["timed"] else math.nan
+        arrive(output, entry["arm"], owner, trials, total, decided_at, False)
 
 
 @subroutine
 def _answer_unscaled(
-    tables: Tables, output: Output, slot: int, trials: float, reward: float, stamp: float
+    tables: Tables, output: Output, slot: int, trials: float, reward: float, time: float
 ) -> int:
     """Return what became of the reward, as `scaled` does."""
     experiment = tables.experiments[tables.arms[tables.entries[slot]["arm"]]["experiment"]]
     total, code = scaled(experiment["units"], trials, reward)
     if code >= 0:
         output.counts[CLIPS] += code == CLIPPED
-        _answer(tables, output, slot, trials, total, stamp)
+        _answer(tables, output, slot, trials, total, time)
     return code
 
 
@@ -339,40 +242,43 @@ def _take_armless(
         else:
             owner = tables.arms[entry["arm"]]["experiment"]
             experiment = tables.experiments[owner]
-            stamp, in_scope = _stamp(experiment, time, now), _covers(scope, experiment)
+            stamp, in_scope = stamp_of(experiment, time, now), _covers(scope, experiment)
             if (
                 in_scope
                 and _is_same_decision(entry, experiment, stamp, True)
-                and _is_latest(tables, slot, owner)
+                and _is_latest(tables, slot, owner, stamp)
             ):
                 experiment["heard_at"], answered = now, max(answered, owner)
                 rows.codes[row] = min(
-                    _answer_unscaled(tables, output, slot, trials, reward, stamp), 0
+                    _answer_unscaled(tables, output, slot, trials, reward, time), 0
                 )
         slot = next_with(tables, id, entry["chain"])
     if answered >= 0:
         return answered
-    shared["heard_at"], stamp = now, _advance(shared, time, now)
+    # Only decisions move the shared clock, so that an outcome outlasts a lag of their topic.
+    shared["heard_at"], stamp = now, start_of_wait(shared, stamp_of(shared, time, now))
     if early != NONE:
         output.counts[REPEATED] += 1
         output.counts[CONFLICTING] += tables.entries[early]["total"] != reward
     elif sharing < MAX_SHARING and entries.has_room(tables, output):
-        slot = entries.add(tables, id, scope, stamp, not math.isnan(time), trials, reward)
+        slot = entries.add(tables, id, scope, stamp, stamp == time, trials, reward)
         entries.place(tables, shared, slot, EARLY)
     else:
         rows.codes[row] = TOO_MANY_WAITING
-    release.expire_early(tables, output, shared["clock"]["now"] - shared["wait"])
     return -1
 
 
 @inline
-def _is_latest(tables: Tables, slot: int, owner: int) -> bool:
+def _is_latest(tables: Tables, slot: int, owner: int, stamp: float) -> bool:
+    """Whether it is the last attempt made by then, or the first of all if none was."""
     entry = tables.entries[slot]
     other = first_with(tables, entry["id"])
     while other != NONE:
         rival = tables.entries[other]
         own = rival["state"] != EARLY and tables.arms[rival["arm"]]["experiment"] == owner
-        if own and queue.precedes(entry, rival):
+        if own and queue.precedes(entry, rival) and rival["time"] <= stamp:
+            return False
+        if own and queue.precedes(rival, entry) and entry["time"] > stamp:
             return False
         other = next_with(tables, entry["id"], rival["chain"])
     return True

@@ -4,6 +4,10 @@ An outcome's lateness is how far its decision lies behind the experiment's clock
 Lateness that has nothing to do with the reward does no harm. So outcomes are held only while the
 correlation between lateness and the reward's residual from its arm's mean is significant, and then
 for a little longer than the latest have been late.
+
+An outcome that is later than the wait is usually from another time: a backfill, or a wrong clock.
+One of those must not hold the stream for hours. So the hold may pass the wait only when such
+outcomes keep coming, and their rewards differ significantly from those of the others.
 """
 
 from detector.compiled import Record, inline, subroutine
@@ -15,11 +19,20 @@ _MEAN_OF = 200.0  # outcomes of an arm
 _SUMS_OF = 20_000.0  # outcomes, after which the sums are halved
 # A review needs at least this many outcomes, and this many times the longest lateness.
 _REVIEW_ROWS, _REVIEW_SPANS = 1_000.0, 5.0
+# The reach grows for so many outcomes beyond it, if they are this share of all.
+_FAR_ROWS, _FAR_SHARE = 10.0, 0.01
+_FARTHEST = 2 * 86_400.0  # seconds
+
+
+@inline
+def reach(experiment: Record) -> float:
+    """Return the greatest lateness that the hold may cover."""
+    return float(max(experiment["wait"], experiment["lateness"]["reach"]))
 
 
 @inline
 def learn(experiment: Record, arm: Record, reward: float, late: float) -> None:
-    """Take an outcome's mean reward, and its lateness of at most the experiment's wait."""
+    """Take an outcome's mean reward, and its lateness of at most the `reach`."""
     own = experiment["lateness"]
     residual = reward - arm["mean"] if arm["arrivals"] else 0.0
     arm["arrivals"] = min(arm["arrivals"] + 1.0, _MEAN_OF)
@@ -39,10 +52,35 @@ def learn(experiment: Record, arm: Record, reward: float, late: float) -> None:
         _review(experiment)
 
 
+@subroutine
+def learn_far(experiment: Record, arm: Record, reward: float, late: float) -> bool:
+    """Take an outcome beyond the reach. Return whether such outcomes differ from the others."""
+    own = experiment["lateness"]
+    if late > _FARTHEST or not arm["arrivals"]:
+        return False
+    own["far_nearest"] = min(own["far_nearest"], late) if own["far"] else late
+    own["far"] += 1.0
+    own["far_residual"] += reward - arm["mean"]
+    # The first term stands for a difference that so few outcomes may not have shown yet.
+    variance = ((own["far_residual"] / own["far"]) ** 2 + own["residual_squared"]) / own["count"]
+    chance = variance * own["far"] * (1.0 + own["far"] / arm["arrivals"])
+    differ = own["far_residual"] ** 2 > _TO_HOLD**2 * chance
+    if differ and own["far"] >= max(_FAR_ROWS, _FAR_SHARE * own["rows"]):
+        own["reach"], own["far"], own["far_residual"] = 2.0 * own["far_nearest"], 0.0, 0.0
+    return bool(differ)
+
+
+@inline
+def expect(experiment: Record, late: float) -> None:
+    """Start a hold at once, for outcomes that are known to be so late."""
+    experiment["lateness"]["longest"] = max(experiment["lateness"]["longest"], late)
+    experiment["lateness"]["hold"] = _enough(experiment)
+
+
 @inline
 def _enough(experiment: Record) -> float:
     own = experiment["lateness"]
-    return float(min(_MARGIN * max(own["longest"], own["longest_before"]), experiment["wait"]))
+    return float(min(_MARGIN * max(own["longest"], own["longest_before"]), reach(experiment)))
 
 
 @inline
@@ -59,7 +97,10 @@ def _review(experiment: Record) -> None:
         return
     own["longest_before"], own["longest"] = own["longest"], 0.0
     own["reviewed_at"], own["rows"] = now, 0.0
-    own["hold"] = _enough(experiment) if own["hold"] and _is_correlated(own, _TO_KEEP) else 0.0
+    own["reach"] = min(own["reach"], 2.0 * own["longest_before"])
+    own["far"] = own["far_residual"] = 0.0
+    needed = experiment["lag"]["rung"] or (own["hold"] and _is_correlated(own, _TO_KEEP))
+    own["hold"] = _enough(experiment) if needed else 0.0
     if own["count"] >= _SUMS_OF:
         own["count"] /= 2.0
         own["lateness"] /= 2.0

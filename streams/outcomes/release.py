@@ -6,6 +6,7 @@ from detector.compiled import Floats, Ints, Record, inline, subroutine
 from streams.outcomes import entries, queue
 from streams.outcomes.tables import (
     COUNTED,
+    HELD,
     NONE,
     ORPHANS,
     TIMED_OUT,
@@ -17,6 +18,7 @@ from streams.outcomes.tables import (
 )
 
 SETTLED, ARRIVED, AFRESH = range(3)  # in `Output.sizes`
+_UNDECIDED_SHARE = 0.25  # with more of them for each decision, outcomes without one are usual
 
 
 @inline
@@ -28,6 +30,7 @@ def settle(
     slots, values = output.settled_slots, output.settled_values
     slots[0, row], slots[1, row], slots[2, row] = slot, arm["experiment"], output.sizes[ARRIVED]
     values[0, row], values[1, row], values[2, row] = trials, total, time
+    values[3, row] = tables.experiments[arm["experiment"]]["lag"]["doubt_until"]
     output.sizes[SETTLED] += 1
     if time <= tables.experiments[arm["experiment"]]["clock"]["now"]:  # neither unknown nor wild
         arm["settled_to"] = max(arm["settled_to"], time)
@@ -55,31 +58,55 @@ def is_due(experiment: Record) -> bool:
     return bool(experiment["order"]["first"] != NONE or experiment["order"]["heap"] != NONE)
 
 
+@inline
+def needs_decisions(experiment: Record) -> bool:
+    """Where failures are only timeouts, a success without its decision would raise the mean."""
+    rare = experiment["undecided"] < _UNDECIDED_SHARE * experiment["decisions"]
+    return bool(experiment["has_timeouts"] and not experiment["has_failures"] and rare)
+
+
+@inline
+def waited_to(experiment: Record) -> float:
+    """Return the time before which waits are over.
+
+    A jump of the clock is not time waited, since it may be a producer's error or a restart.
+    """
+    since: float = experiment["clock"]["now"] - experiment["wait"]
+    if since < experiment["jumped_to"] <= experiment["clock"]["now"]:
+        since -= experiment["jumped_to"] - experiment["jumped_from"]
+    return since
+
+
 @subroutine
 def drain(tables: Tables, output: Output, owner: int, idle: float, tested_to: float) -> bool:
     """Release what is due, if nothing has come for `idle` seconds. Say whether all of it fitted.
 
     Quiet releases nothing until it has lasted a whole hold or wait, so that a pause in the stream
-    changes no result. From a timeout after `tested_to` on, rows are only set aside.
+    changes no result. From the first row after `tested_to` that may lack its counterpart, rows are
+    only set aside.
     """
     experiment = tables.experiments[owner]
     now, wait = experiment["clock"]["now"], experiment["wait"]
     hold = experiment["lateness"]["hold"]
-    timeouts_to = math.inf if idle >= wait else now - wait
+    timeouts_to = math.inf if idle >= wait else waited_to(experiment)
     outcomes_to = math.inf if idle >= hold else now - hold
     tested = True
     while output.sizes[SETTLED] < output.settled_slots.shape[1]:
         slot = queue.peek(experiment["order"], tables.entries)
         entry = tables.entries[slot]
         state = entry["state"]
-        if slot == NONE or (state == WAITING and entry["time"] >= timeouts_to):
+        if slot == NONE:
+            return True
+        unpaired = state == WAITING or (state == HELD and _is_orphan(experiment, entry))
+        if unpaired and entry["time"] >= timeouts_to:
             return True
         if state != WAITING and state != VOID and entry["time"] > outcomes_to:
             return True
         queue.pop(experiment["order"], tables.entries, slot)
         tables.dirty_experiments[owner] = True
         if state != VOID:
-            tested = tested and not (state == WAITING and entry["time"] > tested_to)
+            if state == WAITING or (hold > 0.0 and not entry["decided"]):
+                tested &= entry["time"] <= tested_to
             _release(tables, output, experiment, slot, tested)
         if entry["id"]:
             entries.place(tables, experiment, slot, TIMED_OUT if state == WAITING else COUNTED)
@@ -100,9 +127,15 @@ def drain_each(
 
 
 @inline
+def _is_orphan(experiment: Record, entry: Record) -> bool:
+    return bool(entry["id"] and not entry["decided"] and needs_decisions(experiment))
+
+
+@inline
 def _release(tables: Tables, output: Output, experiment: Record, slot: int, tested: bool) -> None:
     entry = tables.entries[slot]
     arm, trials, total = entry["arm"], entry["trials"], entry["total"]
+    tables.arms[arm]["unsettled"] -= 1
     if entry["state"] == WAITING:
         experiment["waiting"] -= 1
         experiment["has_timeouts"] = True
@@ -111,8 +144,7 @@ def _release(tables: Tables, output: Output, experiment: Record, slot: int, test
         experiment["held"] -= 1
     if not entry["decided"]:
         set_aside(tables, arm, -trials, -total)
-        # Where only successes are reported, one without its decision would raise the mean.
-        if entry["id"] and experiment["has_timeouts"] and not experiment["has_failures"]:
+        if _is_orphan(experiment, entry):
             output.counts[ORPHANS] += 1
             return
     if tested:

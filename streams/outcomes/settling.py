@@ -16,7 +16,8 @@ from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.names import folded
 from streams.outcomes import entries, release
-from streams.outcomes.join import Input, join
+from streams.outcomes.intake import Input
+from streams.outcomes.join import join
 from streams.outcomes.tables import (
     ARM_OUTCOMES,
     ARM_SCHEMA,
@@ -28,9 +29,7 @@ from streams.outcomes.tables import (
     EXPERIMENT_OUTCOMES,
     EXPERIMENT_SCHEMA,
     FREE,
-    HELD,
     SHARD,
-    WAITING,
     Output,
     Tables,
 )
@@ -121,9 +120,8 @@ class Settling(Part):
     def finish(self) -> Iterator[Step]:
         """Settle all at the end of a log. The last outcomes may be missing, and raise nothing."""
         own = self._experiments
-        tested_to = np.where(
-            own["clock"]["timed"], own["clock"]["now"] - own["slowest_answer"], np.inf
-        )
+        slowest = np.maximum(own["slowest_answer"], own["lateness"]["hold"])
+        tested_to = np.where(own["clock"]["timed"], own["clock"]["now"] - slowest, np.inf)
         due = np.flatnonzero(own["held"] + own["waiting"])
         return self._drain(due, np.full(len(own), math.inf), tested_to, True)
 
@@ -143,7 +141,7 @@ class Settling(Part):
         arriving = coming + 2 * entries.MAX_SHARING
         return Output(
             np.empty((3, settling), np.int64),
-            np.empty((3, settling)),
+            np.empty((4, settling)),
             np.empty((settling, self._extras.shape[1])),
             np.empty((3, arriving), np.int64),
             np.empty((3, arriving)),
@@ -188,6 +186,7 @@ class Settling(Part):
 
     def open_experiment(self, experiment: int) -> None:
         self._experiments[experiment] = EXPERIMENT_SCHEMA.blank
+        self._experiments["began"][experiment] = math.nan
         self._dirty["experiments"].add(experiment)
 
     def open_arm(self, arm: int, experiment: int) -> None:
@@ -199,7 +198,9 @@ class Settling(Part):
         own, profile = self._experiments[experiment], self._catalog.profile(experiment)
         own["scope"] = scope_of(self._catalog.experiment_names[experiment])
         own["wait"], own["units"] = profile.settings.wait_seconds, profile.units
-        own["lateness"]["hold"] = min(own["lateness"]["hold"], own["wait"])
+        own["lateness"]["hold"] = min(
+            own["lateness"]["hold"], max(own["wait"], own["lateness"]["reach"])
+        )
         self._arms["experiment"][self._catalog.slots(experiment)] = experiment
         return ()
 
@@ -212,17 +213,15 @@ class Settling(Part):
 
         It takes all the arms that are to be closed at once, since it looks at every entry.
         """
-        if not idle:
-            return set()
-        used = self._entries[: self._shard["used"][0] + 1]
-        own = np.flatnonzero(np.isin(used["arm"], idle) & ~np.isin(used["state"], (FREE, EARLY)))
-        arms = used["arm"][own]
-        busy = np.unique(arms[np.isin(used["state"][own], (WAITING, HELD))])
-        if len(gone := own[~np.isin(arms, busy)]):
-            self._entries["state"][gone] = FREE
-            self._dirty["entries"].add(gone)
-            entries.relink(self._tables())
-        return set(busy.tolist())
+        busy = {arm for arm in idle if self._arms["unsettled"][arm]}
+        if closing := [arm for arm in idle if arm not in busy]:
+            used = self._entries[: self._shard["used"][0] + 1]
+            own = np.isin(used["arm"], closing) & ~np.isin(used["state"], (FREE, EARLY))
+            if len(gone := np.flatnonzero(own)):
+                self._entries["state"][gone] = FREE
+                self._dirty["entries"].add(gone)
+                entries.relink(self._tables())
+        return busy
 
     def tables(self) -> Mapping[str, SavedTable]:
         dirty = self._dirty
@@ -265,11 +264,10 @@ def _step(output: Output) -> Step:
     trials, total, time = output.arrived_values[:, :arrived]
     arrivals = Rows(arm, experiment, trials, total, time, None, None)
     arm, experiment, after = output.settled_slots[:, :settled]
-    trials, total, time = output.settled_values[:, :settled]
+    trials, total, time, doubt_until = output.settled_values[:, :settled]
     extras, width = output.settled_extras[:settled], output.settled_extras.shape[1]
     propensity = extras[:, 0].copy() if width else None
-    rows = Rows(
-        arm, experiment, trials, total, time, propensity, extras[:, 1:] if width > 1 else None
-    )
+    point = extras[:, 1:] if width > 1 else None
+    rows = Rows(arm, experiment, trials, total, time, propensity, point, doubt_until)
     afresh = afresh if afresh >= 0 else None
     return Step(arrivals, is_new, rows, after, afresh, output.counts, output.delays)

@@ -50,9 +50,48 @@ LATENESS = np.dtype(
         ("residual", "f8"),
         ("residual_squared", "f8"),
         ("product", "f8"),
+        ("reach", "f8"),  # how late an outcome may be and still be held for, if beyond the wait
+        # Of the outcomes beyond the reach since the last review.
+        ("far", "f4"),
+        ("far_residual", "f4"),
+        ("far_nearest", "f4"),
         ("stragglers", "i4"),  # in a row
         # All that has settled lacks the outcomes that straggle, and so looks better than it was.
         ("started_unfairly", "?"),
+    ],
+    align=True,
+)
+
+# Arms are dealt into groups as they first come, so that the size does not depend on their number.
+GROUPS, RUNGS = 4, 22
+START = np.dtype(
+    [
+        ("lasted", "f4"),  # seconds to the first failure
+        ("before", "f4"),  # outcomes before it
+        ("after", "u2"),  # and from it on
+        ("successes", "u2"),  # among those
+        ("failing", "u1"),  # a bit for each group that has had a failure
+    ],
+    align=True,
+)
+LAG = np.dtype(
+    [
+        ("block_began", "f8"),
+        ("covered_to", "f8"),  # failures up to then had come when the lag last changed
+        ("doubt_until", "f8"),
+        ("draws", "u4"),  # of the dither
+        ("rung", "u1"),  # of the lag in use
+        ("next_group", "u1"),
+        ("rows", "u1"),  # in the block
+        ("block", "u1", (2, GROUPS)),  # its successes and failures
+        ("trials", "f4", GROUPS),
+        ("total", "f4", GROUPS),
+        ("successes", "f4", (GROUPS, RUNGS)),  # on the ladder
+        ("faults", "f4", RUNGS),
+        ("explains", "f4", RUNGS),
+        ("lasts", "f4", RUNGS),
+        ("follows", "f4", RUNGS),
+        ("start", START),
     ],
     align=True,
 )
@@ -61,13 +100,18 @@ EXPERIMENT_OUTCOMES = np.dtype(
     [
         ("clock", CLOCK),
         ("lateness", LATENESS),
+        ("lag", LAG),
         ("order", QUEUE),
         ("memory", QUEUE),
         ("scope", "i4"),  # a hash of its name
         ("wait", "f8"),
         ("units", UNITS),
         ("heard_at", "f8"),  # by the caller's clock
-        ("began", "f8"),
+        ("began", "f8"),  # NaN before its first time, and 0 if it began in an older release
+        ("jumped_from", "f8"),  # the clock's latest jump
+        ("jumped_to", "f8"),
+        ("decisions", "i8"),  # that have come as events
+        ("undecided", "i8"),  # outcomes with an id that have had none since the first
         ("slowest_answer", "f8"),  # from a decision to its outcome
         ("waiting", "i8"),  # decisions
         ("held", "i8"),  # outcomes
@@ -87,6 +131,8 @@ ARM_OUTCOMES = np.dtype(
         ("trials", "f8"),
         ("total", "f8"),
         ("experiment", "i4"),
+        ("unsettled", "i4"),  # its entries that wait or are held
+        ("group", "i1"),  # in `LAG`, or -1
     ],
     align=True,
 )
@@ -96,7 +142,9 @@ EXPERIMENT_SCHEMA = Schema(
     EXPERIMENT_OUTCOMES,
     unsaved=["order", "memory", "scope", "wait", "units", "heard_at", "waiting", "held"],
 )
-ARM_SCHEMA = Schema(ARM_OUTCOMES, {"settled_to": -np.inf}, unsaved=["experiment"])
+ARM_SCHEMA = Schema(
+    ARM_OUTCOMES, {"settled_to": -np.inf, "group": -1}, unsaved=["experiment", "unsettled"]
+)
 
 # Of the shard as a whole. `shared` has the clock and the memory of early outcomes.
 SHARD = np.dtype(
@@ -108,7 +156,7 @@ SHARD = np.dtype(
         ("entries", "i4"),
         ("remembered", "i4"),  # in the experiments' memories
         ("limit", "i4"),
-        ("victim", "i4"),  # the experiment that is next to forget, past the limit
+        ("misfit", "f8", RUNGS),  # room for `lag` to work in
     ],
     align=True,
 )
@@ -135,7 +183,7 @@ class Output(NamedTuple):
     """Where kernels append. Each is [column, row], with the columns of `Rows` in their order."""
 
     settled_slots: Ints  # a third column has the number of arrivals before the row settled
-    settled_values: Floats
+    settled_values: Floats  # a fourth column has `doubt_until`
     settled_extras: Floats  # [row, column]
     arrived_slots: Ints  # a third column says whether the row is a decision's first event
     arrived_values: Floats

@@ -65,7 +65,7 @@ class LimitedConnection(HttpToolsProtocol):
             longest_idle, _ = self._pool.used_at.popitem(last=False)
             longest_idle.transport.abort()
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         while data and self._received < REQUEST_BYTES and not self.transport.is_closing():
             room = REQUEST_BYTES - self._received
             piece, data = data[:room], data[room:]

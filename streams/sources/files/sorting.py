@@ -10,6 +10,7 @@ from detector.compiled import Floats, Ints
 from streams.batch import Batch
 
 _ROWS = 65_536
+_STANDARD_ERRORS = 6.0
 
 
 class Sorter:
@@ -52,7 +53,7 @@ class Sorter:
         columns = {name: self._joined(parts) for name, parts in self._parts.items()}
         if columns["time"] is None:
             return
-        order = _order(columns["time"], self._file_starts)
+        order = _order(columns, self._file_starts)
         for start in range(0, len(order), _ROWS):
             rows = order[start : start + _ROWS]
             taken: dict[str, Any] = {n: c[rows] for n, c in columns.items() if c is not None}
@@ -74,17 +75,43 @@ class Sorter:
         return whole
 
 
-def _order(times: Floats, file_starts: list[int]) -> Ints:
+def _order(columns: dict[str, Any], file_starts: list[int]) -> Ints:
     """A file that is newest-first is turned round, so that its ties come out oldest-first too."""
+    times = columns["time"].copy()
     rows = np.arange(len(times))
-    for own_rows, own_times in zip(
-        *(np.split(a, file_starts[1:]) for a in (rows, times)), strict=True
+    for own_rows, own_times, *events in zip(
+        *(
+            np.split(column, file_starts[1:])
+            for column in (rows, times, columns["key"], columns["trials"], columns["reward"])
+        ),
+        strict=True,
     ):
         known = own_times[~np.isnan(own_times)]
         if len(known) and known[0] > known[-1] and (known[1:] <= known[:-1]).all():
             own_rows[:] = own_rows[::-1]
+        elif len(known) and _shows_late_outcomes(own_times, *events):
+            own_times[:] = np.fmax.accumulate(own_times)
     keys = times[rows]
     if (unknown := np.isnan(keys)).any():
         before = np.maximum.accumulate(np.where(unknown, 0, np.arange(len(keys))))
         keys = np.nan_to_num(keys[before], nan=-np.inf)
     return rows[np.argsort(keys, kind="stable")]
+
+
+def _shows_late_outcomes(times: Floats, key: Ints, trials: Floats, reward: Floats) -> bool:
+    """Whether a file is in order of arrival, and how late a row is says something of its reward.
+
+    Such a file lacks late outcomes at its end, and has only those at its start. It keeps its order,
+    so that the engine sees the lateness and allows for it.
+    """
+    late = np.nan_to_num(np.fmax.accumulate(times) - times)
+    if not 0.0 < 4.0 * late.max() < np.nanmax(times) - np.nanmin(times):
+        return False
+    if np.isnan(reward).any():  # decisions, which wait for their outcomes
+        return True
+    mean = reward / np.maximum(trials, 1.0)
+    residual = mean - (np.bincount(key, mean) / np.maximum(np.bincount(key), 1))[key]
+    covariance = abs(np.mean(residual * late))
+    return bool(
+        covariance * np.sqrt(len(late)) > _STANDARD_ERRORS * residual.std() * late.std() > 0
+    )

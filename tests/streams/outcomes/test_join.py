@@ -67,7 +67,7 @@ def test_an_outcome_without_an_arm_answers_the_last_attempt():
 def test_a_decision_fails_after_the_wait_and_what_comes_then_is_only_counted():
     fed = Fed(MINUTE).feed(event(0, "p", "a"), *(event(t, None, "b", 1) for t in range(1, 61)))
     assert fed.settled == []
-    fed.feed(event(61, None, "b", 1), event(62, "p", None, 1), event(62, "unknown", None, 1))
+    fed.feed(event(61, None, "b", 1), event(62, "p", None, 1), event(62, "stray", None, 1))
     assert fed.settled[:2] == [("a", 0, 0), ("b", 1, 1)] and len(fed.settled) == 62
     assert fed.finish().counts == {"accepted": 62, "timed_out": 1, "too_late": 1, "orphans": 1}
 
@@ -99,7 +99,7 @@ def test_a_quiet_stream_settles_by_the_clock_but_only_while_it_is_heard():
     assert fed.take(fed.engine.pass_time(159, listening_since=0)).settled == []
     assert fed.take(fed.engine.pass_time(200, listening_since=150)).settled == []
     fed.take(fed.engine.pass_time(200, listening_since=0))
-    assert fed.counts == {"accepted": 2, "timed_out": 1, "orphans": 2}
+    assert fed.counts == {"accepted": 2, "timed_out": 1, "orphans": 1}
 
 
 def test_one_wild_time_fails_no_decision():

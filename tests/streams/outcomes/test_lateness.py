@@ -50,6 +50,27 @@ def test_delay_that_depends_on_the_outcome_raises_nothing_and_loses_nothing(kind
     assert raised <= 1
 
 
+@pytest.mark.parametrize("means", [0.9, 0.05])
+@pytest.mark.parametrize("seconds", [650, 1_800])
+def test_zeros_that_come_after_the_wait_are_held_for_too(seconds, means):
+    fed = fed_with(shifting(1, lambda _, reward: seconds * ~reward, size=120_000, means=means))
+    assert hold(fed) == pytest.approx(1.1 * seconds, rel=0.02) and not fed.events
+
+
+@pytest.mark.parametrize("share", [0.0005, 0.3])
+def test_a_few_ancient_failures_or_a_slow_clock_hold_nothing(share):
+    def delay(random, reward):
+        return 3_000.0 * (random.random(len(reward)) < share) * (~reward | (share > 0.1))
+
+    batch, _ = cut(shifting(1, delay, size=120_000), [90_000])
+    assert hold(fed_with(batch)) == 0
+
+
+def test_the_end_of_a_log_raises_nothing_for_the_successes_that_it_lacks():
+    batch, _ = cut(shifting(1, DELAYS["late ones"]), [30_000])
+    assert fed_with(batch).finish().events == []
+
+
 def test_a_real_fall_is_still_found_and_dated():
     means = np.where(np.arange(40_000) < 32_000, 0.9, 0.5)
     events = fed_with(shifting(1, DELAYS["late zeros"], means=means)).events

@@ -61,6 +61,15 @@ def test_flights_has_changes_in_both_snowstorms_whatever_the_order_of_its_days(t
     assert events(tmp_path / "mixed.csv", *FLIGHT_FIELDS) == [*found, summary]
 
 
+def test_a_log_in_order_of_arrival_raises_nothing_for_the_late_successes_at_its_ends():
+    second = np.arange(12_000) / 10
+    reward = np.random.default_rng(1).random(len(second)) < 0.9
+    rows = pl.DataFrame({"arm": "a", "reward": reward, "timestamp": 1.7e9 + second})
+    rows = rows.with_columns(arrived=second + 45 * reward).sort("arrived")
+    log = rows.filter(pl.col("arrived").is_between(100, 1_100)).write_csv()
+    assert [event["type"] for event in events("-", input=log)] == ["summary"]
+
+
 def test_shuffled_flights_has_no_change():
     lines = gzip.decompress(FLIGHTS.read_bytes()).splitlines(keepends=True)
     header, *rows = (line.partition(b",")[2] for line in lines)
