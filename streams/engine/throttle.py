@@ -28,13 +28,18 @@ from streams.outcomes.arrivals import PROVEN, Arrivals, is_prompt
 _DUE, _SILENT, _NEVER_SERVED = 3.0, 40.0, 100.0
 # The weight of each silent arm, of all of them together, and of all that have hardly answered.
 _TRICKLE, _ALL_TRICKLES, _UNPROVEN_TRICKLES = 0.004, 0.02, 0.001
-_DOUBTED = 0.5
+# Callers may follow the weights for only a part of their traffic, which is learned over such rows.
+_LEAST_FOLLOWED, _FOLLOWING_ROWS = 0.1, 5_000.0
+_DOUBTED = 0.5  # the most weight of a leader that has missed its pace
 _LIVE_SECONDS = 5  # with events while the daemon was caught up, to know a stream's pace by
 _SUBSET_SECONDS = 5.0  # for which a choice among some arms counts as served
 
-# Probes of a fallen arm cost this part of the reward, and at most one success in so many seconds.
-# They grow as a power of the rebound's likelihood ratio. All were fitted on `benchmarks.payments`.
-_PROBE_COST, _PROBE_SECONDS, _PROBE_GROWTH = 0.001, 40.0, 1.5
+# Probes of a fallen arm cost one success in so many seconds, and at most this part of the reward.
+# They grow as a power of the rebound's likelihood ratio. All were chosen on `benchmarks.payments`.
+_PROBE_SECONDS, _MOST_PROBE_COST, _PROBE_GROWTH = 100.0, 0.001, 2.0
+# A fall that has lasted is less likely to end soon, so after this they fade as the root of its age.
+_FRESH_SECONDS = 900.0
+_POLICYS_PROBE_COST = 0.0005  # the policy's own probes may cost this part, however busy the stream
 _MOST_LOSS = 2 / 3  # a dead arm is probed as if it lost this much, or its return would take minutes
 # The weight of an arm while its fall or its rebound is in doubt, and the nats that end the doubt.
 _IN_DOUBT, _SURE_FALL, _SURE_REBOUND = 0.25, 20.0, 6.0
@@ -89,6 +94,14 @@ def _delay(arm: Record, experiment: Record, latest: float) -> float:
     return float(lag + max(arm["answers"]["lateness"], experiment["answers"]["lateness"]))
 
 
+@inline
+def _clear_debt(own: Record) -> None:
+    promised = own["promised"] + own["pending"]
+    kept = min(_FOLLOWING_ROWS / max(promised, own["heard"], 1.0), 1.0)
+    own["promised"], own["heard"] = kept * promised, kept * own["heard"]
+    own["debt"] = own["pending"] = 0.0
+
+
 @kernel
 def _review(
     arms: Table,
@@ -109,8 +122,11 @@ def _review(
         elif own["in_subset"] and proven:  # nobody knows how many decisions those weights served
             weight = min(weight, 1.0 / arm["spacing"])
             weight *= _SUBSET_SECONDS / max(now - own["reviewed_at"], _SUBSET_SECONDS)
+        own["pending"] += weight * (experiment["rows"] - own["rows"])
         if arm["heard_row"] > own["rows"]:
-            own["debt"] = 0.0
+            _clear_debt(own)
+        if own["promised"] > own["heard"]:
+            weight *= max(own["heard"] / own["promised"], _LEAST_FOLLOWED)
         if own["debt"] < _DUE:
             own["due_at"] = now
         missed = experiment["rows"] - max(own["rows"], arm["heard_row"])
@@ -187,7 +203,8 @@ def _probes(arm: Record, experiment: Record, best: float) -> tuple[float, float]
         return 0.0, 1.0
     loss, back = min(1.0 - fallen / best, _MOST_LOSS), own["rebound"] >= _SURE_REBOUND
     growth = math.exp(_PROBE_GROWTH * own["rebound"]) / loss
-    cost = min(_PROBE_COST, experiment["seconds_a_row"] / _PROBE_SECONDS)
+    cost = min(_MOST_PROBE_COST, experiment["seconds_a_row"] / _PROBE_SECONDS)
+    cost /= math.sqrt(max((experiment["clock"]["now"] - own["run_after"]) / _FRESH_SECONDS, 1.0))
     least = _MOST_PROBES if back else min(cost * growth, _IN_DOUBT)
     if usual < best:  # even its return would cost something
         least = min(least, cost / (1.0 - usual / best)) if own["was_busy"] else 0.0
@@ -195,4 +212,4 @@ def _probes(arm: Record, experiment: Record, best: float) -> tuple[float, float]
     if back or is_prompt(arm, experiment):
         return least, 1.0
     sure = own["evidence"] >= _SURE_FALL
-    return least, min(_PROBE_COST * growth, _IN_DOUBT) if sure else _IN_DOUBT
+    return least, min(max(cost, _POLICYS_PROBE_COST) * growth, _IN_DOUBT) if sure else _IN_DOUBT

@@ -110,7 +110,7 @@ def visit(arm: Record, experiment: Record, watched: bool) -> int:
 def _note_dip(own: Record, traffic: Record) -> None:
     """Remember that a busy arm's rows went missing before the other arms were given its traffic.
 
-    A policy that leaves an arm makes no such dip. A hang does, until the weights move.
+    A hang makes such a dip until the weights move.
     """
     if own["dip"] == 0.0:
         own["dip_share"] = own["recent"] / (traffic["recent"] + 1.0)
@@ -183,12 +183,16 @@ def _is_overdue(arm: Record, experiment: Record, seconds: float) -> bool:
         return False
     # The others have taken over its traffic, so the dip was no ebb.
     rerouted = own["dip"] >= _DIP_NATS and others >= (1.0 - 0.5 * share) * by_the_clock
-    return bool(rerouted or _deserves_traffic(arm, experiment))
+    return _deserves_traffic(arm, experiment, rerouted)
 
 
 @inline
-def _deserves_traffic(arm: Record, experiment: Record) -> bool:
-    """Whether the arm is in a fixed split, or so good that any policy would be playing it."""
+def _deserves_traffic(arm: Record, experiment: Record, rerouted: bool) -> bool:
+    """Whether the arm is in a fixed split, or so good that any policy would be playing it.
+
+    One that was `rerouted` need only be no worse than the rest. A policy that moves to a better
+    arm makes a dip too, if that arm is slower to answer.
+    """
     own, traffic, mark = arm["traffic"], experiment["traffic"], arm["traffic"]["mark"]
     lifetime, absence = mark["rows"] - own["first_row"], traffic["rows"] - mark["rows"]
     if mark["rows"] - traffic["newcomer_row"] < min(absence, lifetime / 2.0):
@@ -199,7 +203,7 @@ def _deserves_traffic(arm: Record, experiment: Record) -> bool:
     lead = (mean_of(level_of(arm["series"], experiment["pool"]) * arm["season"]) - rivals) / error
     outperformed = own["share"] > 0.5 and lead < -2.0
     steady = own["habit"]["longest"] < _STEADY_DEFICIT and lifetime >= 3.0 * absence
-    return bool(lead > 4.0 or (steady and not outperformed))
+    return bool(lead > 4.0 or (rerouted and lead >= -2.0) or (steady and not outperformed))
 
 
 @subroutine

@@ -46,6 +46,9 @@ _ACCOUNT = np.dtype(
         ("due_at", "f8"),  # when the debt became large enough to expect an outcome
         ("reviewed_at", "f8"),
         ("rows", "f8"),  # the experiment's, at that review
+        ("heard", "f4"),  # the times that it was heard, lately
+        ("promised", "f4"),  # those that its weights would have led to, until it was last heard
+        ("pending", "f4"),  # and since
     ],
     align=True,
 )
@@ -157,6 +160,12 @@ class Arrivals(Part):
         self.arms["account"]["rows"][arm] = self.experiments["rows"][experiment]
         self._dirty_arms.add(arm)
 
+    def forget(self, experiment: int) -> Sequence[Event]:
+        slots = self._catalog.slots(experiment)
+        self.arms["breaker"][slots] = _ARM_SCHEMA.blank["breaker"]
+        self._dirty_arms.add(slots)
+        return ()
+
     def configure(self, experiment: int) -> Sequence[Event]:
         rules = self._catalog.profile(experiment).settings.incidents
         seconds = rules.silence_seconds if rules.silence else np.inf
@@ -226,7 +235,7 @@ def _arrive(
     stamp = time if time < clock["now"] else clock["now"]  # a wild time is not believed
     if arm["newest"] > clock["now"]:  # the clock has been set back
         arm["newest"] = arm["succeeded_to"] = experiment["newest"] = stamp
-        own["run_after"] = own["paused_to"] = stamp
+        own["run_after"] = own["began"] = own["paused_to"] = stamp
     if math.isnan(total):
         return timed and _decide(arm, experiment, trials, alarm)
 
@@ -251,18 +260,19 @@ def _arrive(
 
     breaker.take(own, trials, total, late, stamp)
     if own["evidence"] == 0.0:
-        own["run_after"] = min(arm["newest"], prompt_from)
+        own["run_after"], own["began"] = min(arm["newest"], prompt_from), arm["newest"]
         return False
     if breaker.is_due_to_open(own, experiment["seconds_a_row"]):
         own["open"], own["was_busy"] = True, arm["spacing"] < _BUSY_SPACING
         own["paused_to"] = stamp + _HIDDEN_LATENESS if is_prompt(arm, experiment) else -math.inf
-    # If the arm's outcomes have all settled, the watch knows as much. It is told again of a run
-    # only when that has grown, since each alarm cuts the batch.
-    if not (own["open"] and arm["held"] and own["evidence"] > 1.05 * own["told"] + 1.0):
+    # The watch knows as much of prompt outcomes. It is told again of a run only when that has
+    # grown, since each alarm cuts the batch.
+    has_grown = own["evidence"] > 1.05 * own["told"] + 1.0
+    if not (own["open"] and has_grown) or is_prompt(arm, experiment):
         return False
     own["told"] = alarm["evidence"] = own["evidence"]
     alarm["trials"], alarm["total"] = own["run_trials"], own["run_total"]
-    alarm["began"], alarm["overdue"] = own["run_after"], False
+    alarm["began"], alarm["overdue"] = own["began"], False
     return True
 
 
@@ -305,6 +315,7 @@ def _hear(arm: Record, experiment: Record, now: float) -> None:
     rows = experiment["rows"] - arm["heard_row"] if arm["heard_row"] > 0.0 else 1.0
     arm["spacing"] += (rows - arm["spacing"]) / 16.0
     arm["heard_row"] = experiment["rows"]
+    arm["account"]["heard"] += 1.0
     arm["unanswered"], arm["overdue_from"] = 0.0, math.inf
 
 

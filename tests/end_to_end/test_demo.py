@@ -11,8 +11,8 @@ import pytest
 from tests.support.daemon import REARM, RunningDaemon, rearm
 
 STORY = re.compile(
-    r"gateway-a breaks.*change .*incident\.opened .*traffic +gateway-a \d%"
-    r".*gateway-a works.*incident\.resolved .*traffic +gateway-a (\d\d|100)%.*result",
+    r"gateway-a breaks.*incident\.opened .*traffic +gateway-a \d%"
+    r".*gateway-a works.*change .*incident\.resolved .*traffic +gateway-a (\d\d|100)%.*result",
     re.DOTALL,
 )
 

@@ -60,6 +60,56 @@ def test_a_hung_leader_loses_its_traffic_pages_once_and_regains_it(stamp):
     assert BEGINS < page < ENDS
 
 
+def test_a_leader_that_is_back_keeps_its_traffic_while_its_timeouts_settle():
+    played = play(Rearm(3, wait_seconds=250), world(delay=np.inf), ENDS + 300, 1, "joined")
+    assert leader(played, ENDS + 130, ENDS + 300).min() > 0.5
+
+
+def test_a_limit_survives_a_restart():
+    router = Rearm(3)
+    play(router, world(delay=np.inf), BEGINS + 30, 1)
+    restarted = Engine(router.engine.settings)
+    restarted.restore(router.engine.pending().records)
+    restarted.configure()
+    assert 0 < EngineView(restarted).allocation("e").weights["0"] < 0.005
+
+
+def test_a_slow_arm_takes_the_lead_without_a_page():
+    def slow_leader(random, second, arms):
+        return random.random(len(arms)) < MEANS[arms], np.where(arms == 0, 60.0, 1.0)
+
+    router = Recorded(3)
+    played = play(router, slow_leader, 400, 1)
+    assert leader(played, 100, 400).mean() > 0.9
+    assert router.pages == []
+
+
+def test_callers_may_follow_the_weights_for_a_tenth_of_their_traffic():
+    class Canary(Recorded):
+        def weights(self, now):
+            return 0.1 * super().weights(now) + [0, 0.9, 0]
+
+    router = Canary(3)
+    play(router, world(), 300, 1)
+    assert router.lowest_limit == 1.0
+
+
+def test_a_sparse_stream_limits_nothing():
+    router = Recorded(3)
+    play(router, world(), 1_000, 1, rate=lambda second: 0.2)
+    assert router.lowest_limit >= 0.5
+
+
+def test_rare_successes_with_slightly_late_failures_limit_nothing():
+    def clicks(random, second, arms):
+        rewards = random.random(len(arms)) < MEANS[arms] / 20
+        return rewards, 3.0 * ~rewards
+
+    router = Recorded(3)
+    play(router, clicks, 400, 1)
+    assert not router.engine.arrivals.arms["breaker"]["open"].any()
+
+
 def test_any_backend_is_limited_and_the_floor_holds():
     router = Rearm(3, policy="discounted-ts", floor=0.05)
     played = play(router, world(delay=np.inf), BEGINS + 40, 1)
