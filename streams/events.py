@@ -38,6 +38,7 @@ class IncidentOpened(_Event, frozen=True, kw_only=True, tag="incident.opened"):
     arms: list[str]
     at: datetime | None
     summary: str
+    url: str | msgspec.UnsetType = msgspec.UNSET  # of its page; only the daemon has one
 
 
 class IncidentUpdated(_Event, frozen=True, kw_only=True, tag="incident.updated"):
@@ -47,6 +48,7 @@ class IncidentUpdated(_Event, frozen=True, kw_only=True, tag="incident.updated")
     arms: list[str]
     at: datetime | None
     summary: str
+    url: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class IncidentResolved(_Event, frozen=True, kw_only=True, tag="incident.resolved"):
@@ -55,6 +57,7 @@ class IncidentResolved(_Event, frozen=True, kw_only=True, tag="incident.resolved
     at: datetime | None
     summary: str
     reason: Literal["recovered", "accepted"]
+    url: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class VerdictReached(_Event, frozen=True, kw_only=True, tag="verdict"):

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from streams.cli.options import config_option, setting, settings_from
+from streams.cli.client import ask, listen_option
+from streams.cli.options import config_option, settings_from
 from streams.errors import FatalError, UsageError
 
-_listen = setting("--listen", "listen", "Where the daemon listens.", metavar="HOST:PORT")
 _hook = click.argument("hook", required=False)
 
 
@@ -50,7 +50,7 @@ def test(names: tuple[str, ...], **flags: Any) -> None:
 
 @hooks.command()
 @config_option
-@_listen
+@listen_option
 @_hook
 def dead(hook: str | None, **flags: Any) -> None:
     """List the running daemon's dead letters, one JSON object a line."""
@@ -62,7 +62,7 @@ def dead(hook: str | None, **flags: Any) -> None:
 
 @hooks.command()
 @config_option
-@_listen
+@listen_option
 @_hook
 def resend(hook: str | None, **flags: Any) -> None:
     """Have the running daemon send its dead letters again."""
@@ -71,7 +71,7 @@ def resend(hook: str | None, **flags: Any) -> None:
 
 @hooks.command()
 @config_option
-@_listen
+@listen_option
 @_hook
 def discard(hook: str | None, **flags: Any) -> None:
     """Have the running daemon delete its dead letters."""
@@ -79,24 +79,5 @@ def discard(hook: str | None, **flags: Any) -> None:
 
 
 def _ask(method: str, path: str, hook: str | None, flags: dict[str, Any]) -> Any:
-    import httpx
-
-    settings = settings_from(flags)
-    try:
-        answer = httpx.request(
-            method,
-            f"http://{settings.listen}/v1/dead-letters{path}",
-            params={} if hook is None else {"hook": hook},
-            headers={"authorization": f"Bearer {settings.token.reveal()}"}
-            if settings.token
-            else {},
-            timeout=60,
-            trust_env=False,
-        )
-    except httpx.TransportError as error:
-        raise FatalError(
-            f"no daemon answers at {settings.listen} ({type(error).__name__})"
-        ) from None
-    if not answer.is_success:
-        raise UsageError(f"the daemon answered {answer.status_code}: {answer.text.strip()[:500]}")
-    return answer.json()
+    params = {} if hook is None else {"hook": hook}
+    return ask(flags, method, f"/v1/dead-letters{path}", params=params)

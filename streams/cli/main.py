@@ -8,7 +8,18 @@ import click
 
 from streams.errors import FatalError, UsageError
 
-COMMANDS = ("demo", "inspect", "run", "replay", "simulate", "plan", "check", "hooks", "state")
+COMMANDS = (
+    "demo",
+    "inspect",
+    "run",
+    "replay",
+    "simulate",
+    "plan",
+    "check",
+    "incidents",
+    "hooks",
+    "state",
+)
 
 
 class _Commands(click.Group):

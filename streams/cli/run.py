@@ -19,6 +19,12 @@ from streams.errors import UsageError
     "Address of the metrics, API and status page.  [default: 127.0.0.1:9788]",
     metavar="HOST:PORT",
 )
+@setting(
+    "--public-url",
+    "public_url",
+    "Where people open the status page, for the links in alerts.  [default: from --listen]",
+    metavar="URL",
+)
 @engine_options
 def run(**flags: Any) -> None:
     """Watch Kafka topics or a growing file."""

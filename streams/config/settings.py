@@ -1,6 +1,7 @@
 """The whole settings file."""
 
 import re
+import socket
 
 from streams.config.experiment import ExperimentSettings
 from streams.config.fields import Fields
@@ -17,6 +18,7 @@ class Settings(Section, frozen=True):
     follow: Text | None = None
     state: Text = "rearm-state"
     listen: Text = "127.0.0.1:9788"
+    public_url: Text | None = None
     token: Secret | None = None
     checkpoint_seconds: Seconds = 1.0
     fields: Fields = Fields()
@@ -27,6 +29,11 @@ class Settings(Section, frozen=True):
 
     def __post_init__(self) -> None:
         host_and_port(self.listen)
+        if self.public_url and not re.fullmatch(r"https?://[^\s/?#@]+[^\s?#]*", self.public_url):
+            raise ValueError(
+                "`public_url` must be like https://rearm.example.com or http://host:9788/prefix, "
+                "with no password, query or fragment"
+            )
         mapped = self.fields.values("success") or self.fields.values("failure")
         if mapped and any(
             section.range or section.lower_is_better
@@ -39,6 +46,18 @@ class Settings(Section, frozen=True):
 
     def of(self, experiment: str) -> ExperimentSettings:
         return self.experiments.get(experiment, self.defaults)
+
+    def incident_url(self, incident: str, address: str | None = None) -> str:
+        """Link to an incident's page. `address` is the one that the daemon has bound, if known."""
+        base = self.public_url or url_of(address or self.listen)
+        return f"{base.rstrip('/')}/#?incident={incident}"
+
+
+def url_of(address: str) -> str:
+    """Return the URL at which others can probably reach a daemon that listens there."""
+    host, port = host_and_port(address)
+    host = socket.gethostname() if host in ("0.0.0.0", "::") else host
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
 def host_and_port(address: str) -> tuple[str, int]:

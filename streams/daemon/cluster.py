@@ -7,7 +7,7 @@ from functools import partial
 
 from streams.config.hooks import KafkaHook
 from streams.config.kafka import Kafka
-from streams.config.settings import Settings
+from streams.config.settings import Settings, url_of
 from streams.daemon.daemon import Daemon
 from streams.daemon.shard import Shard
 from streams.daemon.tally import CheckpointStatus
@@ -47,7 +47,7 @@ class ClusterDaemon(Daemon):
             self.start_worker(keeper)
         self.start_worker(self._cache)
         self.start_worker(_Follower(self, self._membership, self._cache))
-        self.start_worker(Publisher(self._kafka, self.views, self._cache))
+        self.start_worker(Publisher(self._kafka, self.views, self._cache, url_of(self.address)))
 
     def take_shard(self, number: int) -> Shard:
         store = KafkaStore(self._kafka, number, partial(self._has_run, number))
@@ -95,6 +95,10 @@ class ClusterDaemon(Daemon):
         reason = super().unready() if self.shards else None
         self._has_started = reason is None
         return reason
+
+    def other_owners(self) -> dict[int, str]:
+        own = self._membership.shards
+        return {shard: url for shard, url in dict(self._cache.owners).items() if shard not in own}
 
     def split_experiments(self) -> Collection[str]:
         return frozenset(self._cache.split)

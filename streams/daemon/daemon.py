@@ -43,7 +43,8 @@ class Daemon:
         self.checkpoints: dict[int, CheckpointStatus] = {}  # of its shards, running or not
         self._shards: dict[int, Shard] = {}
         self._workers: list[Worker] = []
-        self._rejects = RejectLog(settings)
+        self.rejects = RejectLog(settings)
+        self.address = settings.listen  # the web server fills in the port that it has bound
 
     @property
     def shards(self) -> list[Shard]:
@@ -52,6 +53,13 @@ class Daemon:
 
     def views(self) -> dict[int, EngineView]:
         return {shard.number: shard.view for shard in self.shards}
+
+    def incident_url(self, incident: str) -> str:
+        return self.settings.incident_url(incident, self.address)
+
+    def other_owners(self) -> dict[int, str]:
+        """Return the URL of the instance that runs each of the other shards, where it is known."""
+        return {}
 
     def start_worker(self, worker: Worker) -> None:
         self._workers.append(worker)
@@ -67,9 +75,10 @@ class Daemon:
             source,
             store,
             outbox,
-            self._rejects,
+            self.rejects,
             status,
             self.exclusions.left_out,
+            self.incident_url,
         )
         self._shards[number] = shard
         shard.start()

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 
 import msgspec
@@ -16,8 +16,9 @@ from streams.daemon.rejects import RejectLog
 from streams.daemon.tally import CheckpointStatus, Tally, Timings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
+from streams.engine.past import PastView
 from streams.engine.view import EngineView
-from streams.events import Event, sentence
+from streams.events import Event, IncidentEvent, sentence
 from streams.hooks.outbox import Outbox
 from streams.incidents.watch import LeftOut
 from streams.sources.base import Source
@@ -55,6 +56,7 @@ class Shard:
         rejects: RejectLog,
         status: CheckpointStatus,
         left_out: LeftOut,
+        incident_url: Callable[[str], str],
     ) -> None:
         self.number = number
         self.source = source
@@ -62,7 +64,8 @@ class Shard:
         self._decoder = Decoder(settings.fields, settings.limits)
         self._engine = Engine(settings, isolate=True, left_out=left_out)
         self.view = EngineView(self._engine)
-        self.outbox = outbox
+        self.past = PastView(self._engine)
+        self.outbox, self._incident_url = outbox, incident_url
         self.tally, self.timings = Tally(), Timings()
         self.commands = Commands()
         self._parts: list[Checkpointed] = [
@@ -194,7 +197,12 @@ class Shard:
     def _send(self, events: Sequence[Event], caught_up: bool) -> None:
         for event in events:
             log.info("%s: %r", event.type, sentence(event))  # quoted, as names may hold anything
-        self.outbox.add(events, caught_up=caught_up)
+        self.outbox.add([self._linked(event) for event in events], caught_up=caught_up)
+
+    def _linked(self, event: Event) -> Event:
+        if not isinstance(event, IncidentEvent):
+            return event
+        return msgspec.structs.replace(event, url=self._incident_url(event.incident))
 
     def _until_checkpoint(self) -> float:
         # One commit that waited for a disk or a broker says nothing of what the next will cost.

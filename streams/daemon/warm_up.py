@@ -12,6 +12,7 @@ from streams.config.limits import Limits
 from streams.config.settings import Settings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
+from streams.engine.past import PastView, Span
 from streams.engine.view import EngineView
 
 
@@ -35,3 +36,4 @@ def _run_engine(section: ExperimentSettings) -> None:
         engine.pending()
         if detail := EngineView(engine).detail("default"):
             detail.figures(np.arange(1))
+        PastView(engine).chart("default", Span(), (), 1)

@@ -16,26 +16,33 @@ from streams.engine.history import History
 from streams.engine.result import Result
 from streams.engine.statistics import Statistics
 from streams.engine.throttle import Throttle
-from streams.events import Event
+from streams.events import Event, PagingEvent
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profiles
+from streams.incidents.archive import Archive
 from streams.incidents.watch import IncidentWatch, LeftOut
 from streams.outcomes.arrivals import Arrivals
 from streams.outcomes.settling import Settling, Step
 from streams.state.base import Checkpoint, Checkpointed
 from streams.state.snapshot import Snapshot, damage_explained
+from streams.trends.store import Trends
 
 
 class Engine(Checkpointed):
     """One thread writes. Others read through `EngineView`, which takes `lock`.
 
     With `isolate`, a backend that fails costs only its own experiment. Otherwise its error is
-    raised, which suits a run that can simply be repeated.
+    raised, which suits a run that can simply be repeated. Without `charted`, it keeps no trends.
     """
 
     def __init__(
-        self, settings: Settings, *, isolate: bool = False, left_out: LeftOut | None = None
+        self,
+        settings: Settings,
+        *,
+        isolate: bool = False,
+        charted: bool = True,
+        left_out: LeftOut | None = None,
     ) -> None:
         self.settings = settings
         self.lock = threading.Lock()
@@ -45,7 +52,9 @@ class Engine(Checkpointed):
         self.throttle = Throttle(catalog, self.arrivals, left_out)
         self.statistics = Statistics(catalog)
         self.history = History()
-        self.watch = IncidentWatch(catalog, left_out)
+        self.trends = Trends(catalog, settings.limits.history_series if charted else 0)
+        self.archive = Archive(settings.limits.past_incident_bytes)
+        self.watch = IncidentWatch(catalog, self.archive, left_out)
         self.activity = Activity(catalog)
         self.backends = Backends(catalog, self.lock, isolate)
         # The catalog is the first to be loaded and configured, and the last to close a slot.
@@ -55,6 +64,7 @@ class Engine(Checkpointed):
             self.arrivals,
             self.statistics,
             self.history,
+            self.trends,
             self.watch,
             self.activity,
             self.backends,
@@ -105,6 +115,7 @@ class Engine(Checkpointed):
         return result
 
     def _take(self, steps: Iterable[Step], result: Result, now: float) -> None:
+        self.watch.wall_time = now
         for step in steps:
             self.activity.observe(step.arrivals, step.is_new, now)
             result.count(step)
@@ -113,7 +124,7 @@ class Engine(Checkpointed):
                 if alarm["after"] > done:
                     self._learn(step.settled.between(done, alarm["after"]), result)
                 done = alarm["after"]
-                result.events += self._labelled(self.watch.judge(alarm))
+                result.events += self._labelled(self._charted(self.watch.judge(alarm)))
             self._learn(step.settled.between(done, None) if done else step.settled, result)
             if step.afresh is not None:
                 events = [event for part in self._parts for event in part.forget(step.afresh)]
@@ -126,16 +137,26 @@ class Engine(Checkpointed):
         ]
         self.history.observe(rows, changes)
         incidents, expected, outlooks = self.watch.observe(rows, changes["row"].tolist())
+        self._charted([event for _, event in incidents])
+        self.trends.observe(rows, expected, changes, self.watch.wall_time)
         found += incidents + self.backends.observe(rows, changes)
         found.sort(key=itemgetter(0))
         result.events += self._labelled(event for _, event in found)
         result.settled.append((rows, expected))
         result.outlooks += list(outlooks)
 
+    def _charted(self, events: list[Event]) -> list[Event]:
+        """Give the arms of these incidents a series, if they have none."""
+        for event in events:
+            if isinstance(event, PagingEvent):
+                self.trends.lend(self.catalog.slot_of[event.experiment], event.arms)
+        return events
+
     def expire(self, now: float) -> list[Event]:
         """Forget unlisted arms that have been silent for their experiment's expiry."""
         events: list[Event] = []
         with self.lock:
+            self.archive.expire(now)
             idle = dict(self.activity.idle_arms(now))
             busy = self.settling.busy_arms([arm for arms in idle.values() for arm in arms])
             for experiment, arms in idle.items():

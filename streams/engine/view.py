@@ -46,6 +46,12 @@ class EngineView:
         return self._settling.entries
 
     @property
+    def heard_at(self) -> float:
+        """When the last event was taken, by the caller's clock, or NaN. This never waits."""
+        rows = self._activity.experiments
+        return float(np.fmax.reduce(rows["heard_at"], where=rows["events"] > 0, initial=np.nan))
+
+    @property
     def busy(self) -> bool:
         """Whether a question asked now would have to wait."""
         return self._lock.locked()
@@ -76,9 +82,14 @@ class EngineView:
         with self._lock:
             return [self._catalog.experiment_names[e] for e in self._watch.open_experiments()]
 
-    def with_failing_backends(self) -> list[str]:
-        with self._lock:
+    def with_failing_backends(self, patience: float = -1.0) -> list[str]:
+        """Give up, and name none, after waiting `patience` seconds for the engine."""
+        if not self._lock.acquire(timeout=patience):
+            return []
+        try:
             return [self._catalog.experiment_names[e] for e in self._backends.failing()]
+        finally:
+            self._lock.release()
 
     def outline(self, name: str) -> Outline | None:
         return next(iter(self.outlines([name])), None)

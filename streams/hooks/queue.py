@@ -146,9 +146,13 @@ class HookQueue:
                     self._store_dead_letter(entry, "delivered, and kept to follow its incident")
                 self._waiting.remove(entry.key)
 
-    def count_failure(self, failure: Failure) -> None:
+    def count_failure(self, failure: Failure, problem: str) -> None:
         with self._changed:
             self._counts.failures[failure] += 1
+            self._counts.problem = problem
+
+    def clear_problem(self) -> None:
+        self._counts.problem = None
 
     def reject(self, entries: Sequence[QueuedEvent], reason: str) -> None:
         with self._changed:

@@ -24,6 +24,7 @@ class HookStatus:
 
     delivered: int = 0
     failures: dict[Failure, int] = field(default_factory=lambda: dict.fromkeys(Failure, 0))
+    problem: str | None = None  # why the last attempt failed, if it did
     skipped: int = 0  # incidents of a backlog that were over before anyone could be told
     dropped: int = 0  # dead letters pushed out by newer ones
     waiting: int = 0

@@ -20,7 +20,7 @@ EXPERIMENT = "rearm-test"
 
 def send_test_incident(name: str, settings: Settings) -> DeliveryError | None:
     """Send an opening, an update and the resolution, so that nothing is left open. No retries."""
-    events = _incident(settings.fields.roles["experiment"])
+    events = _incident(settings)
     if not settings.hooks[name].takes("incident.resolved"):
         # Such a hook keeps no record of its updates' alerts, and so could not close this one.
         events = [event for event in events if not isinstance(event, IncidentUpdated)]
@@ -31,12 +31,13 @@ def send_test_incident(name: str, settings: Settings) -> DeliveryError | None:
     return None
 
 
-def _incident(fields: tuple[str, ...]) -> list[Event]:
-    incident = event_id(uuid.uuid4().hex)
+def _incident(settings: Settings) -> list[Event]:
+    incident, fields = event_id(uuid.uuid4().hex), settings.fields.roles["experiment"]
     shared: dict[str, Any] = {
         "experiment": EXPERIMENT,
         "labels": dict.fromkeys(fields, EXPERIMENT) if len(fields) > 1 else UNSET,
         "incident": incident,
+        "url": settings.incident_url(incident),
         "arms": ["test"],
         "at": datetime.now(UTC),
     }

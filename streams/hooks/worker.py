@@ -63,8 +63,9 @@ class DeliveryWorker(threading.Thread):
             if self._backoff:
                 log.info("hook %s works again", self._queue.hook)
             self._backoff = 0.0
+            self._queue.clear_problem()
         elif not self._stopping.is_set():
-            self._queue.count_failure(error.failure)
+            self._queue.count_failure(error.failure, str(error))
             log.warning("hook %s failed: %s", self._queue.hook, error)
         return error
 

@@ -1,15 +1,16 @@
 """What one experiment's notices mean for its incidents, and the events that they call for."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from detector.compiled import Bools, Floats, Ints, Table
 from streams.events import Event, event_id
 from streams.experiments.catalog import Catalog
-from streams.incidents import wording
+from streams.incidents import figures, wording
 from streams.incidents.incident import TOGETHER, Incident, fitting, relapse_wait
+from streams.incidents.report import SHOWN_TROUBLES, Figures, Report, Step
 from streams.incidents.tables import (
     ACCEPTED,
     FELL,
@@ -42,12 +43,15 @@ class Dispatcher:
         experiments: Table,
         experiment: int,
         incidents: list[Incident],
+        wall_time: float,
     ) -> None:
         self._catalog, self._arms, self._experiment = catalog, arms, experiment
         self._row, self._incidents = experiments[experiment], incidents
         self._name = catalog.experiment_names[experiment]
         self._scale = catalog.profile(experiment).scale
+        self._wall_time = wall_time  # the caller's clock
         self.changed: list[int] = []  # the arms whose rows it has written to
+        self.resolved: list[Report] = []
 
     def take(self, slot: int, kind: int, now: float) -> None:
         incident = next((each for each in self._incidents if slot in each.members), None)
@@ -58,6 +62,7 @@ class Dispatcher:
         elif incident:
             incident.members[slot] = until = self._wait(incident, slot, now)
             self._wake_by(until)
+            self._note(incident, now, "recovering", wording.recovery(self._subject(slot)))
 
     def dismiss(self, slots: set[int]) -> None:
         """Let go of what is no longer watched, so that no incident looks at those slots again."""
@@ -93,6 +98,44 @@ class Dispatcher:
         if in_doubt and not all(each.notices for each in self._incidents):
             self._wake_by(now + _DOUBT_POLL_SECONDS)
 
+    def report(self, incident: Incident) -> Report:
+        """Describe an open incident as it stands. This changes nothing."""
+        with np.errstate(all="ignore"):  # older state can lack some of the counts
+            return figures.report(incident, self._name, self._standing(incident))
+
+    def _standing(self, incident: Incident) -> Figures:
+        now = float(self._row["clock"]["now"])
+        if troubled := incident.troubled:
+            lead = self._subject(STREAM if STREAM in troubled else self._costliest(troubled)[0])
+            return self._figures(incident, *self._describe(incident, lead, now, wording.standing))
+        slots = self._costliest(list(incident.members))
+        clauses = [wording.recovery(self._subject(slot)) for slot in slots[:3]]
+        clauses.append("the incident stays open until that has lasted")
+        clauses += wording.cost(self._cost(incident), self._scale)
+        return self._figures(
+            incident, list(incident.affected), wording.sentence(self._name, clauses)
+        )
+
+    def _figures(self, incident: Incident, names: list[str], summary: str) -> Figures:
+        slots = self._costliest(incident.troubled)
+        slots += self._costliest([s for s, until in incident.members.items() if until is not None])
+        troubles = [figures.trouble(incident, self._subject(s)) for s in slots[:SHOWN_TROUBLES]]
+        return Figures(summary, names, figures.cost(self._cost(incident), self._scale), troubles)
+
+    def _costliest(self, slots: list[int]) -> list[int]:
+        """The pool and the stream come first."""
+        costs = np.where(
+            np.less(slots, 0),
+            np.inf,
+            self._arms["series"]["cost"][np.maximum(slots, 0).astype(int)],
+        )
+        return [slots[i] for i in np.argsort(-costs, kind="stable")[:SHOWN_TROUBLES].tolist()]
+
+    def _note(self, incident: Incident, now: float, step: Step, summary: str) -> None:
+        if incident.notices:
+            at = now if self._row["clock"]["timed"] else self._wall_time
+            incident.timeline.add(float(at), step, summary)
+
     def _wait(self, incident: Incident, slot: int, now: float) -> float:
         traffic, stride = self._row["traffic"], self._row["clock"]["stride"]
         began = traffic["stopped_at"] if slot == STREAM else self._subject(slot).series["began"]
@@ -118,6 +161,8 @@ class Dispatcher:
             blamed = self._blamed(slot)
             news = slot == STREAM or not known.issuperset(blamed) or not incident.notices
             incident.blamed = dict.fromkeys(blamed)
+        if incident.members.get(slot) is not None and not news:
+            self._note(incident, now, "relapsed", wording.standing(self._subject(slot), now))
         incident.members[slot] = None
         (incident.silent.add if silent else incident.silent.discard)(slot)
         if news:
@@ -183,6 +228,8 @@ class Dispatcher:
         subject = self._subject(slot)
         del incident.members[slot]
         incident.end(subject.name, ending, accepted)
+        if accepted and incident.members:  # the last one's ending is in the resolution
+            self._note(incident, self._row["clock"]["now"], "ended", ending)
         if slot != STREAM:
             incident.cost += float(subject.series["cost"])
             subject.series["cost"], subject.series["recovering"] = 0.0, False
@@ -198,9 +245,21 @@ class Dispatcher:
             incident.news = None
             return
         lead = self._subject(incident.news if incident.news in troubled else troubled[-1])
+        names, summary = self._describe(incident, lead, now, wording.trouble)
+        if opens := not incident.notices:
+            incident.opening = self._figures(incident, names, summary)
+        event = incident.notice(self._name, names, summary, now, at)
+        self._note(incident, now, "opened" if opens else "updated", summary)
+        yield event
+
+    def _describe(
+        self, incident: Incident, lead: Subject, now: float, word: Callable[[Subject, float], str]
+    ) -> tuple[list[str], str]:
+        """Return the arms in trouble, and a sentence that starts with `lead`."""
+        troubled = incident.troubled
         slots = [lead.slot, *troubled, *(incident.blamed if min(troubled) < 0 else ())]
         names = [self._catalog.arm_names[slot] for slot in dict.fromkeys(slots) if slot >= 0]
-        clauses = [wording.trouble(lead, now)]
+        clauses = [word(lead, now)]
         if lead.slot >= 0:
             clauses += wording.others("also in trouble", names[1:])
         elif lead.slot == POOL:
@@ -209,8 +268,7 @@ class Dispatcher:
             fallen = [self._catalog.arm_names[slot] for slot in troubled if slot >= 0]
             clauses += wording.others("also in trouble", fallen)
         clauses += wording.cost(self._cost(incident), self._scale, " so far")
-        summary = wording.sentence(self._name, clauses)
-        yield incident.notice(self._name, fitting(names), summary, now, at)
+        return fitting(names), wording.sentence(self._name, clauses)
 
     def _resolution(self, incident: Incident, at: float) -> Event:
         clauses = list(dict.fromkeys(incident.endings.values()))
@@ -221,7 +279,11 @@ class Dispatcher:
         if incident.opened is not None and not math.isnan(at):
             at = max(at, incident.opened)
             clauses.append(f"the incident was open for {wording.duration(at - incident.opened)}")
-        return incident.resolution(self._name, wording.sentence(self._name, clauses), at)
+        summary = wording.sentence(self._name, clauses)
+        self._note(incident, at, "resolved", summary)
+        last = self._figures(incident, list(incident.affected), summary)
+        self.resolved.append(figures.report(incident, self._name, last))
+        return incident.resolution(self._name, summary, at)
 
     def _cost(self, incident: Incident) -> float:
         arms = self._arms["series"]["cost"][[slot for slot in incident.members if slot >= 0]].sum()

@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 
 from streams.events import IncidentOpened, IncidentResolved, IncidentUpdated, event_id, moment
+from streams.incidents.report import Figures, Timeline
 from streams.incidents.tables import HOUR
 
 # Troubles that begin this close to each other are one incident.
@@ -41,6 +42,8 @@ class Incident(msgspec.Struct, kw_only=True):
     noticed_at: float = 0.0
     pause: float = 0.0
     news: int | None = None  # the member that the next update is about
+    opening: Figures | None = None
+    timeline: Timeline = msgspec.field(default_factory=Timeline)
 
     @property
     def opened_at(self) -> float:

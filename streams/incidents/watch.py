@@ -13,10 +13,12 @@ from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.incidents import early, outlook, scan, silence
+from streams.incidents.archive import Archive
 from streams.incidents.clock import believed
 from streams.incidents.dispatcher import Dispatcher
 from streams.incidents.expectation import HIGHEST_MEAN
 from streams.incidents.incident import Incident
+from streams.incidents.report import Report
 from streams.incidents.tables import (
     ACCEPTED,
     ARM_SCHEMA,
@@ -56,7 +58,9 @@ class Findings(NamedTuple):
 
 
 class IncidentWatch(Part):
-    def __init__(self, catalog: Catalog, left_out: LeftOut | None = None) -> None:
+    def __init__(self, catalog: Catalog, archive: Archive, left_out: LeftOut | None = None) -> None:
+        self.wall_time = 0.0  # the caller's clock, for the records of events without times
+        self._archive = archive
         self._catalog, self._left_out = catalog, left_out
         self._arms: Table = np.zeros(0, ARM_WATCH)
         self._experiments: Table = np.zeros(0, EXPERIMENT_WATCH)
@@ -76,6 +80,13 @@ class IncidentWatch(Part):
             OpenIncident(each.id, list(each.arms), each.opened_at, each.summary)
             for each in self._incidents.get(experiment, ())
         ]
+
+    def report(self, experiment: int, incident: str) -> Report | None:
+        """Describe an incident as it stands, if it is open."""
+        for each in self._incidents.get(experiment, ()):
+            if each.id == incident:
+                return self._dispatcher(experiment).report(each)
+        return None
 
     def open_experiments(self) -> list[int]:
         return list(self._incidents)
@@ -171,10 +182,14 @@ class IncidentWatch(Part):
 
     def _dispatcher(self, experiment: int) -> Dispatcher:
         incidents = self._incidents.setdefault(experiment, [])
-        return Dispatcher(self._catalog, self._arms, self._experiments, experiment, incidents)
+        return Dispatcher(
+            self._catalog, self._arms, self._experiments, experiment, incidents, self.wall_time
+        )
 
     def _conclude(self, experiment: int, dispatcher: Dispatcher, now: float) -> list[Event]:
         events = list(dispatcher.events(now))
+        for report in dispatcher.resolved:
+            self._archive.add(report, self.wall_time)
         if not self._incidents[experiment]:
             del self._incidents[experiment]
         self._dirty["arms"].add(np.array(dispatcher.changed, np.int64))
@@ -277,6 +292,7 @@ class IncidentWatch(Part):
             "watch.past": saved_rows(dirty["past"], PAST_SCHEMA, lambda: self._past),
             "watch.arms": saved_rows(dirty["arms"], ARM_SCHEMA, lambda: self._arms),
             "incidents": saved_objects(dirty["incidents"], self._incidents.get, self._load),
+            "incidents.past": self._archive.table(),
         }
 
     def _load(self, experiment: int, saved: Any) -> None:

@@ -40,6 +40,12 @@ def trouble(subject: Subject, now: float) -> str:
     return f"{short(subject.name)}{share if known else ''} {_fall(subject, now)}"
 
 
+def standing(subject: Subject, now: float) -> str:
+    """Like `trouble`, without the share that an arm had before its traffic was moved."""
+    fallen = subject.traffic is not None and subject.series["state"] != SILENT
+    return f"{short(subject.name)} {_fall(subject, now)}" if fallen else trouble(subject, now)
+
+
 def recovery(subject: Subject) -> str:
     if subject.slot == STREAM:
         return "rewards are coming again"

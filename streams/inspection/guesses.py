@@ -16,10 +16,10 @@ import numpy as np
 
 from streams.config.fields import MEANINGS, USUAL, Role
 from streams.config.settings import Settings
+from streams.decoding.masking import masked, words_of
 from streams.decoding.mismatch import TIME_NAME
 from streams.decoding.times import epoch_time
 from streams.inspection import vocabulary as words
-from streams.inspection.masking import masked
 from streams.inspection.rewards import NO_FAILURES, Flags, Guess, rewards_of
 from streams.inspection.survey import Field, Survey
 from streams.inspection.vocabulary import name_points
@@ -239,7 +239,7 @@ class Guesser:
     def _own_errors(self, fields: list[Field]) -> Iterator[str]:
         for field in fields:
             few = field.counts if len(field.counts) <= _MOST_KINDS else ()
-            for value in [v for v in few if words.OWN_ERRORS & set(words.words_of(v))][:1]:
+            for value in [v for v in few if words.OWN_ERRORS & set(words_of(v))][:1]:
                 yield (
                     f"`{field.name}` is at times {value!r}, which may be the customer's own error. "
                     "To leave those out, add --where " + shlex.quote(f"{field.name}!={value}") + "."
@@ -251,7 +251,7 @@ def _wanted_kinds(field: Field, usable: set[int], is_kind: bool) -> list[str]:
     """The values whose events mostly have an arm and a reward, but for refunds and the like."""
     good = Counter(value for row, value in field.values.items() if row in usable)
     wanted = [value for value, count in good.most_common() if 2 * count > field.counts[value]]
-    main = [value for value in wanted if words.SIDE_EVENTS.isdisjoint(words.words_of(value))]
+    main = [value for value in wanted if words.SIDE_EVENTS.isdisjoint(words_of(value))]
     return main if is_kind and main else wanted
 
 

@@ -43,7 +43,7 @@ class Reading:
 
 def read(sample: Sample, settings: Settings, dates: str | None, decimal: str | None) -> Reading:
     reading, results = Reading(settings), []
-    with closing(Engine(settings)) as engine:
+    with closing(Engine(settings, charted=False)) as engine:
         try:
             for batch, rejects in sample.decode(settings, dates, decimal):
                 results.append(result := engine.process(batch))

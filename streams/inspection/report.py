@@ -8,8 +8,8 @@ from itertools import islice
 from typing import Any
 
 from streams.config.fields import Fields
+from streams.decoding.masking import HIDDEN, is_secret_name, masked
 from streams.events import moment
-from streams.inspection.masking import HIDDEN, is_secret_name, masked
 from streams.inspection.reading import Reading
 from streams.inspection.rewards import Flags
 from streams.inspection.suggestion import Inspection, Suggestion

@@ -10,10 +10,10 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from streams.decoding.masking import is_secret_name, masked, words_of
 from streams.decoding.mismatch import leaves, loose, parsed
-from streams.inspection.masking import is_secret_name, masked
 from streams.inspection.sample import Message
-from streams.inspection.vocabulary import ARM, MEASURE, OUTCOME, TIME, words_of
+from streams.inspection.vocabulary import ARM, MEASURE, OUTCOME, TIME
 from streams.names import folded, spelled
 
 MAX_FIELDS = 1000

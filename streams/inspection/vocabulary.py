@@ -5,10 +5,10 @@ values speak against it, and 1 only breaks a tie. They are judgement, not fitted
 """
 
 import re
-from functools import lru_cache
 from typing import TypeAlias
 
 from streams.config.fields import Meaning
+from streams.decoding.masking import words_of
 
 Weights: TypeAlias = dict[str, float]
 
@@ -19,12 +19,6 @@ def _set(text: str) -> frozenset[str]:
 
 def _weights(*groups: tuple[float, str]) -> Weights:
     return {word: weight for weight, text in groups for word in text.split()}
-
-
-@lru_cache(maxsize=1 << 16)
-def words_of(text: str) -> tuple[str, ...]:
-    """`http.statusCode` has the words http, status and code."""
-    return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()))
 
 
 # These end a name without saying what it holds: `gateway_id` is about the gateway.

@@ -69,7 +69,7 @@ def replay(logs: Logs, settings: Settings, rejects: Rejects, progress: Progress)
 def _play(
     chunks: Callable[[], Iterator[Chunk]], settings: Settings, rejects: Rejects, progress: Progress
 ) -> Replay:
-    played = Replay(Engine(settings), chunks)
+    played = Replay(Engine(settings, charted=False), chunks)
     for result in results(played.engine, chunks(), progress):
         played.add(result)
         rejects.add(result.rejects)

@@ -84,7 +84,7 @@ def trace_arms(replay: Replay, most: int, progress: Progress) -> list[Trace]:
         scale = catalog.profiles.of(name[0]).scale
         traces[slots[name]] = Trace(name, scale, changes[name], troubles[name], span, timed)
     # The engine is deterministic, so each arm gets the same slot again.
-    for result in results(Engine(replay.engine.settings), replay.chunks(), progress):
+    for result in results(Engine(replay.engine.settings, charted=False), replay.chunks(), progress):
         for rows, expected in result.settled:
             for slot, trace in traces.items():
                 own = np.flatnonzero(rows.arm == slot)

@@ -116,6 +116,7 @@ class OldWatch:
                 members[_POOL] = bool(row["pool"]["trouble"] != _FINE)
             age = row["timing"]["age"]
             due = offset + min(age if old["due"] is None else old["due"], age + _LONGEST_WAIT)
+            opened = {"at": old["opened"], "step": "opened", "summary": old["summary"]}
             incidents.append(
                 {
                     **{key: old[key] for key in ("id", "opened", "summary", "arms")},
@@ -126,6 +127,8 @@ class OldWatch:
                     "endings": {"": old["accepted"]} if old["accepted"] else {},
                     "reason": "accepted" if old["accepted"] else "recovered",
                     "notices": 1,
+                    "opening": {"summary": old["summary"], "arms": old["arms"], "cost": None},
+                    "timeline": {"entries": [opened] if old["opened"] is not None else []},
                 }
             )
         return incidents

@@ -67,6 +67,7 @@ def _split_into_parts(old: Tables) -> Tables:
         "watch.past": [],
         **{f"outcomes.{table}": [] for table in ("shard", "experiments", "arms", "entries")},
         **{f"arrivals.{table}": [] for table in ("experiments", "arms")},
+        **{table: [] for table in ("incidents.past", "trends.heads", "trends.chunks")},
         "watch.arms": arms(watch.arms),
         "incidents": [(rows, [*map(watch.incidents, rows.tolist())]) for rows, _ in old["notes"]],
         "backends": _Converted(old["backends"], lambda page: [*map(_name_tuner_fields, page)]),

@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 
-def _note(text: str) -> Meta:
+def note(text: str) -> Meta:
     return Meta(description=text)
 
 
@@ -22,43 +22,43 @@ class Incident(Struct):
 class Overview(Struct, kw_only=True):
     """An experiment at a glance. Times are those of the events, and null if they have none."""
 
-    labels: Annotated[dict[str, str], _note("Of a segment: its parts, by field.")] | UnsetType = (
+    labels: Annotated[dict[str, str], note("Of a segment: its parts, by field.")] | UnsetType = (
         UNSET
     )
     policy: str
     arm_count: int
     events: int
     changes: int
-    incidents: Annotated[int, _note("How many have opened so far.")]
+    incidents: Annotated[int, note("How many have opened so far.")]
     open_incidents: list[Incident]
     verdict: str | None
-    backend_error: Annotated[str | None, _note("Why the backend fails, while it does.")]
+    backend_error: Annotated[str | None, note("Why the backend fails, while it does.")]
     last_event_at: datetime | None
 
 
 class Experiments(Struct):
     """Those with an open incident come first, and then the rest by name."""
 
-    total: Annotated[int, _note("How many match `search`.")]
+    total: Annotated[int, note("How many match `search`.")]
     experiments: dict[str, Overview]
 
 
 class Arm(Struct, gc=False):
     """Rewards are in the experiment's own units."""
 
-    count: Annotated[int, _note("All trials ever.")]
-    reward: Annotated[float, _note("Their sum.")]
-    trials: Annotated[int, _note("Trials since the last restart.")]
-    mean: Annotated[float | None, _note("Their mean.")]
-    lower: Annotated[float, _note("With `upper`, a 95% confidence interval for the mean.")]
+    count: Annotated[int, note("All trials ever.")]
+    reward: Annotated[float, note("Their sum.")]
+    trials: Annotated[int, note("Trials since the last restart.")]
+    mean: Annotated[float | None, note("Their mean.")]
+    lower: Annotated[float, note("With `upper`, a 95% confidence interval for the mean.")]
     upper: float
-    index: Annotated[float, _note("The kl-UCB index: the best mean that is still plausible.")]
-    weight: Annotated[float, _note("The chance that a decision chooses it.")]
-    weight_limit: Annotated[float, _note("The most weight it may have: under 1 if it is limited.")]
-    share: Annotated[float, _note("Its observed share of the experiment's latest events.")]
-    expected: Annotated[float | None, _note("The mean that is usual for it at this time.")]
+    index: Annotated[float, note("The kl-UCB index: the best mean that is still plausible.")]
+    weight: Annotated[float, note("The chance that a decision chooses it.")]
+    weight_limit: Annotated[float, note("The most weight it may have: under 1 if it is limited.")]
+    share: Annotated[float, note("Its observed share of the experiment's latest events.")]
+    expected: Annotated[float | None, note("The mean that is usual for it at this time.")]
     smallest_fall: Annotated[
-        float | None, _note("How much worse than that would page within an hour, at its traffic.")
+        float | None, note("How much worse than that would page within an hour, at its traffic.")
     ]
     changes: int
     retired: bool
@@ -83,9 +83,9 @@ class Experiment(Overview, kw_only=True):
     """An experiment in full."""
 
     name: str
-    range: Annotated[tuple[float, float], _note("The lowest and the highest reward.")]
+    range: Annotated[tuple[float, float], note("The lowest and the highest reward.")]
     lower_is_better: bool
-    report: Annotated[dict[str, bool | float | str | None], _note("The backend's own figures.")]
-    total: Annotated[int, _note("How many arms match `search`.")]
+    report: Annotated[dict[str, bool | float | str | None], note("The backend's own figures.")]
+    total: Annotated[int, note("How many arms match `search`.")]
     arms: dict[str, Arm]
-    history: Annotated[list[PastChange], _note("These arms' latest changes, the oldest first.")]
+    history: Annotated[list[PastChange], note("These arms' latest changes, the oldest first.")]

@@ -35,7 +35,7 @@ class _DrainingServer(uvicorn.Server):
 
 class WebServer:
     def __init__(self, daemon: Daemon) -> None:
-        self._listen = daemon.settings.listen
+        self._daemon = daemon
         token = daemon.settings.token
         # The other half of the file descriptors is kept for the state, the source and the hooks.
         pool = ConnectionPool(limit=resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
@@ -60,9 +60,10 @@ class WebServer:
 
     def start(self) -> None:
         """Requests made after this returns are answered."""
-        listener = _bind(self._listen)
+        listener = _bind(self._daemon.settings.listen)
         host, port = listener.getsockname()[:2]
-        self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+        self._daemon.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        self.url = f"http://{self._daemon.address}"
         self._thread = threading.Thread(
             target=self._server.run, args=([listener],), name="web", daemon=True
         )

@@ -144,7 +144,7 @@ class AlertmanagerSender(HttpSender):
             "annotations": alert.annotations,
             "startsAt": moment(alert.started),
             "endsAt": moment(self._end(alert, now)),
-        }
+        } | ({"generatorURL": url} if (url := alert.annotations.get("url")) else {})
 
 
 def _key(event: Event) -> str:
@@ -163,6 +163,7 @@ def _alert(event: Event, extra: dict[str, str]) -> _Alert:
         own = {"alertname": "RearmIncident", "incident": event.incident, "severity": "critical"}
         if isinstance(event, IncidentUpdated):
             own["event"] = event.id
+        annotations |= {"url": event.url} if event.url else {}
         started = min(event.at.timestamp(), now) if event.at else now
         return _Alert(own | labels, annotations | {"arms": ", ".join(event.arms)}, started, None)
     name = "RearmChange" if isinstance(event, Change) else "RearmVerdict"

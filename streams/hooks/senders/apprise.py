@@ -9,7 +9,7 @@ import apprise
 
 from streams.config.hooks import AppriseHook, revealed
 from streams.errors import UsageError
-from streams.events import Event, PagingEvent, sentence
+from streams.events import Event, IncidentEvent, PagingEvent, sentence
 from streams.hooks.records import OutboxRecords
 from streams.hooks.senders.base import DeliveryError, Sender
 from streams.hooks.senders.on_call import OnCall
@@ -57,7 +57,7 @@ class AppriseSender(Sender):
         started = time.monotonic()
         with self._apprise.notify(
             title=f"rearm: {_inert(title) if len(events) == 1 else f'{len(events)} events'}",
-            body="\n".join(_inert(sentence(event)) for event in events),
+            body="\n".join(_inert(_line(event)) for event in events),
             body_format=apprise.NotifyFormat.TEXT,  # has apprise escape it for each service
             notify_type=_TYPES.get(worst.type, apprise.NotifyType.INFO),
         ) as result:
@@ -75,6 +75,11 @@ class AppriseSender(Sender):
                 return DeliveryError.from_status(int(status[1]))
         failure = Failure.TIMEOUT if seconds >= self._timeout else Failure.ERROR
         return DeliveryError(failure, f"could not notify {self._service.service_name}")
+
+
+def _line(event: Event) -> str:
+    url = isinstance(event, IncidentEvent) and event.url
+    return f"{sentence(event)} {url}" if url else sentence(event)
 
 
 def _inert(text: str) -> str:

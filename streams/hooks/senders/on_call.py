@@ -49,6 +49,7 @@ class OnCall:
         self._service, plugin = service, _plugin(service)
         self._key_attribute = _KEY_ATTRIBUTES[plugin]
         self._details = dict(service.details) if plugin in _WITH_DETAILS else None  # the URL's
+        self._clickable = plugin == "pagerduty" and not service.click  # a link in the URL wins
         self._resolver: OpsgenieResolver | None = None  # sends resolutions in the plugin's place
         self._resolves = hook.takes("incident.resolved")
         # The keys of the alerts that updates have opened, by incident.
@@ -113,6 +114,8 @@ class OnCall:
             setattr(self._service, self._key_attribute, key)
             if self._details is not None:
                 self._service.details = (event.labels or {}) | self._details
+            if self._clickable:
+                self._service.click = getattr(event, "url", None) or None
             notify()
 
 

@@ -47,6 +47,7 @@ class WeightsCache(WeightsClient):
         super().__init__(settings, "read")
         self.latest: dict[str, PublishedWeights] = {}  # by the experiment's folded name
         self.split: set[str] = set()  # experiments that have rewards in more than one shard
+        self.owners: dict[int, str] = {}  # by shard, the URL of its latest publisher
         self.caught_up = False
         self._place = TopicPartition(self._topic, 0)
         self._arriving: dict[str, list[Part]] = {}
@@ -80,6 +81,8 @@ class WeightsCache(WeightsClient):
             part = msgspec.json.decode(value, type=Part)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return  # not rearm's
+        if part.owner:
+            self.owners[part.shard] = part.owner
         # Compaction and crashes leave stray parts, so only an unbroken set counts.
         parts = self._arriving.pop(part.experiment, [])
         parts = [*(p for p in parts if p.published_at == part.published_at), part]

@@ -28,9 +28,10 @@ class Publisher(WeightsClient):
         settings: Kafka,
         views: Callable[[], Mapping[int, EngineView]],  # by shard
         cache: WeightsCache | None = None,
+        url: str = "",
     ) -> None:
         super().__init__(settings, "publish weights to")
-        self._views, self._cache = views, cache
+        self._views, self._cache, self._url = views, cache, url
         self._published: dict[int, dict[str, tuple[int, int]]] = {}  # by shard: events and parts
 
     def _use_topic(self) -> None:
@@ -79,7 +80,9 @@ class Publisher(WeightsClient):
             values: list[bytes | None] = []
             with suppress(NoSuchArmError):  # all its arms are retired
                 if allocation := view.allocation(name):
-                    values += records.encode(name, allocation, shard, events, time.time())
+                    values += records.encode(
+                        name, allocation, shard, events, time.time(), self._url
+                    )
             published[name] = events, len(values)
             if name not in counts:
                 del published[name]

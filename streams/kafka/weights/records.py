@@ -20,6 +20,7 @@ class Part(msgspec.Struct):
     # Left undecoded until someone asks for a decision.
     weights: msgspec.Raw  # by arm, the most promising first
     points: msgspec.Raw  # by arm, from a tuning backend
+    owner: str = ""  # the URL of the instance that published it, if it is one of several
 
 
 def key(experiment: str, part: int) -> bytes:
@@ -27,10 +28,12 @@ def key(experiment: str, part: int) -> bytes:
     return experiment.encode() + (b"\xff%d" % part if part else b"")
 
 
-def encode(name: str, allocation: Allocation, shard: int, events: int, now: float) -> list[bytes]:
+def encode(
+    name: str, allocation: Allocation, shard: int, events: int, now: float, owner: str = ""
+) -> list[bytes]:
     pieces = _pieces(allocation.weights, allocation.points)
     return [
-        msgspec.json.encode(Part(name, shard, events, now, number, len(pieces), *piece))
+        msgspec.json.encode(Part(name, shard, events, now, number, len(pieces), *piece, owner))
         for number, piece in enumerate(pieces)
     ]
 

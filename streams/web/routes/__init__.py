@@ -7,10 +7,19 @@ from starlette.requests import Request
 from streams.daemon.daemon import Daemon
 from streams.web.endpoint import Endpoint, NoQuery
 from streams.web.openapi import describe
-from streams.web.routes import dead_letters, decisions, experiments, health, metrics, status
+from streams.web.routes import (
+    dead_letters,
+    decisions,
+    experiments,
+    health,
+    history,
+    incidents,
+    metrics,
+    status,
+)
 
 # The first match wins, so a decision's path comes before the experiment's, which would take it.
-_MODULES = (decisions, experiments, dead_letters, health, metrics, status)
+_MODULES = (decisions, history, experiments, incidents, dead_letters, health, metrics, status)
 
 
 def endpoints(daemon: Daemon) -> list[Endpoint]:

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 from msgspec import Meta
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from detector.compiled import Ints
@@ -18,7 +17,7 @@ from streams.names import spelled
 from streams.web.answers import Arm, Experiment, Experiments, Incident, Overview, PastChange
 from streams.web.endpoint import Endpoint, NoQuery
 from streams.web.fleet import Fleet
-from streams.web.routes.naming import MISSING, NamedQuery, experiment_name, missing, restoring
+from streams.web.routes.naming import MISSING, NamedQuery, experiment_name, not_here, restoring
 
 _PIECE = 500  # entries that are encoded at a time, during which no other thread runs
 
@@ -55,7 +54,7 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
         shard = daemon.owner(name)
         outline = shard.view.outline(name) if shard else None
         if not shard or not outline or not (detail := shard.view.detail(name)):
-            raise _not_here(daemon, name)
+            raise not_here(daemon, name)
         found = _search(detail.arms.names, _by_importance(detail).tolist(), query.search)
         positions = np.array(_page(found, query), np.int64)
         return Experiment(
@@ -87,12 +86,6 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
             errors=MISSING,
         ),
     ]
-
-
-def _not_here(daemon: Daemon, name: str) -> HTTPException:
-    if not daemon.restoring() and daemon.allocation(name, None):
-        return HTTPException(404, f"another instance owns {name!r}; this one only has its weights")
-    return missing(daemon, name)
 
 
 def _search(names: Sequence[str], order: Sequence[int], text: str) -> Sequence[int]:

@@ -30,6 +30,12 @@ def restoring() -> HTTPException:
     return HTTPException(503, "the state is still being restored", {"retry-after": "1"})
 
 
+def not_here(daemon: Daemon, name: str) -> HTTPException:
+    if not daemon.restoring() and daemon.allocation(name, None):
+        return HTTPException(404, f"another instance owns {name!r}; this one only has its weights")
+    return missing(daemon, name)
+
+
 def missing(daemon: Daemon, name: str) -> HTTPException:
     """An instance that lacks some of its state cannot know that an experiment does not exist."""
     if daemon.restoring():

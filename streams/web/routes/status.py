@@ -2,16 +2,38 @@
 
 import base64
 import hashlib
+from datetime import UTC, datetime
 from importlib.resources import files
 from string import Template
+from typing import Annotated
 
+from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from streams.daemon.daemon import Daemon
-from streams.web.endpoint import Endpoint
+from streams.daemon.troubles import DaemonTrouble, troubles
+from streams.web.answers import note
+from streams.web.endpoint import Endpoint, NoQuery
 
 _SCRIPTS = ("elements.js", "chart.js", "views.js", "main.js")  # each uses those before it
+
+
+class Owner(Struct):
+    shard: int
+    url: str
+
+
+class Status(Struct):
+    """This instance, as opposed to its experiments."""
+
+    now: datetime
+    source: str
+    events: Annotated[int, note("Accepted by its shards so far.")]
+    shards: Annotated[list[int], note("Those that it runs.")]
+    owners: Annotated[list[Owner], note("Where the other shards last published weights from.")]
+    standby: bool
+    troubles: list[DaemonTrouble]
 
 
 def endpoints(daemon: Daemon) -> list[Endpoint]:
@@ -26,7 +48,25 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
     async def status_page(request: Request, query: None) -> HTMLResponse:
         return HTMLResponse(page, headers={"content-security-policy": policy})
 
-    return [Endpoint("/", "The status page.", status_page, media_type="text/html", query=None)]
+    def get_status(request: Request, query: NoQuery) -> Status:
+        settings, shards = daemon.settings, daemon.shards
+        topics = ", ".join(settings.kafka.topics) if settings.kafka else ""
+        return Status(
+            now=datetime.now(UTC),
+            source=f"the file {settings.follow}"
+            if settings.follow
+            else topics and f"the topic {topics}",
+            events=sum(shard.tally.events for shard in shards),
+            shards=[shard.number for shard in shards],
+            owners=[Owner(*each) for each in sorted(daemon.other_owners().items())],
+            standby=not shards and not daemon.restoring(),
+            troubles=troubles(daemon),
+        )
+
+    return [
+        Endpoint("/", "The status page.", status_page, media_type="text/html", query=None),
+        Endpoint("/v1/status", "Say what is wrong with the daemon itself.", get_status, Status),
+    ]
 
 
 def _read(name: str) -> str:

@@ -1,8 +1,7 @@
-"""Keeps secrets and card numbers out of the report, by their fields' names and by their looks."""
+"""Keeps secrets and card numbers out of what is shown, by their fields' names and their looks."""
 
 import re
-
-from streams.inspection.vocabulary import words_of
+from functools import lru_cache
 
 HIDDEN = "(hidden)"
 
@@ -22,6 +21,12 @@ _SECRET_TEXT = re.compile(
 )
 _KEY = re.compile(r"(?<!\w)((?:\w+[ .-])?\w+)[\\\"']*\s*[=:]")  # of a value within a text
 _CARD = re.compile(r"(?<!\d)(?<!\d\.)(?:2[2-7]|[3-6]\d)\d\d(?:[ -]?\d){9,15}(?!\d)")
+
+
+@lru_cache(maxsize=1 << 16)
+def words_of(text: str) -> tuple[str, ...]:
+    """`http.statusCode` has the words http, status and code."""
+    return tuple(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).lower()))
 
 
 def is_secret_name(name: str) -> bool:

@@ -1,0 +1,52 @@
+"""From the watch's rows to the figures of a report."""
+
+import msgspec
+
+from bandit_policy.backend import Scale
+from streams.incidents.incident import Incident
+from streams.incidents.report import Condition, Figures, Report, Timeline, Trouble
+from streams.incidents.tables import STREAM
+from streams.incidents.wording import Subject
+
+
+def cost(shortfall: float, scale: Scale) -> float:
+    return max(shortfall, 0.0) * abs(float(scale.to_units(1.0) - scale.to_units(0.0)))
+
+
+def trouble(incident: Incident, subject: Subject) -> Trouble:
+    slot, series, stream = subject.slot, subject.series, subject.experiment["traffic"]
+    silent, back = slot in incident.silent, incident.members[slot] is not None
+    condition: Condition = "recovering" if back else "silent" if silent else "fallen"
+    counts = series["rebound" if back else "trouble"]
+    trials = 0.0 if silent else float(counts["trials"])
+    mean, expected = (
+        float(subject.scale.to_units(counts[name] / trials)) if trials else None
+        for name in ("total", "expected")
+    )
+    began = float(stream["stopped_at"] if slot == STREAM else series["began"])
+    since = began if subject.experiment["clock"]["timed"] else None
+    if (own := subject.traffic) is None:
+        return Trouble(None, condition, since, trials, mean, expected, None)
+    share = (own["recent"] + own["fresh"]) / max(stream["recent"] + stream["fresh"], 1.0)
+    return Trouble(subject.name, condition, since, trials, mean, expected, min(float(share), 1.0))
+
+
+def report(incident: Incident, experiment: str, latest: Figures) -> Report:
+    """An incident without members is resolved, by the last entry of its timeline."""
+    entries, opened = list(incident.timeline.entries), incident.opened
+    opening = incident.opening or latest
+    if opened is None and entries and entries[0].step == "opened":
+        opened = entries[0].at
+    starts = [each.since for each in (*opening.troubles, *latest.troubles) if each.since]
+    report = Report(
+        id=incident.id,
+        experiment=experiment,
+        opened_at=opened,
+        began_at=min(starts, default=None),
+        opening=opening,
+        latest=latest,
+        timeline=Timeline(entries, incident.timeline.omitted),
+    )
+    if incident.members:
+        return report
+    return msgspec.structs.replace(report, resolved_at=entries[-1].at, reason=incident.reason)
