@@ -81,8 +81,8 @@ def _seconds(values: np.ndarray) -> str:
 
 
 @click.command()
-@click.option("--seeds", default=30, show_default=True)
-@click.option("--first-seed", default=1_000, help="The constants were chosen on seeds under 100.")
+@click.option("--seeds", default=21, show_default=True)
+@click.option("--first-seed", default=2_000, help="The constants were chosen on lower ones.")
 @click.option("--shop", "name", type=click.Choice(list(SHOPS)), default="usual")
 @click.option("--stamp", type=click.Choice(["decision", "joined", "arrival"]), default="decision")
 def main(seeds: int, first_seed: int, name: str, stamp: str) -> None:

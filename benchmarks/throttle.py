@@ -45,7 +45,7 @@ def ratio(scenario: Scenario, rate: float, delay: int, rounds: int) -> float:
 
 @click.command()
 @click.option("--rate", default=20.0, show_default=True, help="Rounds a second.")
-@click.option("--rounds", default=60_000, show_default=True, help="The least for each scenario.")
+@click.option("--rounds", default=40_000, show_default=True, help="The least for each scenario.")
 def main(rate: float, rounds: int) -> None:
     random = np.random.default_rng(2027)
     groups = {

@@ -14,6 +14,7 @@ from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
 from streams.engine.past import PastView, Span
 from streams.engine.view import EngineView
+from streams.incidents.early import ALARM
 
 
 def warm_up(settings: Settings) -> None:
@@ -33,6 +34,7 @@ def _run_engine(section: ExperimentSettings) -> None:
     batch, _ = Decoder(Fields(), Limits()).decode(Records(values, np.zeros(len(values)), str))
     with closing(Engine(Settings(defaults=section), isolate=True)) as engine:
         engine.process(batch)
+        engine.watch.judge(np.zeros(1, ALARM)[0])  # or the first outage would wait for it
         engine.pending()
         if detail := EngineView(engine).detail("default"):
             detail.figures(np.arange(1))

@@ -187,7 +187,8 @@ def _bounds(
 def _has_missed_its_pace(arm: Record, experiment: Record, now: float, latest: float) -> bool:
     """Whether a leader is silent, unless all arms have been for so long that traffic has ended."""
     leads = arm["spacing"] < 1.0 / _DOUBTED and arm["answers"]["count"] >= PROVEN
-    if not (leads and experiment["live_seconds"] >= _LIVE_SECONDS):
+    left = arm["account"]["served"] < _DOUBTED / 2.0  # by the policy, which explains its silence
+    if left or not leads or experiment["live_seconds"] < _LIVE_SECONDS:
         return False
     pause = 1.5 + 3.0 * arm["gap"]
     ended = now - experiment["heard_at"] > 3.0 * pause + 2.0 * _delay(arm, experiment, latest)
@@ -202,9 +203,11 @@ def _probes(arm: Record, experiment: Record, best: float) -> tuple[float, float]
     if fallen >= best:
         return 0.0, 1.0
     loss, back = min(1.0 - fallen / best, _MOST_LOSS), own["rebound"] >= _SURE_REBOUND
-    growth = math.exp(_PROBE_GROWTH * own["rebound"]) / loss
     cost = min(_MOST_PROBE_COST, experiment["seconds_a_row"] / _PROBE_SECONDS)
     cost /= math.sqrt(max((experiment["clock"]["now"] - own["run_after"]) / _FRESH_SECONDS, 1.0))
+    # A weight that climbs after each probe spaces them evenly, which shortens the longest waits.
+    due = (experiment["rows"] - arm["heard_row"]) * cost / loss
+    growth = (min(2.0 * due**2, 4.0) + math.expm1(_PROBE_GROWTH * own["rebound"])) / loss
     least = _MOST_PROBES if back else min(cost * growth, _IN_DOUBT)
     if usual < best:  # even its return would cost something
         least = min(least, cost / (1.0 - usual / best)) if own["was_busy"] else 0.0
@@ -212,4 +215,5 @@ def _probes(arm: Record, experiment: Record, best: float) -> tuple[float, float]
     if back or is_prompt(arm, experiment):
         return least, 1.0
     sure = own["evidence"] >= _SURE_FALL
-    return least, min(max(cost, _POLICYS_PROBE_COST) * growth, _IN_DOUBT) if sure else _IN_DOUBT
+    most = max(cost, _POLICYS_PROBE_COST) * max(growth, 0.1)  # an arm in service never has none
+    return least, min(most, _IN_DOUBT) if sure else _IN_DOUBT

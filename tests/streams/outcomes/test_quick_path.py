@@ -110,6 +110,15 @@ def test_rare_successes_with_slightly_late_failures_limit_nothing():
     assert not router.engine.arrivals.arms["breaker"]["open"].any()
 
 
+def test_an_experiment_that_falls_silent_is_named_for_the_weights_topic():
+    router = Rearm(3)
+    view = EngineView(router.engine)
+    play(router, world(), 30, 1)
+    assert view.falling_silent() == []
+    router.engine.pass_time(START + 33, START)
+    assert view.falling_silent() == ["e"]
+
+
 def test_any_backend_is_limited_and_the_floor_holds():
     router = Rearm(3, policy="discounted-ts", floor=0.05)
     played = play(router, world(delay=np.inf), BEGINS + 40, 1)
