@@ -10,6 +10,7 @@ from bandit_policy.planning.planners.smoothcruiser import smoothcruiser
 from bandit_policy.planning.planners.smoothcruiser_theory import smoothcruiser_theory
 from bandit_policy.planning.planners.sparse_sampling import sparse_sampling
 from bandit_policy.planning.planners.uniform import uniform
+from bandit_policy.planning.planners.value_iteration import value_iteration
 from bandit_policy.planning.simulators.function import simulator
 from bandit_policy.planning.simulators.loading import load_simulator
 from bandit_policy.planning.simulators.model import Model
@@ -28,4 +29,5 @@ __all__ = [
     "sparse_sampling",
     "stroquool",
     "uniform",
+    "value_iteration",
 ]

@@ -10,8 +10,10 @@ from click.core import ParameterSource
 
 from streams.errors import UsageError
 
-# For each planner: its default budget, and the options that it takes beyond budget and seed.
+# For each planner: its default budget, or 0 if it draws no samples, and the options that it takes
+# beyond budget and seed.
 _PLANNERS = {
+    "value-iteration": (0, {"temperature", "means"}),
     "smoothcruiser": (1_000_000, {"temperature", "means", "epsilon", "delta"}),
     "sparse-sampling": (1_000_000, {"temperature", "means"}),
     "platypoos": (1_000_000, {"means"}),
@@ -24,6 +26,7 @@ _ALIASES = {
     "platgammapoos": "platypoos",
     "platγpoos": "platypoos",
     "sparse": "sparse-sampling",
+    "exact": "value-iteration",
 }
 
 
@@ -49,7 +52,12 @@ def _mean(text: str) -> tuple[str, float]:
 
 @click.command()
 @click.argument("model")
-@click.option("--planner", type=_Planner(_PLANNERS), default="smoothcruiser", show_default=True)
+@click.option(
+    "--planner",
+    type=_Planner(_PLANNERS),
+    help="[default: value-iteration for a model file; smoothcruiser for a function, or with "
+    "--budget or --epsilon]",
+)
 @click.option(
     "--budget",
     type=_calls,
@@ -58,10 +66,9 @@ def _mean(text: str) -> tuple[str, float]:
 )
 @click.option(
     "--temperature",
-    default=1.0,
-    show_default=True,
+    type=float,
     metavar="LAMBDA",
-    help="The weight of the entropy bonus. 0 is the plain maximum.",
+    help="The weight of an entropy bonus.  [default: 0, the expected return; with --epsilon 1]",
 )
 @click.option(
     "--mean",
@@ -72,7 +79,9 @@ def _mean(text: str) -> tuple[str, float]:
     help="The mean of an arm that the model takes rewards from. Repeat for each.",
 )
 @click.option("--epsilon", type=float, help="Run SmoothCruiser as proven, to this accuracy.")
-@click.option("--delta", default=0.1, show_default=True, help="With --epsilon: the proof's delta.")
+@click.option(
+    "--delta", default=0.1, show_default=True, help="The chance of an error above --epsilon."
+)
 @click.option(
     "--box",
     type=(float, float),
@@ -82,18 +91,26 @@ def _mean(text: str) -> tuple[str, float]:
 )
 @click.option("--seed", type=click.IntRange(min=0), metavar="N", help="Makes the run repeatable.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def plan(model: str, planner: str, budget: int | None, as_json: bool, **options: Any) -> None:
+def plan(
+    model: str, planner: str | None, budget: int | None, as_json: bool, **options: Any
+) -> None:
     """Find the best first move, or the best point of a box.
 
     MODEL is a model file, or module:function for your own simulator or function to maximise.
     """
     from bandit_policy.planning import PlanningError
+    from bandit_policy.planning.user_code import is_reference
 
-    default_budget, taken = _PLANNERS[planner]
-    _note_ignored(planner, options.keys() - taken - {"seed"})
-    if budget is None:
-        budget = 10**9 if "epsilon" in taken and options["epsilon"] else default_budget
+    proven = options["epsilon"] is not None
     try:
+        if planner is None:
+            sampled = proven or budget is not None or is_reference(model)
+            planner = "smoothcruiser" if sampled else "value-iteration"
+        default_budget, taken = _PLANNERS[planner]
+        used = {"seed", *taken} - (set() if proven else {"delta"})
+        _note_ignored(planner, (options.keys() - used) | (set() if default_budget else {"budget"}))
+        if budget is None:
+            budget = 10**9 if "epsilon" in taken and proven else default_budget
         # What the user's code prints must not mix with the result.
         with redirect_stdout(sys.stderr):
             result = (_maximise if "box" in taken else _plan)(model, planner, budget, options)
@@ -122,7 +139,11 @@ def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dic
     names = {"seed", "temperature"} & {"seed", *_PLANNERS[planner][1]}
     if planner == "smoothcruiser" and options["epsilon"] is not None:
         function, names = planning.smoothcruiser_theory, names | {"epsilon", "delta"}
-    found = function(simulator, budget=budget, **{name: options[name] for name in names})
+    given = {name: options[name] for name in names if options[name] is not None}
+    if planner == "value-iteration":
+        found = function(simulator, given.get("temperature", 0.0))
+    else:
+        found = function(simulator, budget=budget, **given)
     action = found.action.item() if isinstance(found.action, np.generic) else found.action
     action = action if isinstance(action, str | int | float) else str(action)
     values = {str(action): value for action, value in found.values.items()}
@@ -139,14 +160,18 @@ def _maximise(model: str, planner: str, budget: int, options: dict[str, Any]) ->
             "and --box LOW HIGH for each dimension"
         )
     found = getattr(planning, planner)(imported(model), options["box"], budget, options["seed"])
-    return {"value": found.value, "action": found.point.tolist(), "calls": found.calls}
+    result = {"value": found.value, "action": found.point.tolist(), "calls": found.calls}
+    return result | ({"interval": found.interval} if found.interval else {})
 
 
 def _as_text(result: dict[str, Any]) -> str:
     """Names are printed by `repr`, so that none can pass for an escape code."""
+    interval = (
+        " ({:.6g} to {:.6g}, at 95%)".format(*result["interval"]) if "interval" in result else ""
+    )
     lines = [
         f"action  {result['action']!r}",
-        f"value   {result['value']:.6g}",
+        f"value   {result['value']:.6g}{interval}",
         f"calls   {result['calls']:,}",
     ]
     if "values" in result:

@@ -95,6 +95,20 @@ def one_state(discount=0.5, **actions):
     return {"discount": discount, "start": "s", "states": {"s": {"actions": actions}}}
 
 
+def router(discount):
+    """A cheap model with a retry if it fails, or a dear one at once. Every episode ends."""
+    ask = {
+        "small": {"reward": "small", "payoff": 0.99, "success": "done", "failure": "retry"},
+        "large": {"reward": "large", "payoff": 0.8, "next": "done"},
+    }
+    retry = {
+        "large": {"reward": "large", "payoff": 0.5, "next": "done"},
+        "give-up": {"reward": 0, "next": "done"},
+    }
+    states = {"ask": {"actions": ask}, "retry": {"actions": retry}, "done": {}}
+    return {"discount": discount, "start": "ask", "states": states}
+
+
 def as_function(content):
     """Return the model as a user's Python simulator."""
     states = content["states"]

@@ -1,4 +1,9 @@
-"""SmoothCruiser and PlaTγPOOS as backends: they plan on a model whose rewards are live means."""
+"""SmoothCruiser and PlaTγPOOS as backends: they plan on a model whose rewards are live means.
+
+When weights are asked for, a new plan is started if there was a change, if an arm's trials have
+doubled, or if its mean has moved by 2% of a reward's standard deviation; at most one a second.
+After a failure the last good weights stay, and the next try waits 2, 4, ... 60 seconds.
+"""
 
 import logging
 import math

@@ -22,6 +22,7 @@ class Optimum(NamedTuple):
     value: float
     point: Floats
     calls: int
+    interval: tuple[float, float] | None = None  # of a noisy value, at 95%
 
 
 class Box:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from scipy.special import stdtrit
 
 from bandit_policy.planning.optimisers.box import Bounds, Box, Objective, Optimum, check_budget
 from detector.compiled import Floats, Ints
@@ -19,9 +20,14 @@ _SEARCH = 0.75  # the share of the budget that the search may take; the rest jud
 def stroquool(
     function: Callable[..., Any], box: Bounds, budget: int, seed: int | None = None
 ) -> Optimum:
-    """Maximise the mean of a noisy `function(point)`."""
+    """Maximise the mean of a noisy `function(point)`.
+
+    The samples for which a point was chosen flatter it. So its value comes from a last tenth of
+    the budget, which has no part in the choice, with Student's 95% interval.
+    """
     check_budget(budget, LEAST_BUDGET)
-    search, objective = Search(Box(box), budget), Objective(function, seed)
+    held_out = max(2, budget // 10)
+    search, objective = Search(Box(box), budget - held_out), Objective(function, seed)
     best = None
     while best is None:
         stage = search.stage
@@ -29,7 +35,10 @@ def stroquool(
             stage.totals[row] = objective(np.broadcast_to(point, (quota, len(point)))).sum()
         stage.counts[:] = stage.quotas
         best = search.advance()
-    return Optimum(float(best.totals[0] / best.counts[0]), best.points[0], objective.calls)
+    samples = objective(np.repeat(best.points, held_out, axis=0))
+    value = float(samples.mean())
+    margin = float(stdtrit(held_out - 1, 0.975) * samples.std(ddof=1) / np.sqrt(held_out))
+    return Optimum(value, best.points[0], objective.calls, (value - margin, value + margin))
 
 
 @dataclass

@@ -61,6 +61,8 @@ class Oracle:
         """Return the depth below which only the share `neglected` of the value lies."""
         if self.discount == 0:
             return 1
+        if self.discount == 1:
+            return self.simulator.length(neglected, MAX_DEPTH)
         return min(max(1, math.ceil(math.log(neglected, self.discount))), MAX_DEPTH)
 
     def moves(self, states: Ints) -> Moves:

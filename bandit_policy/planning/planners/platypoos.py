@@ -2,7 +2,8 @@
 
 It opens each depth once, a few promising sequences many times and many sequences a few times, so
 it needs to know neither the range of the rewards nor that of their noise. One number, here the
-*scale*, sets the whole schedule.
+*scale*, sets the whole schedule. The published scale spends a few percent of the budget. Here the
+search takes up to three quarters, and the rest goes to judging its candidates.
 """
 
 import bisect

@@ -85,11 +85,13 @@ class SequenceTree:
         One that could go on is taken to earn nothing more, unless rewards can be negative: then it
         earns the lowest, or it would win by being short.
         """
-        discount = self.oracle.discount
-        tail = min(0.0, self.means(np.arange(1, self._used)).min()) / (1 - discount)
+        discount, deepest = self.oracle.discount, len(self.levels) - 1
+        lowest = min(0.0, self.means(np.arange(1, self._used)).min())
         scores, value = [], np.zeros(1)
         for depth, level in enumerate(self.levels[1:]):
             value = value[level.parent] + discount**depth * self.means(level.move)
+            # Undiscounted, it is taken to last one move more than the longest sequence.
+            tail = lowest / (1 - discount) if discount < 1 else lowest * (deepest - depth)
             scores.append(value + tail * discount ** (depth + 1) * level.live)
         return scores
 

@@ -1,4 +1,8 @@
-"""SmoothCruiser with the sample sizes of its proof (Grill et al., NeurIPS 2019)."""
+"""SmoothCruiser with the sample sizes of its proof (Grill et al., NeurIPS 2019).
+
+The paper bounds the chance of an error above epsilon by its own delta times the simulator calls.
+So the schedule takes the user's delta divided by the calls, which in turn grow with ln(1 / delta).
+"""
 
 import math
 
@@ -18,14 +22,17 @@ class _TooManyError(Exception):
 
 
 class Theory:
-    """The published schedule for an accuracy, and the calls that it takes at most."""
+    """The published schedule for an accuracy, and the calls that it takes at most.
+
+    :param delta: The chance of failure for each simulator call, as in the paper.
+    """
 
     def __init__(
         self, simulator: Simulator, temperature: float, delta: float = 0.1, scale: float = 1.0
     ) -> None:
         check_temperature(temperature)
         require(temperature > 0, "the theory needs a temperature above 0")
-        require(simulator.discount > 0, "the theory needs a discount above 0")
+        require(0 < simulator.discount < 1, "the theory needs a discount above 0 and below 1")
         require(0 < delta < 1, f"delta must be between 0 and 1, not {delta}")
         require(0 < scale <= 1, f"the scale must be above 0 and at most 1, not {scale}")
         discount, self._actions = simulator.discount, simulator.most_actions
@@ -80,7 +87,7 @@ def smoothcruiser_theory(
     delta: float = 0.1,
     scale: float = 1.0,
 ) -> Plan:
-    """Estimate the soft value to within `epsilon`, but with a chance of `delta` times the calls.
+    """Estimate the soft value to within `epsilon`, except with a chance of `delta`.
 
     The cost is worked out first, and a run that would exceed `budget` is refused.
 
@@ -90,7 +97,12 @@ def smoothcruiser_theory(
     oracle = _UnitRewards(simulator, budget, seed)
     theory = Theory(simulator, temperature, delta, scale)
     try:
-        how, cost = theory.estimate(epsilon)
+        calls, (how, cost) = 1.0, theory.estimate(epsilon)
+        while cost > calls:
+            calls = cost
+            how, cost = Theory(simulator, temperature, max(delta / calls, 1e-300), scale).estimate(
+                epsilon
+            )
         needed = f"{cost:.2g}"
     except _TooManyError:
         cost, needed = math.inf, f"more than {_ASTRONOMICAL:g}"

@@ -18,6 +18,7 @@ class Simulator(ABC):
     """
 
     discount: float
+    is_game: bool  # whether an opponent moves in some states
     most_actions: int  # in any one state
     start_actions: Sequence[Any]  # as the user names them
     start_arms: Sequence[str]  # the arm that each of those sends traffic to
@@ -49,7 +50,11 @@ class Simulator(ABC):
 
     def obstacle_to_sequences(self) -> str | None:
         """Say why a fixed sequence of actions is no plan here, if that is known beforehand."""
-        return None
+        return "it is a two-player game" if self.is_game else None
+
+    def length(self, neglected: float, most: int) -> int:
+        """Return the moves that all episodes but that share end within, or `most` if unknown."""
+        return most
 
     def scratch(self) -> AbstractContextManager[None]:
         """Allow states first met within this block to be forgotten after it."""

@@ -35,7 +35,8 @@ class FunctionSimulator(Simulator):
     means: Mapping[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        require(0 <= self.discount < 1, "`discount` must be at least 0 and less than 1")
+        require(0 <= self.discount <= 1, "`discount` must be from 0 to 1")
+        self.is_game = self.opponent is not None
         self._call = offered(self.function, "means", self.means)
         self._numbers: dict[Hashable, int] = {}
         self._known: list[_Known] = []
@@ -78,9 +79,6 @@ class FunctionSimulator(Simulator):
         known = self._known[state]
         return f"state {known.state!r:.200}, action {known.actions[action]!r:.200}"
 
-    def obstacle_to_sequences(self) -> str | None:
-        return "the simulator is a two-player game" if self.opponent else None
-
     @contextmanager
     def scratch(self) -> Iterator[None]:
         kept = len(self._known)
@@ -120,6 +118,7 @@ def simulator(
     States are any hashable values, and `None` is the end. A function with a parameter called
     `means` is also given each arm's mean, by name.
 
+    :param discount: From 0 to 1. With 1, every episode must end.
     :param actions: Every action.
     :param allowed: Gives those of `actions` that a state has, if not all.
     :param opponent: Says whether the opponent, who minimises, moves in a state.

@@ -10,8 +10,8 @@ import numpy as np
 
 from bandit_policy.planning.errors import PlanningError, require
 from bandit_policy.planning.simulators.base import Simulator
-from bandit_policy.planning.simulators.model_file import Action, checked, read_json
-from detector.compiled import Floats, Ints, kernel
+from bandit_policy.planning.simulators.model_file import Action, checked, reachable, read_json
+from detector.compiled import Bools, Floats, Ints, kernel
 
 
 class Model(Simulator):
@@ -24,7 +24,7 @@ class Model(Simulator):
     """
 
     def __init__(self, content: Mapping[str, Any]) -> None:
-        document = checked(content)
+        self._document = document = checked(content)
         self._states = {document.start: document.states[document.start]} | document.states
         states = list(self._states.values())
         actions: list[Action] = [action for state in states for action in state.actions.values()]
@@ -34,9 +34,12 @@ class Model(Simulator):
         self._rewards = [action.reward for action in actions]
         self._payoffs = np.array([action.payoff for action in actions])
         self._means = np.array([np.nan if isinstance(r, str) else r for r in self._rewards])
-        self._outcomes = _outcome_table(actions, {name: i for i, name in enumerate(self._states)})
+        numbers = {name: number for number, name in enumerate(self._states)}
+        self._bounds, self._targets, self._chances, self._cumulative = _outcomes(actions, numbers)
 
         self.discount = document.discount
+        self.is_game = bool((self._signs[self._widths > 0] < 0).any())
+        self.outcomes = len(self._targets)
         self.most_actions = int(self._widths.max())
         self.start_actions = list(states[0].actions)
         self.start_arms = [
@@ -63,14 +66,45 @@ class Model(Simulator):
         return self._signs[states]
 
     def step(self, states: Ints, actions: Ints, rng: np.random.Generator) -> tuple[Floats, Ints]:
+        moves = self._first_move[states] + actions
+        draws = rng.random((len(moves), 2))
+        outcomes = self._bounds, self._targets, self._cumulative
+        return _step(moves, draws, self._known_means(), self._payoffs, *outcomes)
+
+    def expected_rewards(self) -> Floats:
+        """Return the mean reward of every move, with each state's moves side by side."""
+        rewards: Floats = self._known_means() * self._payoffs
+        return rewards
+
+    def reachable(self) -> Bools:
+        """Say for each state whether an episode can pass it."""
+        names = reachable(self._document)
+        return np.array([name in names for name in self._states])
+
+    def expected_next(self, values: Floats) -> Floats:
+        """Return for every move the mean of `values` over the states that it leads to."""
+        after = np.add.reduceat(self._chances * values[self._targets], self._bounds[:-1])
+        means = self._known_means()
+        expected: Floats = (1 - means) * after[::2] + means * after[1::2]
+        return expected
+
+    def length(self, neglected: float, most: int) -> int:
+        live = self._widths > 0
+        going_on = live.astype(np.float64)  # the highest chance, over all choices of actions
+        for moves in range(1, most):
+            by_move = self.expected_next(going_on)
+            going_on[live] = np.maximum.reduceat(by_move, self._first_move[live])
+            if going_on[0] <= neglected:
+                return moves
+        return most
+
+    def _known_means(self) -> Floats:
         if self._lacking:
             raise PlanningError(
                 f"the model takes rewards from the arm {self._lacking[0]!r}, which has no mean: "
                 "give one with `--mean ARM=MEAN`, or `with_means` in Python"
             )
-        moves = self._first_move[states] + actions
-        draws = rng.random((len(moves), 2))
-        return _step(moves, draws, self._means, self._payoffs, *self._outcomes)
+        return self._means
 
     def with_means(self, means: Mapping[str, float]) -> Self:
         for arm, mean in means.items():
@@ -88,10 +122,9 @@ class Model(Simulator):
         return f"state {name!r}, action {list(content.actions)[action]!r}"
 
     def obstacle_to_sequences(self) -> str | None:
-        if (self._signs[self._widths > 0] < 0).any():
-            return "the model is a two-player game"
-        bounds, targets, _ = self._outcomes
-        starts = bounds[:-1:2]
+        if self.is_game:
+            return super().obstacle_to_sequences()
+        starts, targets = self._bounds[:-1:2], self._targets
         random = np.minimum.reduceat(targets, starts) < np.maximum.reduceat(targets, starts)
         if not random.any():
             return None
@@ -100,9 +133,11 @@ class Model(Simulator):
         return f"{self.place(state, move - self._first_move[state])} has a random next state"
 
 
-def _outcome_table(actions: list[Action], numbers: Mapping[str, int]) -> tuple[Ints, Ints, Floats]:
+def _outcomes(
+    actions: list[Action], numbers: Mapping[str, int]
+) -> tuple[Ints, Ints, Floats, Floats]:
     """Lay out the next states of move m after failure in row 2m, and after success in 2m + 1."""
-    bounds, targets, cumulative = [0], [], []
+    bounds, targets, shares, cumulative = [0], [], [], []
     for action in actions:
         for chances in action.outcomes():
             total, so_far = sum(chances.values()), 0.0
@@ -110,9 +145,10 @@ def _outcome_table(actions: list[Action], numbers: Mapping[str, int]) -> tuple[I
                 if chance > 0:
                     so_far += chance / total
                     targets.append(numbers[name])
+                    shares.append(chance / total)
                     cumulative.append(so_far)
             bounds.append(len(targets))
-    return np.array(bounds), np.array(targets), np.array(cumulative)
+    return np.array(bounds), np.array(targets), np.array(shares), np.array(cumulative)
 
 
 @kernel

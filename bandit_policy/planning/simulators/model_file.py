@@ -33,6 +33,12 @@ class Action(Struct, forbid_unknown_fields=True):
         targets = (self.failure, self.success) if self.next is None else (self.next, self.next)
         return [{target: 1.0} if isinstance(target, str) else target or {} for target in targets]
 
+    def targets(self) -> list[str]:
+        """Return the states that can come next."""
+        failure, success = self.outcomes()
+        possible = [*failure.items()] * (self.reward != 1) + [*success.items()] * (self.reward != 0)
+        return [name for name, chance in possible if chance > 0]
+
 
 class State(Struct, forbid_unknown_fields=True):
     actions: dict[str, Any] = {}  # `Action`s once checked
@@ -40,7 +46,7 @@ class State(Struct, forbid_unknown_fields=True):
 
 
 class Document(Struct, forbid_unknown_fields=True):
-    discount: Annotated[float, Meta(ge=0, lt=1)]
+    discount: _Share
     start: str
     states: dict[str, Any]  # `State`s once checked
     description: str = ""
@@ -77,7 +83,44 @@ def checked(content: Any) -> Document:
     start = document.states.get(document.start)
     require(start is not None, f"`start` is {document.start!r}, which is not one of `states`")
     require(bool(start and start.actions), f"the `start` state {document.start!r} has no actions")
+    if document.discount == 1 and (endless := _endless_move(document)):
+        raise PlanningError(
+            f"`discount` is 1, so every episode must end, but {endless} can be chosen for ever: "
+            "give it a chance to end, or lower `discount`"
+        )
     return document
+
+
+def reachable(document: Document) -> dict[str, list[tuple[str, str]]]:
+    """Return the states that an episode can pass, each with the states and actions before it."""
+    queue, sources = [document.start], {document.start: list[tuple[str, str]]()}
+    for name in queue:
+        for label, action in document.states[name].actions.items():
+            for target in action.targets():
+                if target not in sources:
+                    queue.append(target)
+                sources.setdefault(target, []).append((name, label))
+    return sources
+
+
+def _endless_move(document: Document) -> str | None:
+    """Name a move that can be reached, and from which some choice of actions never ends."""
+    sources = reachable(document)
+    moves = {name: dict(document.states[name].actions) for name in sources}
+    # Work back from the ends: a state is sure to end if each of its moves can lead to one that is.
+    ending = [name for name in moves if not moves[name]]
+    for target in ending:
+        for name, label in sources[target]:
+            if moves[name].pop(label, None) and not moves[name]:
+                ending.append(name)
+    if len(ending) == len(moves):
+        return None
+    # The moves that are left lead only to each other, so following them comes to a loop.
+    name, passed = next(name for name in moves if moves[name]), set()
+    while name not in passed:
+        passed.add(name)
+        name = next(iter(moves[name].values())).targets()[0]
+    return f"state {name!r}, action {next(iter(moves[name]))!r}"
 
 
 def _checked_action(content: Any, place: str, states: Mapping[str, State]) -> Action:

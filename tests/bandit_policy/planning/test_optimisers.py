@@ -37,6 +37,13 @@ def test_stroquool_adapts_to_the_noise(noise, error):
     assert best.value == pytest.approx(5, abs=2 * error)
 
 
+def test_stroquools_value_is_not_flattered_by_the_choice_of_its_point():
+    found = [stroquool(lambda _, rng: rng.normal(), [(0, 1)], 200, seed) for seed in range(150)]
+    values = [best.value for best in found]
+    assert abs(np.mean(values)) < 3 * np.std(values) / np.sqrt(len(values))
+    assert 0.9 < np.mean([best.interval[0] < 0 < best.interval[1] for best in found]) < 1
+
+
 @both
 @pytest.mark.parametrize(
     ("function", "box", "budget", "message"),

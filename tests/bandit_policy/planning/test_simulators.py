@@ -40,7 +40,8 @@ def test_the_next_state_can_depend_on_success():
     ("content", "message"),
     [
         ([], "the model: Expected `object`, got `array`"),
-        (one_state(1.0, a=1), "< 1.0 - at `discount`"),
+        (one_state(1.1, a=1), "<= 1.0 - at `discount`"),
+        (one_state(1.0, a=1), "state 's', action 'a' can be chosen for ever"),
         (one_state(a=1) | {"start": "x"}, "`start` is 'x'"),
         (one_state(a=1) | {"gamma": 1}, "unknown field `gamma`"),
         (one_state(), "state 's' has no actions"),

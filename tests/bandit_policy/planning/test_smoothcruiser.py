@@ -86,6 +86,52 @@ def test_the_budget_is_never_exceeded(planner, budget, discount):
     assert np.isfinite(plan.value)
 
 
+def chain(moves, discount, chance=1.0, cash_ends=True):
+    """`cash` pays a little at once, and so many `build`s in a row pay 10. No state repeats."""
+
+    @simulator(start=(0, 0.0), discount=discount, actions=["cash", "build"])
+    def step(state, action, rng):
+        if action == "cash":
+            return (0.5, None) if cash_ends else (0.05, (0, rng.random()))
+        if state[0] == moves - 1:
+            return 10 / chance * (rng.random() < chance), None
+        return 0.0, (state[0] + 1, rng.random())
+
+    return step
+
+
+@pytest.mark.parametrize(
+    ("moves", "discount", "more", "error"),
+    [
+        (6, 0.9, {}, 1e-9),
+        (6, 1.0, {}, 1e-9),
+        (20, 0.999, {}, 1e-9),
+        (6, 0.9, {"cash_ends": False}, 1e-9),
+        (6, 0.9, {"chance": 0.5}, 0.3),
+    ],
+)
+def test_a_distant_payoff_is_seen_though_no_state_repeats(moves, discount, more, error):
+    plan = smoothcruiser(chain(moves, discount, **more), 10**5, seed=1)
+    assert plan.action == "build"
+    assert plan.value == pytest.approx(10 * discount ** (moves - 1), rel=error)
+
+
+def test_a_distant_threat_of_the_opponent_is_seen():
+    @simulator(start=(0, 0.0), discount=0.9, actions="ab", opponent=lambda state: state[0] > 0)
+    def trap(state, action, rng):
+        if action == "a":
+            return float(state[0] > 0), None
+        return (-10.0, None) if state[0] == 7 else (0.0, (state[0] + 1, rng.random()))
+
+    assert smoothcruiser(trap, 10**5, seed=1).values == pytest.approx({"a": 0, "b": -10 * 0.9**7})
+
+
+def test_undiscounted_episodes_that_never_end_are_refused():
+    endless = simulator(start=0, discount=1, actions="ab")(lambda *_: (1, 0))
+    with pytest.raises(PlanningError, match="had not ended after"):
+        smoothcruiser(endless, 10_000)
+
+
 def test_a_seed_repeats_a_run():
     model = Model(random_model(1, 0.5))
     plans = [smoothcruiser(model, 10_000, seed=seed) for seed in (1, 1, 2)]
@@ -113,9 +159,10 @@ def test_the_theory_costs_what_its_recurrence_says(discount, temperature, share,
 def test_the_theory_keeps_its_promise_at_the_cost_that_it_states():
     content = random_model(2, 0.2)
     theory = Theory(Model(content), temperature=1)
-    epsilon = 0.3 * theory.largest_value
-    plan = smoothcruiser_theory(Model(content), epsilon, seed=1)
-    assert plan.calls == theory.estimate(epsilon)[1]
+    epsilon = 0.6 * theory.largest_value
+    plan = smoothcruiser_theory(Model(content), epsilon, seed=1, delta=0.1)
+    # The paper's bound on the chance of failure is its delta times the calls.
+    assert plan.calls == Theory(Model(content), 1, 0.1 / plan.calls).estimate(epsilon)[1]
     assert abs(plan.value - soft_value_iteration(content, 1)[0]) < epsilon
 
 

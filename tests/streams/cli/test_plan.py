@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from streams.cli.main import main
-from tests.support.planning import EXAMPLES, one_state
+from tests.support.planning import EXAMPLES, one_state, router
 
 CASCADE, ONBOARDING = EXAMPLES / "cascade.json", EXAMPLES / "onboarding.json"
 MEANS = "--mean domestic=0.8 --mean backup=0.6 --mean premium=0.95"
@@ -34,6 +34,21 @@ def test_each_planner_prints_one_object(model, flags, action):
     if action is not None:
         expected = [pytest.approx(20, abs=action)] if isinstance(action, float) else action
         assert found["action"] == expected
+
+
+@pytest.mark.parametrize(("flags", "error"), [("", 1e-12), ("--planner smoothcruiser", 0.005)])
+@pytest.mark.parametrize("discount", [0.99, 1])
+def test_the_default_is_the_highest_expected_return(flags, error, discount, tmp_path):
+    path = tmp_path / "router.json"
+    path.write_text(json.dumps(router(discount)))
+    result = plan(path, f"--mean small=0.1 --mean large=0.86 --seed 1 --json {flags}")
+    found = json.loads(result.stdout)
+    assert (found["action"], found["value"]) == ("large", pytest.approx(0.688, abs=error))
+
+
+def test_stroquool_prints_an_interval():
+    result = plan("examples.planning.pricing:one_customer", "--planner stroquool --box 0 100")
+    assert ", at 95%)" in result.stdout.splitlines()[1]
 
 
 def test_text_output_keeps_names_as_text(tmp_path):
