@@ -62,7 +62,9 @@ class Dispatcher:
         elif incident:
             incident.members[slot] = until = self._wait(incident, slot, now)
             self._wake_by(until)
-            self._note(incident, now, "recovering", wording.recovery(self._subject(slot)))
+            self._note(
+                incident, now, "recovering", self._said(wording.recovery(self._subject(slot)))
+            )
 
     def dismiss(self, slots: set[int]) -> None:
         """Let go of what is no longer watched, so that no incident looks at those slots again."""
@@ -131,6 +133,9 @@ class Dispatcher:
         )
         return [slots[i] for i in np.argsort(-costs, kind="stable")[:SHOWN_TROUBLES].tolist()]
 
+    def _said(self, clause: str) -> str:
+        return wording.sentence(self._name, [clause])
+
     def _note(self, incident: Incident, now: float, step: Step, summary: str) -> None:
         if incident.notices:
             at = now if self._row["clock"]["timed"] else self._wall_time
@@ -162,7 +167,8 @@ class Dispatcher:
             news = slot == STREAM or not known.issuperset(blamed) or not incident.notices
             incident.blamed = dict.fromkeys(blamed)
         if incident.members.get(slot) is not None and not news:
-            self._note(incident, now, "relapsed", wording.standing(self._subject(slot), now))
+            relapsed = wording.standing(self._subject(slot), now)
+            self._note(incident, now, "relapsed", self._said(relapsed))
         incident.members[slot] = None
         (incident.silent.add if silent else incident.silent.discard)(slot)
         if news:
@@ -229,7 +235,7 @@ class Dispatcher:
         del incident.members[slot]
         incident.end(subject.name, ending, accepted)
         if accepted and incident.members:  # the last one's ending is in the resolution
-            self._note(incident, self._row["clock"]["now"], "ended", ending)
+            self._note(incident, self._row["clock"]["now"], "ended", self._said(ending))
         if slot != STREAM:
             incident.cost += float(subject.series["cost"])
             subject.series["cost"], subject.series["recovering"] = 0.0, False

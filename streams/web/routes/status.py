@@ -16,7 +16,8 @@ from streams.daemon.troubles import DaemonTrouble, troubles
 from streams.web.answers import note
 from streams.web.endpoint import Endpoint, NoQuery
 
-_SCRIPTS = ("elements.js", "chart.js", "views.js", "main.js")  # each uses those before it
+# They are joined into one module, and only the last does anything as it loads.
+_SCRIPTS = "elements wording address plot chart overview experiment incident main"
 
 
 class Owner(Struct):
@@ -37,7 +38,7 @@ class Status(Struct):
 
 
 def endpoints(daemon: Daemon) -> list[Endpoint]:
-    style, script = _read("page.css"), "\n".join(map(_read, _SCRIPTS))
+    style, script = _read("page.css"), "\n".join(_read(f"{n}.js") for n in _SCRIPTS.split())
     page = Template(_read("page.html")).substitute(style=style, script=script)
     policy = (
         f"default-src 'none'; script-src {_hash(script)}; style-src {_hash(style)}; "
