@@ -65,10 +65,10 @@ def replay(
             why = f": the settings leave out {result.filtered:,}; see `rearm inspect`"
             raise UsageError(f"no usable row in {', '.join(files)}{why if result.filtered else ''}")
         if plot:
-            from streams.replay.plot import plot_replay
+            from streams.replay.plot import draw_replay
 
             with _writing(plot), _progress("Plotting") as progress:
-                plot_replay(plot, result, progress)
+                draw_replay(result, progress).savefig(plot, format=plot.suffix[1:] or "png")
     # If the reader of a pipe has gone, click ends the process quietly.
     for line in (report.json_lines if as_json else report.text_lines)(
         result, rejects.counts.total()

@@ -1,7 +1,7 @@
 """The picture of a replay: a panel for each arm, with rates, levels, changes and incidents."""
 
+import io
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,15 +37,26 @@ _CHANGE: dict[str, Any] = {"color": "#e08a00", "marker": "|", "markersize": 7, "
 _INCIDENT: dict[str, Any] = {"facecolor": "#f6c9c6", "edgecolor": "#f6c9c6", "zorder": 0}
 
 
-def plot_replay(path: Path, replay: Replay, progress: Progress) -> None:
+class _Picture(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # a script that the font lacks
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        """A notebook shows a figure by this, where pyplot has not been imported."""
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
+
+
+def draw_replay(replay: Replay, progress: Progress) -> Figure:
     traces = trace_arms(replay, MAX_PANELS, progress)
     arms, timed = replay.engine.catalog.arm_count, traces[0].timed
     overview = timed and arms > len(traces) and bool(replay.events)
     columns = 1 if len(traces) <= 4 else 2
     rows = -(-len(traces) // columns) + overview
-    with rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # a name in a script the font lacks
-        figure = Figure(figsize=(12, max(4.5, 0.8 + 1.25 * rows)), layout="constrained")
+    with rc_context(_STYLE):
+        figure = _Picture(figsize=(12, max(4.5, 0.8 + 1.25 * rows)), dpi=110, layout="constrained")
         grid = figure.add_gridspec(rows, columns)
         if overview:
             _draw_overview(figure.add_subplot(grid[0, :]), replay, traces[0].span)
@@ -58,7 +69,7 @@ def plot_replay(path: Path, replay: Replay, progress: Progress) -> None:
                 axes.tick_params(labelbottom=False)
                 axes.xaxis.offsetText.set_visible(False)
         _label(figure, replay, len(traces), timed)
-        figure.savefig(path, dpi=110, format=path.suffix[1:] or "png")
+    return figure
 
 
 def _label(figure: Figure, replay: Replay, drawn: int, timed: bool) -> None:

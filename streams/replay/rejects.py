@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, Any
 
 import msgspec
 
@@ -28,14 +28,11 @@ class Rejects:
             if self.counts[reject.reason] <= _EXAMPLES:
                 self._examples.append(reject)
             if self._file:
-                name, line = self._logs.locate(reject.origin)
-                entry = {
-                    "file": name,
-                    "line": line,
-                    "reason": reject.reason,
-                    "detail": reject.detail,
-                }
-                self._file.write(msgspec.json.encode(entry) + b"\n")
+                self._file.write(msgspec.json.encode(self._entry(reject)) + b"\n")
+
+    def _entry(self, reject: Reject) -> dict[str, Any]:
+        name, line = self._logs.locate(reject.origin)
+        return {"file": name, "line": line, "reason": reject.reason.value, "detail": reject.detail}
 
     def clear(self) -> None:
         self.counts.clear()
@@ -44,20 +41,29 @@ class Rejects:
             self._file.seek(0)
             self._file.truncate()
 
+    def examples(self) -> list[dict[str, Any]]:
+        return [self._entry(reject) for reject in sorted(self._examples)]
+
+    def summary(self, accepted: int) -> str:
+        total = self.counts.total()
+        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.counts.most_common())
+        return f"Rejected {total:,} of {total + accepted:,} rows: {reasons}."
+
+    def cause(self) -> str | None:
+        """Explain the commonest reason."""
+        for commonest, _ in self.counts.most_common(1):
+            origin, _, detail = next(each for each in self._examples if each.reason == commonest)
+            return (commonest in MISMATCHES and self._logs.describe_mismatch(origin)) or detail
+        return None
+
     def report(self, accepted: int) -> Iterator[str]:
         total = self.counts.total()
         if not total:
             return
-        for origin, reason, detail in sorted(self._examples):
-            name, line = self._logs.locate(origin)
-            yield f"{name}, line {line}: {detail} ({reason})"
-        reasons = ", ".join(f"{count:,} {reason}" for reason, count in self.counts.most_common())
-        yield f"Rejected {total:,} of {total + accepted:,} rows: {reasons}."
+        for example in self.examples():
+            yield "{file}, line {line}: {detail} ({reason})".format_map(example)
+        yield self.summary(accepted)
         if total > len(self._examples) and not self._file:
             yield "To list them all, give --rejects FILE."
         if total >= _NEARLY_ALL * (total + accepted):
-            [(commonest, _)] = self.counts.most_common(1)
-            origin, _, cause = next(each for each in self._examples if each.reason == commonest)
-            if commonest in MISMATCHES:
-                cause = self._logs.describe_mismatch(origin) or cause
-            yield f"{'Nearly all' if accepted else 'All'} rows were rejected: {cause}"
+            yield f"{'Nearly all' if accepted else 'All'} rows were rejected: {self.cause()}"

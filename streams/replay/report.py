@@ -23,18 +23,24 @@ _OUTCOMES = {
 }
 
 
+def counts(replay: Replay, rejected: int) -> dict[str, int]:
+    return {
+        "events": replay.accepted,
+        "rejected": rejected,
+        "filtered": replay.filtered,
+        "clipped": replay.clipped,
+        **{name: replay.outcomes[name] for name in _OUTCOMES},
+        "changes": len(replay.changes),
+        "incidents": len(replay.incidents),
+    }
+
+
 def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
     yield from map(msgspec.json.encode, replay.events)
     yield msgspec.json.encode(
         {
             "type": "summary",
-            "events": replay.accepted,
-            "rejected": rejected,
-            "filtered": replay.filtered,
-            "clipped": replay.clipped,
-            **{name: replay.outcomes[name] for name in _OUTCOMES},
-            "changes": len(replay.changes),
-            "incidents": len(replay.incidents),
+            **counts(replay, rejected),
             "arms": [outlook._asdict() for outlook in arm_outlooks(replay, _MOST_ARMS_IN_JSON)],
             "not_paged": {change: why for change, why in large_falls(replay).items() if why},
         }
@@ -63,11 +69,12 @@ def text_lines(replay: Replay, rejected: int) -> Iterator[str]:
         ("samples", "experiment", "policy", "verdict"),
         [row for event in replay.events if (row := _verdict_row(event))],
     )
-    yield from table(
-        "Incidents", ("opened", "ended", "what happened"), list(_incident_rows(replay))
-    )
-    yield _totals(replay, rejected)
-    yield _paging(replay)
+    yield from table("Incidents", ("opened", "ended", "what happened"), list(incident_rows(replay)))
+    yield from conclusion(replay, rejected)
+
+
+def conclusion(replay: Replay, rejected: int) -> tuple[str, str]:
+    return _totals(replay, rejected), _paging(replay)
 
 
 def _change_row(change: Change) -> tuple[str, ...]:
@@ -92,7 +99,7 @@ def _verdict_row(event: Event) -> tuple[str, ...] | None:
     return f"{event.samples:,}", short(event.experiment), event.policy, event.verdict + withdrawn
 
 
-def _incident_rows(replay: Replay) -> Iterator[tuple[str, ...]]:
+def incident_rows(replay: Replay) -> Iterator[tuple[str, ...]]:
     updates = defaultdict(list)
     for event in replay.events:
         if isinstance(event, IncidentUpdated):

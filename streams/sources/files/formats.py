@@ -73,7 +73,7 @@ def format_of(
 ) -> Format:
     head = file.head().removeprefix(codecs.BOM_UTF8)
     if head.startswith(b"PAR1") and b"\0" in head:
-        from streams.sources.files.parquet import Parquet  # polars is slow to import
+        from streams.sources.files.columnar import Parquet  # polars is slow to import
 
         return Parquet(file, fields, limits, spelling)
     for start, problem in _UNREADABLE.items():

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,15 +38,21 @@ class Logs:
 
     def __init__(
         self,
-        names: Sequence[str],
+        sources: Sequence[Any],
         fields: Fields,
         limits: Limits,
         spelling: Mapping[str, str | None] = {},
     ) -> None:
+        """`sources` are the names of files and folders, or one data frame."""
         _keep_freed_memory()
         self._fields = fields
         self.files: list[tuple[File, Format]] = []
-        names = [name for given in names for name in files_in(given)]
+        if not isinstance(sources[0], str):
+            from streams.sources.files.data_frame import IN_MEMORY, DataFrame
+
+            self.files.append((IN_MEMORY, frame := DataFrame(sources[0], fields, limits, spelling)))
+            frame.check()
+        names = [name for given in sources if isinstance(given, str) for name in files_in(given)]
         _refuse_repeats(names)
         with ExitStack() as stack:
             for name in names:

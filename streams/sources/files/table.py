@@ -1,4 +1,4 @@
-"""What CSV and Parquet share: finding each field among a table's columns."""
+"""What CSV, Parquet and data frames share: finding each field among a table's columns."""
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
@@ -41,7 +41,7 @@ class Table:
         self._places: dict[str, int] = {}  # the top-level column that each field lies in
         self._in_items: dict[str, pl.Expr] = {}  # where `each` is a list of structs
         for name in [*fields.names, *filter(None, [fields.each])]:
-            for place, rest in _first_steps(self._headers, name):
+            for place, rest in first_steps(self._headers, name):
                 if found := _reach(pl.col(str(place)), columns[place][1], rest):
                     self._wanted[found.name_for(name)], self._places[name] = found.column, place
                     if name == fields.each:
@@ -95,7 +95,7 @@ class _Reached(NamedTuple):
         return name.removesuffix(f".{self.rest}") if self.rest else name
 
 
-def _first_steps(headers: list[str], name: str) -> Iterator[tuple[int, str]]:
+def first_steps(headers: list[str], name: str) -> Iterator[tuple[int, str]]:
     """Yield each header that the name can start with, the best first, and the rest of the name."""
     keys = name.split(".")
     for same in (str, loose):
@@ -110,7 +110,7 @@ def _reach(column: pl.Expr, kind: Any, name: str) -> _Reached | None:
     if not name or kind in (pl.String, pl.Binary):
         return _Reached(column, kind, name)
     if isinstance(kind, pl.Struct):
-        for place, rest in _first_steps([field.name for field in kind.fields], name):
+        for place, rest in first_steps([field.name for field in kind.fields], name):
             if found := _reach(column.struct[place], kind.fields[place].dtype, rest):
                 return found
     elif isinstance(kind, pl.Map):

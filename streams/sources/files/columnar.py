@@ -1,7 +1,7 @@
-"""Parquet. A row's number stands for its line."""
+"""Tables with typed columns, such as Parquet. A row's number stands for its line."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from streams.sources.files.table import Table
 _ROWS = 65_536
 
 
-class Parquet(Table):
-    kind = "Parquet"
+class Columnar(Table):
+    """A subclass supplies `kind` and `_scan`."""
 
     def __init__(
         self, file: File, fields: Fields, limits: Limits, chosen: Mapping[str, str | None]
@@ -61,6 +61,13 @@ class Parquet(Table):
             column.cells[rows, KIND] = ABSENT  # an item that has the field takes none from its row
             frame.columns[series.name] = column.overlaid(rows, column_of(series))
         return frame
+
+    def _scan(self) -> AbstractContextManager[pl.LazyFrame]:
+        raise NotImplementedError
+
+
+class Parquet(Columnar):
+    kind = "Parquet"
 
     @contextmanager
     def _scan(self) -> Iterator[pl.LazyFrame]:

@@ -1,0 +1,137 @@
+"""A replay's result as polars frames and a figure."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import polars as pl
+
+from streams.events import Event, IncidentUpdated, VerdictReached, VerdictWithdrawn
+from streams.notebook.keywords import in_keywords
+from streams.replay import report
+from streams.replay.explanations import arm_outlooks, large_falls
+from streams.replay.rejects import Rejects
+from streams.replay.run import Replay
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_SHOWN_INCIDENTS = 20
+_TIME = pl.Datetime("us", "UTC")
+
+
+class ReplayResult:
+    """Times are in UTC, and rewards in the data's own units."""
+
+    def __init__(self, played: Replay, rejects: Rejects) -> None:
+        self._played, self._rejects = played, rejects
+
+    @cached_property
+    def changes(self) -> pl.DataFrame:
+        """A row for each change. For a large fall, `not_paged` says why it did not page."""
+        falls = large_falls(self._played)
+        return _frame(
+            (_fields(each) | {"not_paged": falls.get(each.id)} for each in self._played.changes),
+            {"experiment": str, "arm": str, "detected_at": _TIME, "started_at": _TIME},
+            dict.fromkeys(["mean_before", "mean_after"], float),
+            dict.fromkeys(["detected_index", "started_index"], int),
+            {"statistic": float, "threshold": float, "restart": str, "not_paged": str, "id": str},
+        )
+
+    @cached_property
+    def incidents(self) -> pl.DataFrame:
+        """A row for each incident. One that is still open has no `reason`."""
+        updates: dict[str, list[IncidentUpdated]] = {}
+        for event in self._played.events:
+            if isinstance(event, IncidentUpdated):
+                updates.setdefault(event.incident, []).append(event)
+        rows = []
+        for opened, resolved in self._played.incidents:
+            later = updates.get(opened.incident, [])
+            arms = dict.fromkeys([*opened.arms, *(arm for each in later for arm in each.arms)])
+            own = {"id": opened.incident, "arms": list(arms), "opened_at": opened.at}
+            rows.append(_fields(opened) | own | {"updates": [each.summary for each in later]})
+            if resolved:
+                rows[-1] |= {"resolved_at": resolved.at, "reason": resolved.reason}
+                rows[-1]["resolution"] = resolved.summary
+        return _frame(
+            rows,
+            {"experiment": str, "arms": list[str], "opened_at": _TIME, "resolved_at": _TIME},
+            {"summary": str, "updates": list[str], "reason": str, "resolution": str, "id": str},
+        )
+
+    @cached_property
+    def verdicts(self) -> pl.DataFrame:
+        """A row for each verdict of an identification policy, and for each withdrawal."""
+        return _frame(
+            (
+                _fields(each) | {"withdrawn": isinstance(each, VerdictWithdrawn)}
+                for each in self._played.events
+                if isinstance(each, VerdictReached | VerdictWithdrawn)
+            ),
+            {"experiment": str, "policy": str, "verdict": str, "samples": int, "withdrawn": bool},
+        )
+
+    @cached_property
+    def arms(self) -> pl.DataFrame:
+        """What is expected of each arm at the end, and the smallest fall that pages in an hour."""
+        outlooks = arm_outlooks(self._played, len(self._played.engine.catalog.arm_names))
+        return _frame(
+            (each._asdict() for each in outlooks),
+            {"experiment": str, "arm": str, "expected": float, "smallest_fall": float},
+        ).fill_nan(None)
+
+    @cached_property
+    def rejects(self) -> pl.DataFrame:
+        """The first rejected rows for each reason. In a frame, `line` counts rows from 1."""
+        return _frame(
+            (each | {"detail": in_keywords(each["detail"])} for each in self._rejects.examples()),
+            {"file": str, "line": int, "reason": str, "detail": str},
+        )
+
+    @property
+    def summary(self) -> dict[str, int]:
+        """The counts of events, rejects, repeats, changes and so on."""
+        return report.counts(self._played, self._rejects.counts.total())
+
+    @property
+    def events(self) -> list[dict[str, Any]]:
+        """All that hooks would get, in order, as in JSON."""
+        return list(msgspec.to_builtins(self._played.events))
+
+    def plot(self) -> "Figure":
+        """Draw the rates, levels, changes and incidents. It reads the data again."""
+        from streams.replay.plot import draw_replay
+
+        return draw_replay(self._played, lambda done: None)
+
+    def __repr__(self) -> str:
+        return in_keywords("\n".join(report.conclusion(self._played, self._rejects.counts.total())))
+
+    def _repr_html_(self) -> str:
+        rows = list(report.incident_rows(self._played))
+        lines = [*repr(self).splitlines()]
+        if len(rows) > _SHOWN_INCIDENTS:
+            lines.append(f"The first {_SHOWN_INCIDENTS} notices follow; `incidents` has them all.")
+        table = [_html_row("th", ("opened", "ended", "what happened"))] if rows else []
+        table += [_html_row("td", row) for row in rows[:_SHOWN_INCIDENTS]]
+        text = "<br>".join(map(escape, lines))
+        # The class stops Jupyter from reading dollar signs in names as mathematics.
+        return f'<div class="mathjax_ignore"><p>{text}</p><table>{"".join(table)}</table></div>'
+
+
+def _fields(event: Event) -> dict[str, Any]:
+    return msgspec.structs.asdict(event)
+
+
+def _frame(rows: Iterable[Mapping[str, Any]], *columns: Mapping[str, Any]) -> pl.DataFrame:
+    """The columns keep their types when there is no row."""
+    schema = {name: kind for part in columns for name, kind in part.items()}
+    return pl.DataFrame([[row.get(name) for name in schema] for row in rows], schema, orient="row")
+
+
+def _html_row(tag: str, cells: Iterable[str]) -> str:
+    shown = (f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in cells)
+    return f"<tr>{''.join(shown)}</tr>"

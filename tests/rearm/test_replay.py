@@ -1,0 +1,126 @@
+import json
+import subprocess
+import sys
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from click.testing import CliRunner
+from matplotlib.figure import Figure
+
+import rearm
+from streams.cli.main import main
+
+SIZE = 4_000
+FIELDS = {"arm": "route", "reward": "paid", "time": "at"}
+
+
+@pytest.fixture(scope="module")
+def payments():
+    random = np.random.default_rng(1)
+    route = random.choice(["<b>a</b>", "b"], SIZE)
+    broken = (route != "b") & (np.arange(SIZE) // 500 == 4)
+    at = np.datetime64("2024-03-01", "us") + np.arange(SIZE) * np.timedelta64(10, "s")
+    paid = random.random(SIZE) < np.where(broken, 0.2, 0.9)
+    return pl.DataFrame({"route": route, "paid": paid, "at": at})
+
+
+@pytest.fixture(scope="module")
+def expected(payments, tmp_path_factory):
+    payments.write_csv(path := tmp_path_factory.mktemp("log") / "payments.csv")
+    flags = [word for name, field in FIELDS.items() for word in (f"--{name}", field)]
+    output = CliRunner().invoke(main, ["replay", str(path), "--json", *flags]).stdout
+    return path, [json.loads(line) for line in output.splitlines()[:-1]]
+
+
+def pandas_of(frame):
+    return pd.DataFrame({name: frame[name].to_numpy() for name in frame.columns})
+
+
+def berlin(frame):
+    return frame.assign(at=frame["at"].dt.tz_localize("UTC").dt.tz_convert("Europe/Berlin"))
+
+
+SHAPES = {
+    "polars": lambda frame: frame,
+    "lazy": lambda frame: frame.lazy(),
+    "shuffled": lambda frame: frame.sample(fraction=1, shuffle=True, seed=1),
+    "enum": lambda frame: frame.cast({"route": pl.Categorical, "paid": pl.Int8}),
+    "pandas": pandas_of,
+    "zone": lambda frame: berlin(pandas_of(frame)),
+    "extension types": lambda f: pandas_of(f).astype({"route": "category", "paid": "boolean"}),
+    "objects": lambda frame: pandas_of(frame).astype(object),
+    "unnamed index": lambda frame: pandas_of(frame).set_index("at").rename_axis(None),
+    "series": lambda frame: pandas_of(frame).set_index(["at", "route"])["paid"],
+    "odd columns": lambda f: pandas_of(f).assign(x=object(), y=[[1], {"a": 2}] * (SIZE // 2)),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_frame_gives_what_the_command_gives(payments, expected, shape):
+    assert rearm.replay(SHAPES[shape](payments), **FIELDS).events == expected[1]
+
+
+def test_a_path_gives_frames_a_figure_and_a_table(expected):
+    result = rearm.replay(expected[0], **FIELDS)
+    assert result.changes["arm"].to_list() == ["<b>a</b>"] * 2
+    (incident,) = result.incidents.iter_rows(named=True)
+    assert (incident["arms"], incident["reason"]) == (["<b>a</b>"], "recovered")
+    assert incident["resolved_at"] - incident["opened_at"] > timedelta(hours=1)
+    assert (result.summary["events"], len(result.arms)) == (SIZE, 2)
+    assert "paged once" in repr(result)
+    assert "&lt;b&gt;a" in result._repr_html_() and "<b>" not in result._repr_html_()
+    assert isinstance(figure := result.plot(), Figure) and len(figure.axes) == 2
+    assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_frames_without_rows_keep_their_columns(payments):
+    quiet, loud = (rearm.replay(rows, **FIELDS) for rows in (payments.head(100), payments))
+    assert quiet.incidents.is_empty() and quiet.incidents.schema == loud.incidents.schema
+    assert quiet.changes.is_empty() and quiet.changes.schema == loud.changes.schema
+
+
+def test_options_take_python_values_and_not_the_environment(payments, monkeypatch):
+    monkeypatch.setenv("REARM_ARM", "nowhere")
+    options = {"failure": False, "success": True, "wait": timedelta(minutes=1)}
+    result = rearm.replay(payments, **FIELDS, **options, where=["route!=b"])
+    assert result.summary["filtered"] == (payments["route"] == "b").sum()
+    assert result.changes["mean_after"][0] < 0.5 and len(result.incidents) == 1
+
+
+def test_missing_values_are_rejected_with_a_warning(payments):
+    frame = pandas_of(payments).astype({"paid": float})
+    frame.loc[6, "paid"] = frame.loc[8, "route"] = None
+    with pytest.warns(UserWarning, match="Rejected 2 of 4,000 rows"):
+        rejects = rearm.replay(frame, **FIELDS).rejects
+    assert rejects["line", "reason"].rows() == [(7, "missing_reward"), (9, "missing_arm")]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"arm": "rout"}, ValueError, "the data frame has no column.*`arm=`"),
+        ({"reward": "route"}, ValueError, "`success=`"),
+        ({"where": "route=c"}, ValueError, "leave out all 4,000 rows"),
+        ({"delta": 2}, ValueError, "delta=2: .*range"),
+        ({"range": 5}, ValueError, "range=5"),
+        ({"rewards": "paid"}, TypeError, "did you mean 'reward'"),
+    ],
+)
+def test_errors_name_the_cause_in_pythons_terms(payments, options, error, message):
+    with pytest.raises(error, match=message):
+        rearm.replay(pandas_of(payments), **FIELDS | options)
+
+
+def test_other_data_is_refused():
+    with pytest.raises(TypeError, match="a data frame or paths, not dict"):
+        rearm.replay({"arm": ["a"]})
+
+
+def test_every_name_is_there_and_the_import_is_light():
+    assert all(getattr(rearm, name).__name__ == name for name in rearm.__all__)
+    assert {"BernoulliGLR", "GLRKLUCB"} < set(dir(rearm))
+    code = "import rearm, sys; assert not {'numba', 'river', 'polars'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
