@@ -17,6 +17,7 @@ WORKDIR /var/lib/rearm
 # The demo takes events down the daemon's whole path, which compiles it.
 RUN rearm demo --speed 10
 
+# Beyond loopback, nothing can be changed over HTTP until REARM_TOKEN or the settings give a token.
 ENV REARM_LISTEN=0.0.0.0:9788
 VOLUME /var/lib/rearm
 EXPOSE 9788

@@ -72,9 +72,33 @@ class VerdictWithdrawn(_Event, frozen=True, kw_only=True, tag="verdict.withdrawn
     samples: int
 
 
+OverrideKind: TypeAlias = Literal["drain", "pin", "bound", "mute"]
+Ending: TypeAlias = Literal["restored", "expired", "replaced"]
+
+
+class _OverrideEvent(_Event, frozen=True, kw_only=True):
+    override: str
+    arm: str | None  # None for a mute, as are `min` and `max`
+    kind: OverrideKind
+    min: float | None
+    max: float | None
+    reason: str  # that was given at its start
+    at: datetime | None
+
+
+class OverrideStarted(_OverrideEvent, frozen=True, kw_only=True, tag="override.started"):
+    until: datetime | None
+
+
+class OverrideEnded(_OverrideEvent, frozen=True, kw_only=True, tag="override.ended"):
+    ending: Ending
+    note: str  # the reason that was given for ending it
+
+
+OverrideEvent: TypeAlias = OverrideStarted | OverrideEnded
 PagingEvent: TypeAlias = IncidentOpened | IncidentUpdated  # these must reach a person
 IncidentEvent: TypeAlias = PagingEvent | IncidentResolved
-Event: TypeAlias = Change | IncidentEvent | VerdictReached | VerdictWithdrawn
+Event: TypeAlias = Change | IncidentEvent | VerdictReached | VerdictWithdrawn | OverrideEvent
 
 
 def event_id(*identity: str | int | float | None) -> str:
@@ -100,5 +124,24 @@ def sentence(event: Event) -> str:
             )
         case VerdictWithdrawn():
             return f"{event.experiment}: {event.policy} withdrew its verdict of {event.verdict}."
+        case OverrideStarted():
+            until = (
+                f"until {event.until:%Y-%m-%d %H:%M:%S} UTC" if event.until else "until restored"
+            )
+            return f"{event.experiment}: {_overridden(event, 'is')} {until}{_aside(event.reason)}."
+        case OverrideEnded():
+            ending = f"{event.ending}{_aside(event.note or event.reason)}"
+            return f"{event.experiment}: {_overridden(event, 'is no longer')}; {ending}."
         case _:
             return event.summary
+
+
+def _overridden(event: OverrideEvent, verb: str) -> str:
+    if event.kind == "bound":
+        return f"{event.arm} {verb} bound to a share of {event.min:g} to {event.max:g}"
+    state = {"drain": "drained", "pin": "pinned", "mute": "muted"}[event.kind]
+    return f"{event.arm or 'the experiment'} {verb} {state}"
+
+
+def _aside(text: str) -> str:
+    return f" ({text})" if text else ""

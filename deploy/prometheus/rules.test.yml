@@ -41,6 +41,33 @@ tests:
       - { alertname: RearmIncidentOpen, eval_time: 20m, exp_alerts: *updated }
       - { alertname: RearmIncidentOpen, eval_time: 24m }
 
+  - name: a mute keeps an alert that fires, and holds back its update
+    interval: 1m
+    input_series:
+      - series: rearm_incident_info{instance="a", experiment="shop", incident="1", summary="It fell."}
+        values: 1x4 stale
+      - series: rearm_incident_info{instance="a", experiment="shop", incident="1", summary="It died."}
+        values: _x5 1x20
+      - series: rearm_override_active{instance="a", experiment="shop", kind="mute"}
+        values: _x2 1x10 stale
+    alert_rule_test:
+      - { alertname: RearmIncidentOpen, eval_time: 12m, exp_alerts: *incident }
+      - { alertname: RearmIncidentOpen, eval_time: 14m, exp_alerts: *updated }
+
+  - name: settings that stay refused
+    interval: 1m
+    input_series:
+      - series: rearm_config_last_reload_successful{instance="a"}
+        values: 1 0x20
+    alert_rule_test:
+      - { alertname: RearmReloadFailed, eval_time: 9m }
+      - alertname: RearmReloadFailed
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: a has refused its new settings, and runs on the old ones.
+
   - name: a busy experiment that stops is silent, and a sparse one is not
     interval: 1m
     input_series:

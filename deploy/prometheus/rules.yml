@@ -5,13 +5,15 @@ groups:
       # An incident in a backlog may be long over, so it pages only once the source has caught up.
       # If the source falls behind later, the alert stays.
       # An update changes `summary`, and so fires a further alert. The earlier ones fire until the
-      # incident is over, since their end would read as a recovery.
+      # incident is over, since their end would read as a recovery. A mute lets no new one start.
       - alert: RearmIncidentOpen
         expr: |
           max by (experiment, incident, summary) (
-            rearm_incident_info unless on (instance) rearm_source_caught_up == 0
-            or
-            rearm_incident_info and on (experiment, incident) ALERTS{alertname="RearmIncidentOpen"}
+            (
+              rearm_incident_info unless on (instance) rearm_source_caught_up == 0
+              or
+              rearm_incident_info and on (experiment, incident) ALERTS{alertname="RearmIncidentOpen"}
+            ) unless on (experiment) rearm_override_active{kind="mute"}
             or
             ALERTS{alertname="RearmIncidentOpen"} and on (experiment, incident) rearm_incident_info
           )
@@ -25,6 +27,7 @@ groups:
         expr: |
           time() - max by (experiment) (rearm_experiment_last_event_timestamp_seconds) > 1800
           and sum by (experiment) (increase(rearm_experiment_events_total[1d])) > 1440
+          unless on (experiment) rearm_override_active{kind="mute"}
         labels: { severity: warning }
         annotations:
           summary: "{{ $labels.experiment }} has had no reward for {{ $value | humanizeDuration }}."
@@ -140,6 +143,13 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "Shard {{ $labels.shard }} found its saved state gone, and started afresh."
+
+      - alert: RearmReloadFailed
+        expr: rearm_config_last_reload_successful == 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.instance }} has refused its new settings, and runs on the old ones."
 
       - alert: RearmKafkaProblem
         expr: count by (instance) (rearm_kafka_problem_info)

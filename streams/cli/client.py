@@ -1,34 +1,49 @@
-"""How commands find the running daemon, and ask it."""
+"""How a command finds the running daemon, and asks it."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
-from streams.cli.options import setting, settings_from
+from streams.cli.options import config_option, setting, settings_from
 from streams.errors import FatalError, UsageError
 
-listen_option = setting("--listen", "listen", "Where the daemon listens.", metavar="HOST:PORT")
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+_ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "[::]": "[::1]"}
+_SECONDS = 300  # a reload may have to compile a policy's kernels
 
 
-def ask(flags: Mapping[str, Any], method: str, path: str, **request: Any) -> Any:
-    """Return the JSON of the answer. `request` has further arguments for httpx."""
+def daemon_options(command: _Command) -> _Command:
+    listen = setting("--listen", "listen", "Where the daemon listens.", metavar="HOST:PORT")
+    return config_option(listen(command))
+
+
+def ask(method: str, path: str, flags: Mapping[str, Any], **parameters: Any) -> Any:
+    """Parameters that are None are left out."""
     import httpx
 
-    settings = settings_from(flags)
+    settings = settings_from(flags, only=("listen", "token"))
+    host, _, port = settings.listen.rpartition(":")
+    address = f"{_ANY_ADDRESS.get(host, host)}:{port}"
+    token = settings.token.reveal() if settings.token else None
     try:
         answer = httpx.request(
             method,
-            f"http://{settings.listen}{path}",
-            headers={"authorization": f"Bearer {settings.token.reveal()}"}
-            if settings.token
-            else {},
-            timeout=60,
+            f"http://{address}{path}",
+            params={key: value for key, value in parameters.items() if value is not None},
+            headers={b"authorization": f"Bearer {token}".encode()} if token else {},
+            timeout=httpx.Timeout(_SECONDS, connect=10),
             trust_env=False,
-            **request,
         )
     except httpx.TransportError as error:
-        raise FatalError(
-            f"no daemon answers at {settings.listen} ({type(error).__name__})"
-        ) from None
-    if not answer.is_success:
-        raise UsageError(f"the daemon answered {answer.status_code}: {answer.text.strip()[:500]}")
-    return answer.json()
+        raise FatalError(f"no daemon answers at {address} ({type(error).__name__})") from None
+    try:
+        body = answer.json()
+        problem = None if answer.is_success else body["error"]
+    except (ValueError, LookupError, TypeError):
+        raise FatalError(f"{address} answered {answer.status_code}, and is not rearm") from None
+    if answer.status_code == 401:
+        problem = "give its token, in REARM_TOKEN or by --config FILE"
+    if problem:
+        kind = FatalError if answer.is_server_error else UsageError
+        raise kind(f"the daemon answered {answer.status_code}: {problem}")
+    return body

@@ -4,10 +4,11 @@ from typing import Any
 
 import click
 
-from streams.cli.client import ask, listen_option
+from streams.cli.client import ask, daemon_options
 from streams.cli.options import config_option, settings_from
 from streams.errors import FatalError, UsageError
 
+_PATH = "/v1/dead-letters"
 _hook = click.argument("hook", required=False)
 
 
@@ -49,35 +50,28 @@ def test(names: tuple[str, ...], **flags: Any) -> None:
 
 
 @hooks.command()
-@config_option
-@listen_option
+@daemon_options
 @_hook
 def dead(hook: str | None, **flags: Any) -> None:
     """List the running daemon's dead letters, one JSON object a line."""
     import json
 
-    for letter in _ask("GET", "", hook, flags)["dead_letters"]:
+    for letter in ask("GET", _PATH, flags, hook=hook)["dead_letters"]:
         click.echo(json.dumps(letter))
 
 
 @hooks.command()
-@config_option
-@listen_option
+@daemon_options
 @_hook
 def resend(hook: str | None, **flags: Any) -> None:
     """Have the running daemon send its dead letters again."""
-    click.echo(f"Dead letters queued again: {_ask('POST', '/resend', hook, flags)['queued']}")
+    answer = ask("POST", f"{_PATH}/resend", flags, hook=hook)
+    click.echo(f"Dead letters queued again: {answer['queued']}")
 
 
 @hooks.command()
-@config_option
-@listen_option
+@daemon_options
 @_hook
 def discard(hook: str | None, **flags: Any) -> None:
     """Have the running daemon delete its dead letters."""
-    click.echo(f"Dead letters deleted: {_ask('DELETE', '', hook, flags)['deleted']}")
-
-
-def _ask(method: str, path: str, hook: str | None, flags: dict[str, Any]) -> Any:
-    params = {} if hook is None else {"hook": hook}
-    return ask(flags, method, f"/v1/dead-letters{path}", params=params)
+    click.echo(f"Dead letters deleted: {ask('DELETE', _PATH, flags, hook=hook)['deleted']}")

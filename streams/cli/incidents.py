@@ -7,13 +7,11 @@ from urllib.parse import quote
 
 import click
 
-from streams.cli.client import ask, listen_option
-from streams.cli.options import config_option
+from streams.cli.client import ask, daemon_options
 
 
 @click.command()
-@config_option
-@listen_option
+@daemon_options
 @click.argument("experiment", required=False)
 @click.option("--id", "incident", metavar="ID", help="Show this incident, with its timeline.")
 @click.option("--open", "only_open", is_flag=True, help="Leave out those that are resolved.")
@@ -33,14 +31,14 @@ def incidents(
     from streams.text import printable
 
     if incident:
-        found = [ask(flags, "GET", f"/v1/incidents/{quote(incident, safe='')}")]
+        found = [ask("GET", f"/v1/incidents/{quote(incident, safe='')}", flags)]
         lines = _in_full(found[0])
     else:
         query = {"experiment": experiment or "", "limit": limit}
         query["state"] = "open" if only_open else "all"
-        answer = ask(flags, "GET", "/v1/incidents", params=query)
+        answer = ask("GET", "/v1/incidents", flags, **query)
         found, lines = answer["incidents"], _listing(answer)
-        for owner in ask(flags, "GET", "/v1/status")["owners"]:
+        for owner in ask("GET", "/v1/status", flags)["owners"]:
             note = f"The incidents of shard {owner['shard']} are at {owner['url']}."
             click.echo(printable(note), err=True)
     for line in map(json.dumps, found) if as_json else map(printable, lines):

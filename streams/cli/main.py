@@ -20,20 +20,20 @@ COMMANDS = (
     "hooks",
     "state",
 )
+CONTROLS = ("drain", "pin", "bound", "mute", "restore", "overrides", "reload")
 
 
 class _Commands(click.Group):
-    """Each subcommand is the function of its name in the module of its name."""
+    """Each subcommand is the function of its name in the module of its name, or in `controls`."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(COMMANDS)
+        return [*COMMANDS, *CONTROLS]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in COMMANDS:
+        if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = getattr(
-            importlib.import_module(f"streams.cli.{cmd_name}"), cmd_name
-        )
+        module = "controls" if cmd_name in CONTROLS else cmd_name
+        command: click.Command = getattr(importlib.import_module(f"streams.cli.{module}"), cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

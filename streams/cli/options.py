@@ -1,6 +1,6 @@
 """The flags that `run` and `replay` share, and the setting that each overrides."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -158,7 +158,7 @@ def spelling_options(command: _Command) -> _Command:
     return dates(decimal(command))
 
 
-def settings_from(flags: Mapping[str, Any]) -> "Settings":
+def settings_from(flags: Mapping[str, Any], only: Collection[str] | None = None) -> "Settings":
     from streams.config.loading import load_settings
 
     overrides: dict[str, Any] = {}
@@ -166,4 +166,4 @@ def settings_from(flags: Mapping[str, Any]) -> "Settings":
         if name != "config" and value not in (None, ()):
             section, _, key = name.rpartition("__")
             (overrides.setdefault(section, {}) if section else overrides)[key] = value
-    return load_settings(flags["config"], overrides)
+    return load_settings(flags["config"], overrides, only)

@@ -1,11 +1,12 @@
 """`rearm run`."""
 
+from functools import partial
 from typing import Any
 
 import click
 
 from streams.cli.options import engine_options, kafka_options, setting, settings_from
-from streams.daemon.supervisor import stop_on_signals
+from streams.daemon.supervisor import reload_on_hangup, stop_on_signals
 from streams.errors import UsageError
 
 
@@ -30,9 +31,11 @@ def run(**flags: Any) -> None:
     """Watch Kafka topics or a growing file."""
     if flags["follow"] and flags["kafka__brokers"]:
         raise UsageError("give either --kafka or --follow, not both")
-    stopping = stop_on_signals()
+    stopping, hangups = stop_on_signals(), reload_on_hangup()
     settings = settings_from(flags)
 
     from streams import process
 
-    process.run(settings, stopping)
+    process.run(
+        settings, stopping, hangups, partial(settings_from, flags) if flags["config"] else None
+    )

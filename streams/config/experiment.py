@@ -7,6 +7,8 @@ from msgspec import Meta
 
 from streams.config.incidents import IncidentRules
 from streams.config.section import Seconds, Section, Text
+from streams.config.shares import Share, conflict
+from streams.names import folded
 
 
 class ExperimentSettings(Section, frozen=True):
@@ -20,6 +22,7 @@ class ExperimentSettings(Section, frozen=True):
     arms: tuple[Text, ...] = ()
     retired: tuple[Text, ...] = ()
     floor: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    shares: dict[Text, Share] = {}  # by arm  # noqa: RUF012
     wait_seconds: Seconds = 600.0
     expire_after_seconds: Seconds | None = None
     incidents: IncidentRules = IncidentRules()
@@ -32,7 +35,12 @@ class ExperimentSettings(Section, frozen=True):
             raise ValueError(
                 f"`incidents.floor` must lie between {low:g} and {high:g}, as rewards do"
             )
-        if both := set(self.arms) & set(self.retired):
-            raise ValueError(f"{min(both)!r} is in both `arms` and `retired`")
-        if self.floor * len(self.arms) > 1:
-            raise ValueError(f"{len(self.arms)} arms cannot each have a `floor` of {self.floor}")
+        retired = set(map(folded, self.retired))
+        in_service = set(map(folded, self.arms)) - retired
+        if self.floor * len(in_service) > 1:
+            raise ValueError(f"{len(in_service)} arms cannot each have a `floor` of {self.floor}")
+        shares = {arm: share for arm, share in self.shares.items() if folded(arm) not in retired}
+        if self.arms and (unknown := [arm for arm in shares if folded(arm) not in in_service]):
+            raise ValueError(f"`shares` names {unknown[0]!r}, which is not in `arms` or `retired`")
+        if problem := conflict(shares, not self.arms or len(in_service) > len(shares)):
+            raise ValueError(f"in `shares`, {problem}")

@@ -14,6 +14,8 @@ EventType: TypeAlias = Literal[
     "incident.resolved",
     "verdict",
     "verdict.withdrawn",
+    "override.started",
+    "override.ended",
 ]
 Wait = Annotated[float, Meta(ge=0, le=86_400)]
 Period = Annotated[float, Meta(gt=0, le=600)]
@@ -21,14 +23,12 @@ HeaderName = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]+\Z")]
 Identifier = Annotated[str, Meta(pattern=r"\A[A-Za-z_][A-Za-z0-9_]*\Z")]
 
 _INCIDENTS: tuple[EventType, ...] = ("incident.opened", "incident.updated", "incident.resolved")
+_ALERTS: tuple[EventType, ...] = (*_INCIDENTS, "verdict", "verdict.withdrawn")
+Events = Annotated[tuple[EventType, ...], Meta(min_length=1)]
 
 
 class _Hook(Section, frozen=True, kw_only=True, tag_field="type"):
-    events: Annotated[tuple[EventType, ...], Meta(min_length=1)] = (
-        *_INCIDENTS,
-        "verdict",
-        "verdict.withdrawn",
-    )
+    events: Events = (*_ALERTS, "override.started", "override.ended")
     experiments: tuple[Text, ...] | None = None  # None is all of them
     timeout_seconds: Period = 15.0
     retention_seconds: Seconds = 86_400.0
@@ -56,6 +56,7 @@ class WebhookHook(HttpHook, frozen=True, kw_only=True, tag="webhook"):
 
 
 class AlertmanagerHook(HttpHook, frozen=True, kw_only=True, tag="alertmanager"):
+    events: Events = _ALERTS  # a route that catches all would page for a mute
     labels: dict[Identifier, Text] = {}  # noqa: RUF012
     repeat_seconds: Period = 15.0
     # Just over Alertmanager's default `group_interval`, the longest that a new alert waits there.

@@ -1,9 +1,10 @@
 """From a TOML file and the flags that override it to checked settings."""
 
 import difflib
+import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -15,16 +16,26 @@ from streams.config.settings import Settings
 from streams.errors import UsageError
 
 _DEFAULT_POLICY = ExperimentSettings().policy
+_TOKEN_VARIABLE = "REARM_TOKEN"
 _SECRET_KEYS = ("token", "secret", "password", "key_password", "client_secret")
 
 
-def load_settings(path: Path | None = None, overrides: Mapping[str, Any] = {}) -> Settings:
-    """`overrides` has the file's shape. Its `defaults` outrank the file's experiments too."""
-    document = _read(path) if path else {}
+def load_settings(
+    path: Path | None = None,
+    overrides: Mapping[str, Any] = {},
+    only: Collection[str] | None = None,
+) -> Settings:
+    """`overrides` has the file's shape. Its `defaults` outrank the file's experiments too.
+
+    With `only`, just those top-level keys are read, so that a mistake in another stops no command.
+    """
+    document = _read(path, only) if path else {}
     for table in ("defaults", "experiments", "hooks"):
         _convert(document.get(table, {}), dict[str, Any], table)
     if "kafka" in overrides and "follow" not in overrides:
         document.pop("follow", None)
+    if os.environ.get(_TOKEN_VARIABLE):  # so that a container needs no file to have a token
+        document.setdefault("token", {"env": _TOKEN_VARIABLE})
 
     # Each table is checked under its own name, which an error then carries.
     defaults, forced = document.get("defaults", {}), overrides.get("defaults", {})
@@ -43,15 +54,16 @@ def load_settings(path: Path | None = None, overrides: Mapping[str, Any] = {}) -
     return settings
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, only: Collection[str] | None) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
+    return {key: value for key, value in document.items() if only is None or key in only}
 
 
 def _inherit(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

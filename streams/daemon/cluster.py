@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Collection
+from concurrent.futures import Future
 from functools import partial
 
 from streams.config.hooks import KafkaHook
@@ -12,6 +13,8 @@ from streams.daemon.daemon import Daemon
 from streams.daemon.shard import Shard
 from streams.daemon.tally import CheckpointStatus
 from streams.engine.allocation import Allocation
+from streams.engine.overrides import Answer, Command, Start
+from streams.experiments.profiles import Profiles
 from streams.kafka.background import Service
 from streams.kafka.group import HEARTBEAT_SECONDS, Membership
 from streams.kafka.keeper import TopicKeeper
@@ -19,6 +22,7 @@ from streams.kafka.registry import schemas_from, source_of
 from streams.kafka.store import KafkaStore
 from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.publisher import Publisher
+from streams.kafka.weights.relay import Relay
 from streams.names import folded
 
 log = logging.getLogger(__name__)
@@ -26,28 +30,43 @@ log = logging.getLogger(__name__)
 _FOLLOW_SECONDS = 0.1
 # A shard that was given up waits to hear from the group, rather than take it from a new owner.
 _RETAKE_SECONDS = 2 * HEARTBEAT_SECONDS
+_RELAY_SECONDS = 8.0
 
 
 class ClusterDaemon(Daemon):
+    clustered = True
+
     def __init__(self, settings: Settings, kafka: Kafka) -> None:
         super().__init__(settings)
         if settings.registry:  # a standby must not first learn of bad settings when it takes over
             schemas_from(settings.registry, settings.limits).close()
-        outputs = {hook.topic for hook in settings.hooks.values() if isinstance(hook, KafkaHook)}
-        self._kafka = kafka
+        self._kafka, self._profiles = kafka, Profiles(settings)
         self._membership = Membership(kafka)
-        self._outputs = {topic: TopicKeeper(kafka, topic, compacted=False) for topic in outputs}
+        self._outputs: dict[str, TopicKeeper] = {}
         self._stores: dict[int, KafkaStore] = {}
-        self._cache = WeightsCache(kafka)
+        self._relay = Relay(kafka, self._obey)
+        self._cache = WeightsCache(kafka, self._relay.hear)
         self._has_started = False
 
     def join_group(self) -> None:
         self._membership.start()
-        for keeper in self._outputs.values():
-            self.start_worker(keeper)
+        self._keep_outputs(self.settings)
         self.start_worker(self._cache)
+        self.start_worker(self._relay)
         self.start_worker(_Follower(self, self._membership, self._cache))
         self.start_worker(Publisher(self._kafka, self.views, self._cache, url_of(self.address)))
+
+    def _keep_outputs(self, settings: Settings) -> None:
+        for topic in _output_topics(settings) - self._outputs.keys():
+            self._outputs[topic] = TopicKeeper(self._kafka, topic, compacted=False)
+            self.start_worker(self._outputs[topic])
+
+    def take_settings(self, settings: Settings, token: str | None) -> None:
+        self._keep_outputs(settings)
+        super().take_settings(settings, token)
+        self._profiles = Profiles(settings)
+        for topic in self._outputs.keys() - _output_topics(settings):
+            self.stop_worker(self._outputs.pop(topic))
 
     def take_shard(self, number: int) -> Shard:
         store = KafkaStore(self._kafka, number, partial(self._has_run, number))
@@ -64,7 +83,8 @@ class ClusterDaemon(Daemon):
 
     def _can_publish(self, status: CheckpointStatus, topic: str) -> bool:
         # One failure may be an outage. A second, after a reload has worked, is the topic's.
-        return not self._outputs[topic].refusal and status.failures_with_messages < 2
+        keeper = self._outputs.get(topic)
+        return keeper is not None and not keeper.refusal and status.failures_with_messages < 2
 
     def problems(self) -> set[str]:
         services = [self._membership, *(store.keeper for store in list(self._stores.values()))]
@@ -108,7 +128,40 @@ class ClusterDaemon(Daemon):
         outline = shard.view.outline(experiment) if shard else None
         if weights is None or (outline and outline.events >= weights.events):
             return super().allocation(experiment, eligible)
-        return weights.allocation if eligible is None else weights.allocation.among(eligible)
+        published, profile = weights.allocation, self._profiles.of(experiment)
+        # This instance's settings may be newer than the owner's, as in a rollout.
+        if profile.retired or profile.settings.arms:
+            spellings = profile.spellings
+            published = published.without(lambda a: profile.retires(spellings.get(folded(a), a)))
+        return published if eligible is None else published.among(eligible)
+
+    def control(self, command: Command) -> Answer | None:
+        answer = super().control(command)
+        if answer or folded(command.experiment) not in self._cache.latest:
+            return answer
+        try:
+            return self._relay.ask(command, _RELAY_SECONDS)
+        except TimeoutError:
+            problem = "no owner has answered, as during a failover; try again"
+            return Answer(status=503, problem=problem)
+
+    def _obey(self, command: Command) -> Future[Answer] | None:
+        shard = self.owner(command.experiment)
+        outline = shard.view.outline(command.experiment) if shard else None
+        if outline and not outline.events and self._kafka.shards > 1:
+            weights = self._cache.latest.get(folded(command.experiment))
+            if weights and weights.events:
+                return None  # it is listed here, and another shard has its rewards
+            if isinstance(command, Start):
+                refusal: Future[Answer] = Future()
+                problem = "no shard has had a reward, so none owns it; use `shares` or `retired`"
+                refusal.set_result(Answer(status=409, problem=problem))
+                return refusal
+        return super()._obey(command)
+
+
+def _output_topics(settings: Settings) -> set[str]:
+    return {hook.topic for hook in settings.hooks.values() if isinstance(hook, KafkaHook)}
 
 
 class _Follower(Service):

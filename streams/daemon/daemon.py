@@ -1,18 +1,25 @@
 """The shards that this process owns, and the questions that the web side asks of them."""
 
 import logging
+import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
-from typing import Protocol
+from typing import Any, Protocol
 
 from streams.config.settings import Settings
+from streams.daemon.commands import UnavailableError
 from streams.daemon.exclusions import Exclusions
 from streams.daemon.rejects import RejectLog
 from streams.daemon.shard import Shard
 from streams.daemon.tally import CheckpointStatus
 from streams.engine.allocation import Allocation
+from streams.engine.overrides import Answer, Command, Override, RefusedError
 from streams.engine.view import EngineView
+from streams.errors import UsageError
+from streams.experiments.profiles import Profiles
 from streams.hooks.outbox import Outbox
 from streams.sources.base import Source
 from streams.state.base import OwnershipLostError, Store
@@ -21,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _STALLED_SECONDS = 120.0
 _STOP_SECONDS = 20.0  # within the 30 that supervisors allow before they kill
+_COMMAND_SECONDS, _RELOAD_SECONDS = 25.0, 120.0
 
 
 class Worker(Protocol):
@@ -36,9 +44,21 @@ class Worker(Protocol):
     def close(self) -> None: ...
 
 
+@dataclass
+class ReloadStatus:
+    succeeded_at: float  # or else the time of the start
+    needs_restart: Sequence[str] = ()  # the keys that then differed from those in use
+    problem: str | None = None  # why the latest attempt failed
+
+
 class Daemon:
+    clustered = False
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.token = settings.token.reveal() if settings.token else None
+        self.last_reload = ReloadStatus(time.time())
+        self._starting = threading.Lock()  # so that no shard starts with settings that are replaced
         self.exclusions = Exclusions()
         self.checkpoints: dict[int, CheckpointStatus] = {}  # of its shards, running or not
         self._shards: dict[int, Shard] = {}
@@ -65,22 +85,27 @@ class Daemon:
         self._workers.append(worker)
         worker.start()
 
+    def stop_worker(self, worker: Worker) -> None:
+        self._workers = [each for each in self._workers if each is not worker]
+        worker.close()
+
     def start_shard(self, number: int, source: Source, store: Store) -> Shard:
         """The shard restores in its own thread, and closes the source and the store at its end."""
         status = self.checkpoints.setdefault(number, CheckpointStatus())
-        outbox = Outbox(self.settings, partial(self._can_publish, status))
-        shard = Shard(
-            number,
-            self.settings,
-            source,
-            store,
-            outbox,
-            self.rejects,
-            status,
-            self.exclusions.left_out,
-            self.incident_url,
-        )
-        self._shards[number] = shard
+        with self._starting:
+            outbox = Outbox(self.settings, partial(self._can_publish, status))
+            shard = Shard(
+                number,
+                self.settings,
+                source,
+                store,
+                outbox,
+                self.rejects,
+                status,
+                self.exclusions.left_out,
+                self.incident_url,
+            )
+            self._shards[number] = shard
         shard.start()
         return shard
 
@@ -156,3 +181,67 @@ class Daemon:
     def allocation(self, experiment: str, eligible: Collection[str] | None) -> Allocation | None:
         shard = self.owner(experiment)
         return shard.view.allocation(experiment, eligible) if shard else None
+
+    def revision(self) -> tuple[int, ...]:
+        """It changes whenever a command or a reload may have moved some weights."""
+        return tuple(shard.view.revision for shard in self.shards)
+
+    def control(self, command: Command) -> Answer | None:
+        """Return once the command's effect is saved, or None if its experiment is unknown."""
+        if (answer := self._obey(command)) is None:
+            return None
+        try:
+            return answer.result(_COMMAND_SECONDS)
+        except TimeoutError:
+            return Answer(status=503, problem="the change is not saved yet, and may still be")
+
+    def _obey(self, command: Command) -> Future[Answer] | None:
+        """Start the command, if this instance owns its experiment."""
+        shard = self.owner(command.experiment)
+        if shard is None or shard.view.outline(command.experiment) is None:
+            return None
+        answer: Future[Answer] = Future()
+        try:
+            obeyed = shard.commands.submit(partial(shard.control, command))
+        except UnavailableError as error:
+            answer.set_result(Answer(status=503, problem=str(error)))
+        else:
+            obeyed.add_done_callback(lambda done: answer.set_result(_answer(done)))
+        return answer
+
+    def check_settings(self, profiles: Profiles) -> None:
+        """Raise `UsageError` if a shard's state does not go with them."""
+        shards = list(self._shards.values())
+        _wait([each.commands.submit(partial(each.check_settings, profiles)) for each in shards])
+
+    def take_settings(self, settings: Settings, token: str | None) -> None:
+        with self._starting:
+            shards, before = list(self._shards.values()), self.settings
+            self.settings = settings
+        try:
+            _wait([each.commands.submit(partial(each.take_settings, settings)) for each in shards])
+        except UsageError:  # an experiment has had its first reward since the check
+            self.settings = before
+            _wait([each.commands.submit(partial(each.take_settings, before)) for each in shards])
+            raise
+        self.token = token
+
+
+def _wait(commands: Sequence[Future[Any]]) -> None:
+    try:
+        for command in commands:
+            command.result(_RELOAD_SECONDS)
+    except TimeoutError:
+        raise UnavailableError("a shard has not saved its state in time; try again") from None
+
+
+def _answer(obeyed: Future[list[Override]]) -> Answer:
+    try:
+        return Answer(obeyed.result())
+    except RefusedError as error:
+        return Answer(status=404 if error.missing else 409, problem=str(error))
+    except UnavailableError as error:
+        return Answer(status=503, problem=str(error))
+    except Exception:
+        log.exception("a command has failed")
+        return Answer(status=500, problem="internal error; the owner's log has the cause")

@@ -16,9 +16,11 @@ from streams.daemon.rejects import RejectLog
 from streams.daemon.tally import CheckpointStatus, Tally, Timings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
+from streams.engine.overrides import Command, Override
 from streams.engine.past import PastView
 from streams.engine.view import EngineView
 from streams.events import Event, IncidentEvent, sentence
+from streams.experiments.profiles import Profiles
 from streams.hooks.outbox import Outbox
 from streams.incidents.watch import LeftOut
 from streams.sources.base import Source
@@ -102,6 +104,22 @@ class Shard:
         self._thread.join(seconds)
         return not self._thread.is_alive()
 
+    # To submit to `commands`.
+
+    def control(self, command: Command) -> list[Override]:
+        overrides, events = self._engine.control(command, time.time())
+        self._send(events, self.source.status.caught_up)
+        return overrides
+
+    def check_settings(self, profiles: Profiles) -> None:
+        self._engine.check(profiles)
+
+    def take_settings(self, settings: Settings) -> None:
+        events = self._engine.reload(settings)
+        self.outbox.reload(settings)
+        self._settings = settings
+        self._send(events, self.source.status.caught_up)
+
     def _run(self) -> None:
         try:
             with ExitStack() as parts:
@@ -137,7 +155,8 @@ class Shard:
         else:
             log.info("shard %d has no saved state, and starts afresh", self.number)
             self.source.open(None)
-        self._send(self._engine.configure(), caught_up=False)
+        events = self._engine.configure() + self._engine.end_overrides(time.time())
+        self._send(events, caught_up=False)
         self.progressed_at = time.monotonic()
 
     def _load(self) -> dict[str, bytes]:
@@ -174,7 +193,7 @@ class Shard:
             result = self._engine.pass_time(time.time(), self._behind_at)
             self.tally.add(result)
             events += result.events
-        self._send(events, caught_up)
+        self._send(events + self._engine.end_overrides(time.time()), caught_up)
         self.commands.drain()
         if self._until_checkpoint() <= 0.0:
             self._save()
@@ -197,7 +216,7 @@ class Shard:
     def _send(self, events: Sequence[Event], caught_up: bool) -> None:
         for event in events:
             log.info("%s: %r", event.type, sentence(event))  # quoted, as names may hold anything
-        self.outbox.add([self._linked(event) for event in events], caught_up=caught_up)
+        self.outbox.add([*map(self._linked, self._engine.unmuted(events))], caught_up=caught_up)
 
     def _linked(self, event: Event) -> Event:
         if not isinstance(event, IncidentEvent):

@@ -1,6 +1,7 @@
 """The process's dealings with whoever started it: signals in, systemd notifications out."""
 
 import os
+import queue
 import signal
 import socket
 import threading
@@ -18,6 +19,13 @@ def stop_on_signals() -> threading.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, request_stop)
     return stopping
+
+
+def reload_on_hangup() -> queue.SimpleQueue[int]:
+    """Return a queue that gets an item for each SIGHUP."""
+    hangups: queue.SimpleQueue[int] = queue.SimpleQueue()
+    signal.signal(signal.SIGHUP, lambda number, frame: hangups.put(number))
+    return hangups
 
 
 def notify(state: str) -> None:

@@ -83,6 +83,14 @@ def _of_instance(daemon: Daemon) -> Iterator[DaemonTrouble]:
     for problem in sorted(daemon.problems()):
         remedy = "Mend the topic or the rights. rearm keeps trying, so no restart is needed."
         yield DaemonTrouble("kafka", "warning", problem, remedy)
+    if problem := daemon.last_reload.problem:
+        remedy = "The old ones still apply. Mend the file before any restart, and reload again."
+        yield DaemonTrouble(
+            "settings", "warning", f"The new settings were refused: {problem}", remedy
+        )
+    if keys := list(daemon.last_reload.needs_restart):
+        summary = f"Changes to {_some(keys)} in the settings have not been applied."
+        yield DaemonTrouble("restart", "warning", summary, "Restart the daemon.")
     if split := sorted(daemon.split_experiments()):
         yield DaemonTrouble(
             "split",

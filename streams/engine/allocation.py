@@ -1,8 +1,8 @@
 """How an experiment's next decisions are shared among its arms."""
 
 from bisect import bisect_right
-from collections.abc import Collection
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
 from random import Random
@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from detector.compiled import Bools, Floats, Table, kernel
+from streams.config.shares import Share
+from streams.engine.shares import Bounds
 from streams.names import folded
 
 _SUSPECTS_SHARE = 0.25
@@ -19,6 +21,17 @@ _SUSPECTS_SHARE = 0.25
 class NoSuchArmError(Exception):
     """A request names an arm that the experiment lacks, or leaves it no arm to choose."""
 
+    @classmethod
+    def unknown(cls, arm: str) -> "NoSuchArmError":
+        return cls(
+            f"there is no arm {arm!r}; an arm exists once it has a reward, or is listed under "
+            "`arms` in the settings"
+        )
+
+    @classmethod
+    def none_left(cls) -> "NoSuchArmError":
+        return cls("none of the eligible arms is in service")
+
 
 @dataclass(frozen=True)
 class Allocation:
@@ -26,15 +39,34 @@ class Allocation:
     points: dict[str, list[list[float]]] = field(default_factory=dict)  # equally likely, by arm
     may_block: bool = field(default=False, compare=False)  # working it out again may hang
     experiment: str | None = field(default=None, compare=False)  # as this instance's engine has it
+    shares: dict[str, Share] = field(default_factory=dict)  # of those arms that have bounds
+    out_of_service: list[str] = field(default_factory=list)  # the retired and the drained arms
 
     def among(self, eligible: Collection[str]) -> "Allocation":
         """Without the backend at hand: the excluded arms' traffic goes to the best of the rest."""
-        wanted = set(map(folded, eligible))
-        weights = {arm: weight for arm, weight in self.weights.items() if folded(arm) in wanted}
-        if not weights:
-            raise NoSuchArmError("none of the eligible arms is in service")
-        weights[next(iter(weights))] += max(1.0 - sum(weights.values()), 0.0)
-        return Allocation(weights, self.points)
+        if unknown := [arm for arm in eligible if folded(arm) not in self._ranks]:
+            raise NoSuchArmError.unknown(min(unknown))
+        ranked = sorted({self._ranks[folded(arm)] for arm in eligible})
+        if not (arms := [arm for _, arm in ranked if arm in self.weights]):
+            raise NoSuchArmError.none_left()
+        every = np.ones(len(arms), np.bool_)
+        shares = {i: self.shares[arm] for i, arm in enumerate(arms) if arm in self.shares}
+        weights = np.array([self.weights[arm] for arm in arms])
+        weights = Bounds.of(shares, len(arms)).among(every).fit(weights, every, _all_to_the_first)
+        return Allocation(dict(zip(arms, weights.tolist(), strict=True)), self.points)
+
+    def without(self, is_retired: Callable[[str], bool]) -> "Allocation":
+        """Take further arms out of service."""
+        if not (retired := {arm: None for arm in self.weights if is_retired(arm)}):
+            return self
+        rest = self.among([arm for arm in self.weights if arm not in retired])
+        return replace(self, weights=rest.weights, out_of_service=[*self.out_of_service, *retired])
+
+    @cached_property
+    def _ranks(self) -> dict[str, tuple[int, str]]:
+        """Each known arm's place and spelling, by its folded name."""
+        arms = enumerate([*self.weights, *self.out_of_service])
+        return {folded(arm): (rank, arm) for rank, arm in reversed(list(arms))}
 
     def draw(self, random: Random) -> dict[str, Any]:
         """Return a decision: `arm`, `propensity` and, from a tuning backend, `point`."""
@@ -51,6 +83,12 @@ class Allocation:
         """The arms that can be drawn, and the running sum of their weights."""
         arms = [arm for arm, weight in self.weights.items() if weight > 0]
         return arms, list(accumulate(self.weights[arm] for arm in arms))
+
+
+def _all_to_the_first(allowed: Bools) -> Floats:
+    shares = np.zeros(np.count_nonzero(allowed))
+    shares[0] = 1.0
+    return shares
 
 
 def with_floor(weights: Floats, floor: float) -> Floats:

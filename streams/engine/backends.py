@@ -43,7 +43,7 @@ class Backends(Part):
 
     def __init__(self, catalog: Catalog, lock: threading.Lock, isolate: bool) -> None:
         self._catalog, self._lock, self._isolate = catalog, lock, isolate
-        self._learns = np.array([p.prototype.learns for p in catalog.profiles.all])
+        self.reload()
         self._fallback = registry.create(registry.DEFAULT, {}, seed=None)
         self._guards: dict[int, Guard] = {}
         self._calls: dict[str, PolicyCalls] = defaultdict(PolicyCalls)  # by policy
@@ -53,6 +53,19 @@ class Backends(Part):
         self._dirty = Dirty()
 
     # For the engine.
+
+    def reload(self) -> None:
+        self._learns = np.array([p.prototype.learns for p in self._catalog.profiles.all])
+
+    def suspend(self, experiment: int) -> None:
+        """Save and stop a running learner, which `configure` then starts as after a restart."""
+        if learner := self._learners.get(experiment):
+            with suppress(BackendError):
+                self._write(experiment, "save", partial(learner.save, True))
+            self._close(experiment)
+            self._restored[experiment] = msgspec.structs.replace(learner.saved)
+            del self._learners[experiment]
+            self._behind.discard(experiment)
 
     def configure(self, experiment: int) -> Sequence[Event]:
         name = self._catalog.experiment_names[experiment]
@@ -137,19 +150,23 @@ class Backends(Part):
 
     # For readers.
 
-    def weigher(self, experiment: int, arms: Arms, allowed: Bools) -> Callable[[], Floats]:
-        """Return a function that gives the shares of the allowed arms, to call without the lock."""
-        backend, guard = self._serving(experiment), self._guards[experiment]
+    def chooser(self, experiment: int, arms: Arms) -> Callable[[Bools], Floats]:
+        """Return a function that gives the shares of the allowed arms.
 
-        def weigh(held: "threading.Lock | None" = None) -> Floats:
+        Call it with the lock if the backend learns, as that must not be asked while it is being
+        fed, and otherwise without.
+        """
+        backend, guard = self._serving(experiment), self._guards[experiment]
+        held = self._lock if experiment in self._learners else None
+
+        def choose(allowed: Bools) -> Floats:
             if backend is not None:
                 with suppress(BackendError):
                     job = partial(_shares, backend, arms, allowed)
                     return self._call(guard, "weights", job, READ_SECONDS, held)
             return _shares(self._fallback, arms, allowed)
 
-        # A backend with state of its own must not be asked while it is being fed.
-        return weigh(self._lock).copy if experiment in self._learners else weigh
+        return choose
 
     def points(self, experiment: int, arms: Arms, allowed: Bools) -> Points:
         return self._ask(experiment, "points", partial(_points, arms=arms, allowed=allowed)) or {}

@@ -1,21 +1,26 @@
 """The one path that every event takes, in `run`, `replay` and `demo` alike."""
 
 import threading
-from collections.abc import Iterable, Mapping
+import time
+from collections.abc import Iterable, Mapping, Sequence
 from operator import itemgetter
 
 import numpy as np
 from msgspec.structs import replace
 
+from detector.compiled import Floats
 from streams.batch import Batch, Reason, Rows
 from streams.config.settings import Settings
 from streams.engine.activity import Activity
 from streams.engine.admission import Admission, refusals
 from streams.engine.backends import Backends
+from streams.engine.excuses import excuses_silence
 from streams.engine.history import History
+from streams.engine.overrides import Command, End, Override, Overrides, RefusedError, Start
 from streams.engine.result import Result
 from streams.engine.statistics import Statistics
 from streams.engine.throttle import Throttle
+from streams.errors import UsageError
 from streams.events import Event, PagingEvent
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
@@ -54,7 +59,8 @@ class Engine(Checkpointed):
         self.history = History()
         self.trends = Trends(catalog, settings.limits.history_series if charted else 0)
         self.archive = Archive(settings.limits.past_incident_bytes)
-        self.watch = IncidentWatch(catalog, self.archive, left_out)
+        self.overrides = Overrides(catalog)
+        self.watch = IncidentWatch(catalog, self.archive, left_out, self._is_excused)
         self.activity = Activity(catalog)
         self.backends = Backends(catalog, self.lock, isolate)
         # The catalog is the first to be loaded and configured, and the last to close a slot.
@@ -65,6 +71,7 @@ class Engine(Checkpointed):
             self.statistics,
             self.history,
             self.trends,
+            self.overrides,
             self.watch,
             self.activity,
             self.backends,
@@ -72,18 +79,77 @@ class Engine(Checkpointed):
         self._admission = Admission(catalog, self._admit)
         self._snapshot = Snapshot({k: v for p in self._parts for k, v in p.tables().items()})
         self._room = 0, 0  # the arms and experiments that the parts have reserved
+        self.revision = 0  # rises whenever a command or a reload may have moved some weights
+        self.revised: dict[str, int] = {}  # by experiment, the revision of its latest such move
 
     def configure(self) -> list[Event]:
         """Apply the settings to restored experiments, and open those whose arms are listed."""
-        catalog = self.catalog
         with self.lock:
-            events = [event for each in catalog.members for event in self._configure(each)]
-            for name in self.settings.experiments:
-                if name not in catalog.slot_of and catalog.profiles.of(name).listed:
-                    self._open_experiment(name)
+            events = [event for each in self.catalog.members for event in self._configure(each)]
+            self._open_listed()
             self.settling.resume()
             self.backends.catch_up()
         return self._labelled(events)
+
+    def check(self, profiles: Profiles) -> None:
+        """Raise `UsageError` if `reload` could not apply these to some experiment."""
+        for name, experiment in self.catalog.slot_of.items():
+            profile = profiles.of(name)
+            if profile.settings != self.catalog.profile(experiment).settings:
+                for part in self._parts:
+                    if problem := part.check(experiment, profile):
+                        raise UsageError(problem)
+
+    def reload(self, settings: Settings) -> list[Event]:
+        """Take new settings of experiments as a restart would, or else change nothing."""
+        catalog, profiles, events = self.catalog, Profiles(settings), list[Event]()
+        self.check(profiles)
+        with self.lock:
+            self.settings, trials = settings, self._trials()
+            catalog.take_profiles(profiles, trials)
+            self._admission = Admission(catalog, self._admit)
+            for part in self._parts:
+                part.reload()
+        for experiment in list(catalog.members):
+            time.sleep(0)  # lets a waiting reader have the lock
+            with self.lock:
+                if catalog.is_outdated(experiment):
+                    self.backends.suspend(experiment)
+                if catalog.renew(experiment, trials):
+                    events += self._configure(experiment)
+                    self.backends.catch_up()
+                    self._note_move(experiment)
+        with self.lock:
+            self._open_listed()
+            self.backends.catch_up()
+        return self._labelled(events)
+
+    def control(self, command: Command, now: float) -> tuple[list[Override], list[Event]]:
+        """Return the experiment's overrides after the command, or raise `RefusedError`."""
+        with self.lock:
+            if (experiment := self.catalog.find(command.experiment)) is None:
+                raise RefusedError(f"there is no experiment {command.experiment!r}", missing=True)
+            self.watch.wall_time, events = now, list[Event]()
+            if isinstance(command, Start):
+                events = self.overrides.start(experiment, command, now)
+            elif isinstance(command, End):
+                events = self.overrides.end(experiment, command, now)
+            if isinstance(command, Start | End) and command.arm is not None:
+                events += self._apply_bounds(experiment)
+            return self.overrides.of(experiment), self._labelled(events)
+
+    def end_overrides(self, now: float) -> list[Event]:
+        """End those that are due."""
+        events: list[Event] = []
+        with self.lock:
+            for experiment, ended in self.overrides.expire(now):
+                events += [ended, *(self._apply_bounds(experiment) if ended.arm else ())]
+        return self._labelled(events)
+
+    def unmuted(self, events: Sequence[Event]) -> list[Event]:
+        """Return those of the events that no mute holds back, and the pages that one has let go."""
+        with self.lock:
+            return self.overrides.hold(events) + self.overrides.release(self.watch.is_in_trouble)
 
     def process(self, batch: Batch, now: float = 0.0) -> Result:
         """Take a batch. `now` is the caller's clock, which stands in for times that events lack."""
@@ -160,7 +226,10 @@ class Engine(Checkpointed):
             idle = dict(self.activity.idle_arms(now))
             busy = self.settling.busy_arms([arm for arms in idle.values() for arm in arms])
             for experiment, arms in idle.items():
-                if arms := [arm for arm in arms if arm not in busy]:
+                # An arm that an override has kept from traffic is not idle.
+                expiry = self.catalog.profile(experiment).settings.expire_after_seconds or 0.0
+                overridden = self.overrides.overridden(experiment, now - expiry)
+                if not overridden and (arms := [arm for arm in arms if arm not in busy]):
                     for part in reversed(self._parts):
                         events += part.close_arms(experiment, arms)
                     self._admission.forget_names()
@@ -175,7 +244,7 @@ class Engine(Checkpointed):
                 if table == last_of_catalog:
                     self.catalog.index()
                     self._reserve()
-        self.catalog.adopt_names(self.statistics.counts(np.arange(len(self.catalog.arm_names))))
+        self.catalog.adopt_names(self._trials())
 
     def pending(self, whole: bool = False) -> Checkpoint:
         return Checkpoint(self._snapshot.changed(whole))
@@ -192,6 +261,29 @@ class Engine(Checkpointed):
             else event
             for event in events
         ]
+
+    def _trials(self) -> Floats:
+        return self.statistics.counts(np.arange(len(self.catalog.arm_names)))
+
+    def _apply_bounds(self, experiment: int) -> Sequence[Event]:
+        self._note_move(experiment)
+        return self.watch.drain(experiment, self.overrides.drained(experiment))
+
+    def _note_move(self, experiment: int) -> None:
+        self.throttle.start_afresh(experiment)
+        self.revised[self.catalog.experiment_names[experiment]] = self.revision + 1
+        self.revision += 1
+
+    def _is_excused(self, arm: int, share: float) -> bool | None:
+        now = self.arrivals.now  # which is 0 in a replay, whose traffic no bounds have steered
+        return now > 0.0 and excuses_silence(
+            self.catalog, self.overrides, self.throttle, now, arm, share
+        )
+
+    def _open_listed(self) -> None:
+        for name in self.settings.experiments:
+            if name not in self.catalog.slot_of and self.catalog.profiles.of(name).listed:
+                self._open_experiment(name)
 
     def _admit(self, experiment_name: str, arm_name: str) -> int | Reason:
         """Return the arm's slot, opening it if need be, or the limit that stands in the way."""

@@ -13,6 +13,7 @@ from streams.errors import UsageError
 from streams.events import Change, Event, event_id, moment
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
+from streams.experiments.profiles import Profile
 from streams.state.pages import Dirty, SavedTable
 
 
@@ -72,7 +73,10 @@ class Statistics(Part):
 
     def configure(self, experiment: int) -> Sequence[Event]:
         profile, slots = self._catalog.profile(experiment), self._catalog.slots(experiment)
-        self._check_units(experiment, profile.scale)
+        if problem := self.check(experiment, profile):
+            raise UsageError(problem)
+        if not self._ledger.experiments["rounds"][experiment]:
+            self._units[experiment] = profile.scale
         settings, ledger = profile.settings, self._ledger
         proven, everywhere = settings.threshold == "proven", settings.restart == "global"
         ledger.tune(experiment, delta=settings.delta, proven=proven, everywhere=everywhere)
@@ -83,19 +87,21 @@ class Statistics(Part):
             ledger.bank.tune(self._catalog.members[experiment][name], delta=0.0, proven=False)
         return ()
 
-    def _check_units(self, experiment: int, scale: Scale) -> None:
+    def check(self, experiment: int, profile: Profile) -> str | None:
         if not self._ledger.experiments["rounds"][experiment]:
-            self._units[experiment] = scale  # nothing is recorded, perhaps for want of a range
+            return None  # nothing is recorded, perhaps for want of a range
+        scale = profile.scale
         low, high, flipped = self._units[experiment].tolist()
         name = self._catalog.experiment_names[experiment]
         # A superseded spelling records nothing more, and can have no settings of its own.
         if Scale(low, high, bool(flipped)) != scale and not self._catalog.is_superseded(name):
-            raise UsageError(
+            return (
                 f"the state of {name!r} was recorded with "
                 f"range [{low:g}, {high:g}] and lower_is_better = {str(bool(flipped)).lower()}, "
                 "and means nothing in other units; restore those settings, send the rewards under "
                 "a new experiment name, or start from new state"
             )
+        return None
 
     def forget(self, experiment: int) -> Sequence[Event]:
         slots = self._catalog.slots(experiment)

@@ -10,7 +10,7 @@ it misses its usual pace, half of its weight goes to the others, which tells the
 An arm whose `breaker` is open gets only probes. They grow with the evidence that it is back.
 
 Silence depends on the weights that were served and on the caller's clock. So readers work it out,
-only the limits are saved, and no page rests on it.
+only the limits are saved, and it opens no incident.
 """
 
 import math
@@ -72,6 +72,22 @@ class Throttle:
             if not (self._left_out and self._left_out(name, catalog.arm_names[slot])):
                 arrivals.set_limit(slot, _TRICKLE)
         return _bounds(*own, rows, allowed)
+
+    def is_silent(self, arm: int) -> bool | None:
+        """Whether it was given weight and did not answer, or None while an answer may yet come."""
+        own = self._arrivals.arms[arm]
+        if own["limit"] < 1.0:
+            return True
+        return None if own["account"]["debt"] >= _DUE else False
+
+    def start_afresh(self, experiment: int) -> None:
+        """For when bounds or settings move the weights at once: no arm owes for those before."""
+        arms, slots = self._arrivals.arms, self._catalog.slots(experiment)
+        for column in ("served", "debt", "pending"):
+            arms["account"][column][slots] = 0.0
+        arms["account"]["rows"][slots] = self._arrivals.experiments["rows"][experiment]
+        # No arm is the leader, with a pace to miss, until it is heard again.
+        arms["spacing"][slots] = np.maximum(arms["spacing"][slots], 1.0 / _DOUBTED)
 
     def note_served(self, slots: Ints, weights: Floats, allowed: Bools, of_all: bool) -> None:
         """It needs no lock: a note that is lost is made again with the next weights."""

@@ -1,12 +1,14 @@
 """What other threads may know of an engine: copies, taken between batches."""
 
 from collections.abc import Callable, Collection, Iterable
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 
 from bandit_policy.backend import Arms
 from detector.compiled import Bools, Floats, Ints, Table
+from streams.config.shares import Share
 from streams.engine.allocation import (
     Allocation,
     NoSuchArmError,
@@ -16,6 +18,7 @@ from streams.engine.allocation import (
 )
 from streams.engine.detail import Detail, Outline
 from streams.engine.engine import Engine
+from streams.engine.overrides import Override
 from streams.incidents.watch import OpenIncident
 
 
@@ -35,6 +38,7 @@ class EngineView:
         self._statistics, self._activity = engine.statistics, engine.activity
         self._settling, self._throttle = engine.settling, engine.throttle
         self._history, self._watch, self._backends = engine.history, engine.watch, engine.backends
+        self._engine, self._overrides = engine, engine.overrides
 
     @property
     def arm_count(self) -> int:
@@ -55,6 +59,37 @@ class EngineView:
     def busy(self) -> bool:
         """Whether a question asked now would have to wait."""
         return self._lock.locked()
+
+    @property
+    def revision(self) -> int:
+        """It rises whenever a command or a reload may have moved some weights."""
+        return self._engine.revision
+
+    def revised_since(self, revision: int) -> list[str]:
+        with self._lock:
+            return [name for name, at in self._engine.revised.items() if at > revision]
+
+    def overrides(self, name: str) -> list[Override]:
+        with self._lock:
+            experiment = self._described(name)
+            return [] if experiment is None else self._overrides.of(experiment)
+
+    def overrides_in_force(self) -> list[tuple[str, Override]]:
+        """Return each with its experiment."""
+        with self._lock:
+            names = self._catalog.experiment_names
+            return [(names[experiment], each) for experiment, each in self._overrides.in_force()]
+
+    def unannounced(self) -> set[str]:
+        """Return the ids of the open incidents whose opening a mute has held back."""
+        with self._lock:
+            return self._overrides.unannounced()
+
+    def shares(self, name: str) -> dict[str, Share]:
+        """Return the bounds that apply now, from the settings and the overrides, by arm."""
+        with self._lock:
+            experiment = self._described(name)
+            return {} if experiment is None else self._shares(experiment)
 
     def census(self) -> Census:
         catalog = self._catalog
@@ -106,7 +141,8 @@ class EngineView:
                 return None
             slots, arms, allowed = self._candidates(experiment, eligible)
             if not allowed.any():
-                raise NoSuchArmError("none of the eligible arms is in service")
+                raise NoSuchArmError.none_left()
+            shares = self._shares(experiment)
             name = self._catalog.experiment_names[experiment]
             may_block = self._backends.guard(experiment).may_block
             weigh, limits = self._weigher(experiment, slots, arms, allowed, eligible is None)
@@ -115,7 +151,9 @@ class EngineView:
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
         ranking = np.lexsort((-promise, -limits))
         ranked = {arms.names[arm]: weights[arm] for arm in ranking[allowed[ranking]].tolist()}
-        return Allocation(ranked, points, may_block, name)
+        shares = {arm: share for arm, share in shares.items() if arm in ranked}
+        out = [*compress(arms.names, ~allowed)] if eligible is None else []
+        return Allocation(ranked, points, may_block, name, shares, out)
 
     def detail(self, name: str) -> Detail | None:
         catalog = self._catalog
@@ -153,6 +191,10 @@ class EngineView:
         """A superseded spelling still has figures of its own to show."""
         experiment = self._catalog.slot_of.get(name)
         return self._catalog.find(name) if experiment is None else experiment
+
+    def _shares(self, experiment: int) -> dict[str, Share]:
+        names = self._catalog.arm_names
+        return {names[slot]: share for slot, share in self._overrides.shares(experiment).items()}
 
     def _outline(self, experiment: int) -> Outline:
         name = self._catalog.experiment_names[experiment]
@@ -196,16 +238,15 @@ class EngineView:
         allowed = ~catalog.arms["retired"][slots]
         if named is not None and len(named) < len(slots):
             allowed &= np.isin(slots, named)
+        if bounds := self._overrides.bounds(experiment, slots):
+            allowed &= bounds.most > 0.0
         return slots, self._statistics.view(experiment, slots, names), allowed
 
     def _slots_of(self, experiment: int, names: Collection[str]) -> Ints:
         slots = set()
-        for name in names:
+        for name in sorted(names):
             if (slot := self._catalog.find_arm(experiment, name)) is None:
-                raise NoSuchArmError(
-                    f"there is no arm {name!r}; an arm exists once it has a reward, or is listed "
-                    "under `arms` in the settings"
-                )
+                raise NoSuchArmError.unknown(name)
             slots.add(slot)
         return np.array(sorted(slots), np.int64)
 
@@ -217,27 +258,34 @@ class EngineView:
         With it comes the most that each arm may have. `of_all` says that no arm was left out.
         """
         profile = self._catalog.profile(experiment)
+        floor, bounds = profile.settings.floor, self._overrides.bounds(experiment, slots)
+        if bounds:
+            bounds = bounds.among(allowed)
+            allowed = bounds.most > 0.0
         if np.count_nonzero(allowed) <= 1:
+            if bounds:
+                self._throttle.note_served(slots, allowed.astype(np.float64), allowed, of_all)
             return lambda: allowed.astype(np.float64), np.ones(len(allowed))
         least, most = self._throttle.bounds(experiment, slots, arms.rows, allowed)
         free = allowed & (most == 1.0)
         limited = np.count_nonzero(free) < np.count_nonzero(allowed)
-        shares = self._backends.weigher(experiment, arms, allowed)
-        shares_of_free = self._backends.weigher(experiment, arms, free) if limited else None
+        choose = self._backends.chooser(experiment, arms)
         suspects = self._watch.suspects(experiment, slots) if profile.settles_doubts else None
 
         def weigh() -> Floats:
             weights = np.zeros(len(allowed))
-            weights[allowed] = shares()
+            weights[allowed] = choose(allowed)
             if suspects is not None:
                 keep_suspects_in_play(weights, allowed, arms.rows, suspects)
                 raise_to(weights, least)
-            if shares_of_free is not None:
+            if limited:
                 np.minimum(weights, most, out=weights)
-                weights[free] += max(1.0 - weights.sum(), 0.0) * shares_of_free()
+                weights[free] += max(1.0 - weights.sum(), 0.0) * choose(free)
                 np.minimum(weights, 1.0, out=weights)  # against rounding
-            weights[allowed] = with_floor(weights[allowed], profile.settings.floor)
+            weights[allowed] = with_floor(weights[allowed], floor)
+            if bounds:
+                weights = bounds.with_floor(floor).fit(weights, free, choose)
             self._throttle.note_served(slots, weights, allowed, of_all)
             return weights
 
-        return weigh, most
+        return weigh().copy if profile.prototype.learns else weigh, most

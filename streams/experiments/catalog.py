@@ -1,7 +1,9 @@
 """Which experiments and arms exist, and the slot that each has in every table."""
 
 from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -87,6 +89,10 @@ class Catalog(Part):
 
     def find_arm(self, experiment: int, name: str) -> int | None:
         return self.members[experiment].get(self.arm_spelling(experiment, name))
+
+    def no_such_arm(self, experiment: int, name: str) -> str:
+        close = get_close_matches(name, list(islice(self.members[experiment], 1_000)), n=1)
+        return f"there is no arm {name!r}" + (f"; did you mean {close[0]!r}?" if close else "")
 
     def limit_reached(self, experiment_name: str) -> Reason | None:
         """Name the limit that leaves no room for another arm of this experiment."""
@@ -193,12 +199,33 @@ class Catalog(Part):
 
     def adopt_names(self, trials: Floats) -> None:
         """Match restored names with the settings and with each other. `trials` is by arm."""
+        self.take_profiles(self.profiles, trials)
+        for experiment in self.members:
+            self._adopt_arms(experiment, trials)
+
+    def take_profiles(self, profiles: Profiles, trials: Floats) -> None:
+        """An experiment keeps the profile that it has until `renew`."""
+        self.profiles, self._spellings = profiles, Spellings(self.slot_of, profiles.spellings)
         renamed = self._spellings.choose(lambda experiment: trials[self.slots(experiment)].sum())
         _rename(self.experiment_names, renamed, self._dirty_experiments)
-        for name, experiment in self.slot_of.items():
-            self._assign(experiment, self._restored_profile(name))
-            renamed = self._arm_spellings[experiment].choose(trials.item)
-            _rename(self.arm_names, renamed, self._dirty_arms)
+
+    def is_outdated(self, experiment: int) -> bool:
+        profile = self._restored_profile(self.experiment_names[experiment])
+        return profile.settings != self._profiles[experiment].settings
+
+    def renew(self, experiment: int, trials: Floats) -> bool:
+        """Give an experiment its new profile, and say whether `configure` must follow."""
+        if outdated := self.is_outdated(experiment):
+            self._adopt_arms(experiment, trials)
+        else:
+            self._profiles[experiment] = self._restored_profile(self.experiment_names[experiment])
+        self.experiments["profile"][experiment] = self._profiles[experiment].number
+        return outdated
+
+    def _adopt_arms(self, experiment: int, trials: Floats) -> None:
+        self._assign(experiment, self._restored_profile(self.experiment_names[experiment]))
+        renamed = self._arm_spellings[experiment].choose(trials.item)
+        _rename(self.arm_names, renamed, self._dirty_arms)
 
     def _restored_profile(self, name: str) -> Profile:
         """An experiment that no event can reach would page for silence, and never recover."""

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from streams.events import Event
+from streams.experiments.profiles import Profile
 from streams.state.pages import SavedTable
 
 
@@ -26,8 +27,15 @@ class Part:
     def open_arm(self, arm: int, experiment: int) -> None:
         """Start afresh in a slot that may have been used before."""
 
+    def check(self, experiment: int, profile: Profile) -> str | None:
+        """Say why a running experiment cannot take these settings. Change nothing."""
+        return None
+
+    def reload(self) -> None:
+        """The catalog has new profiles. Each experiment whose own differs is then `configure`d."""
+
     def configure(self, experiment: int) -> Sequence[Event]:
-        """Apply today's settings to an experiment that is new or restored, and to its arms."""
+        """Apply today's settings to a new, restored or running experiment, and to its arms."""
         return ()
 
     def forget(self, experiment: int) -> Sequence[Event]:

@@ -84,12 +84,7 @@ def _profile(number: int, settings: ExperimentSettings, section: str) -> Profile
         raise UsageError(f"[{section}]: {error}") from None
     listed = dict.fromkeys([*settings.arms, *prototype.own_arms()])
     retired = {folded(name): name for name in reversed(settings.retired)}  # the first counts
-    for name in settings.arms:
-        if other := retired.get(folded(name)):
-            raise UsageError(
-                f"[{section}]: {name!a} in `arms` and {other!a} in `retired` are the same arm; "
-                "keep one of them"
-            )
+    _spellings(settings.shares, f"{section}.shares", "arm")
     spellings = retired | _spellings(listed, section, "arm")
     shown = frozenset(spellings[key] for key in retired)
     return Profile(number, settings, scale, prototype, listed, shown, spellings)

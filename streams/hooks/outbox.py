@@ -5,7 +5,10 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
+from msgspec.structs import asdict
+
 from streams.config.hooks import Hook, KafkaHook
+from streams.config.section import Secret, Section
 from streams.config.settings import Settings
 from streams.events import Event, IncidentResolved, PagingEvent
 from streams.hooks.queue import HookQueue
@@ -35,11 +38,8 @@ class Outbox(Checkpointed):
         self._can_publish = can_publish
         self._records = OutboxRecords()
         self._queues = {name: self._new_queue(name) for name in settings.hooks}
-        self._experiments = {  # of the hooks that do not take all
-            name: set(map(folded, hook.experiments))
-            for name, hook in settings.hooks.items()
-            if hook.experiments is not None
-        }
+        self._experiments = _experiments(settings)
+        self._secrets: list[str] = []  # with which the senders were made
         self._workers: list[DeliveryWorker] = []
         self._messages: list[tuple[str, Message]] = []  # each with its hook
         self._publishing: Counter[str] = Counter()  # by hook, until a checkpoint is committed
@@ -48,6 +48,22 @@ class Outbox(Checkpointed):
 
     def restore(self, records: Mapping[str, bytes]) -> None:
         self._records.restore(records)
+        self._open_queues()
+
+    def reload(self, settings: Settings) -> None:
+        """If the hooks or their secrets have changed, start them again as a restart would."""
+        if (settings.hooks, _secrets(settings.hooks)) == (self._settings.hooks, self._secrets):
+            return
+        self.close()
+        queues, self._records = self._queues, self._records.successor()
+        self._settings, self._experiments = settings, _experiments(settings)
+        self._open_queues()
+        for name in self._queues.keys() & queues.keys():
+            self._queues[name].follow(queues[name])
+        self.start()
+        self.urgent = True
+
+    def _open_queues(self) -> None:
         removed = sorted(self._records.hooks() - set(self._settings.hooks))
         self._queues = {name: self._new_queue(name) for name in [*self._settings.hooks, *removed]}
         for name in removed:
@@ -60,6 +76,7 @@ class Outbox(Checkpointed):
             )
             for name, hook in self._settings.hooks.items()
         ]
+        self._secrets = _secrets(self._settings.hooks)
         self._records.delete_unclaimed()  # those of senders that are no longer in the settings
         for worker in self._workers:
             worker.start()
@@ -129,6 +146,25 @@ class Outbox(Checkpointed):
     def _wants(self, name: str, hook: Hook, event: Event) -> bool:
         only = self._experiments.get(name)
         return hook.takes(event.type) and (only is None or folded(event.experiment) in only)
+
+
+def _experiments(settings: Settings) -> dict[str, set[str]]:
+    """Return the folded names of the experiments of each hook that does not take all."""
+    return {
+        name: set(map(folded, hook.experiments))
+        for name, hook in settings.hooks.items()
+        if hook.experiments is not None
+    }
+
+
+def _secrets(value: object) -> list[str]:
+    """Reveal every secret within some settings."""
+    if isinstance(value, Secret):
+        return [value.reveal()]
+    if isinstance(value, Section):
+        value = asdict(value)
+    inner = value.values() if isinstance(value, dict) else ()
+    return [secret for each in inner for secret in _secrets(each)]
 
 
 def _may_be_over(event: Event, live: bool) -> bool:

@@ -65,6 +65,11 @@ class HookQueue:
 
     # For the shard's thread.
 
+    def follow(self, old: "HookQueue") -> None:
+        """Take the place of a queue that had the same events."""
+        self._counts = old.status()
+        self._durable = min(self._durable, old._durable)
+
     def add(self, event: Event, hold: float = 0.0) -> None:
         with self._changed:
             if held := self._held.get(_paged_incident(event)):

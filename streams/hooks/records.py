@@ -31,6 +31,14 @@ class OutboxRecords:
             hook, _, key = rest.rpartition("/")
             self._restored.setdefault((table, hook), {})[key] = records[path]
 
+    def successor(self) -> "OutboxRecords":
+        """Return a copy that is as if restored. What is written here from now on is dropped."""
+        successor = OutboxRecords()
+        with self._lock:
+            successor.restore(self._current)
+            successor._unsaved = dict(self._unsaved)
+        return successor
+
     def hooks(self) -> set[str]:
         """Name the hooks that have restored records which no table has claimed."""
         return {hook for _, hook in self._restored}

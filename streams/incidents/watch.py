@@ -1,7 +1,7 @@
 """The incident watch as a part of the engine: rows in, incident events out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -42,6 +42,17 @@ from streams.state.pages import Dirty, SavedTable, saved_objects, saved_rows
 
 # Takes the names of an experiment and an arm, and says whether callers are leaving that arm out.
 LeftOut: TypeAlias = Callable[[str, str], bool]
+# Takes an arm's slot and its usual share, and says whether bounds on weights explain its silence.
+# None means that it is too soon to tell.
+Excused: TypeAlias = Callable[[int, float], bool | None]
+
+
+class _Drained(NamedTuple):
+    """What was usual for an arm when it was drained, and is expected of it again afterwards."""
+
+    arm: int
+    share: float
+    level: tuple[float, float]
 
 
 class OpenIncident(NamedTuple):
@@ -58,10 +69,13 @@ class Findings(NamedTuple):
 
 
 class IncidentWatch(Part):
-    def __init__(self, catalog: Catalog, archive: Archive, left_out: LeftOut | None = None) -> None:
+    def __init__(
+        self, catalog: Catalog, archive: Archive, left_out: LeftOut | None, excused: Excused
+    ) -> None:
         self.wall_time = 0.0  # the caller's clock, for the records of events without times
         self._archive = archive
-        self._catalog, self._left_out = catalog, left_out
+        self._catalog, self._left_out, self._excused = catalog, left_out, excused
+        self._drained: dict[int, list[_Drained]] = {}  # by experiment
         self._arms: Table = np.zeros(0, ARM_WATCH)
         self._experiments: Table = np.zeros(0, EXPERIMENT_WATCH)
         self._past: Table = np.zeros(0, PAST_DAYS)
@@ -87,6 +101,11 @@ class IncidentWatch(Part):
             if each.id == incident:
                 return self._dispatcher(experiment).report(each)
         return None
+
+    def is_in_trouble(self, experiment: int, incident: str) -> bool:
+        """Whether the incident is open, and not merely waiting for a relapse."""
+        incidents = self._incidents.get(experiment, ())
+        return any(each.id == incident and each.troubled for each in incidents)
 
     def open_experiments(self) -> list[int]:
         return list(self._incidents)
@@ -144,6 +163,28 @@ class IncidentWatch(Part):
                 events += self._dispatch(experiment, [], float(row["clock"]["now"]))
         return events
 
+    def drain(self, experiment: int, slots: Collection[int]) -> Sequence[Event]:
+        """Stop watching these arms, and go back to watching any others that were drained."""
+        before = {each.arm: each for each in self._drained.pop(experiment, ())}
+        for slot in before.keys() - slots:
+            self._resume(experiment, before[slot])
+        for slot in slots:
+            arm = self._arms[slot]
+            usual = _Drained(slot, float(arm["traffic"]["share"]), arm["series"]["level"].tolist())
+            self._drained.setdefault(experiment, []).append(before.get(slot, usual))
+        self._dirty["drained"].add(experiment)
+        return self.configure(experiment)
+
+    def _resume(self, experiment: int, usual: _Drained) -> None:
+        """Whatever the arm did meanwhile neither pages now nor has become usual."""
+        arm, row = self._arms[usual.arm], self._experiments[experiment]
+        arm["series"]["level"], arm["series"]["evidence"] = usual.level, 0.0
+        arm["series"]["block"], arm["series"]["block_baseline"] = 0, 0.0
+        if usual.share:
+            silence.excuse(arm["traffic"], row)
+            arm["traffic"]["share"] = usual.share
+        self._dirty["arms"].add(usual.arm)
+
     def pass_time(self, idle: Floats, now: float) -> list[Event]:
         """Take the seconds for which each experiment is known to have had no event."""
         rows, events = self._experiments[: len(idle)], []
@@ -165,8 +206,9 @@ class IncidentWatch(Part):
         row = self._experiments[experiment]
         for slot, kind in notices:
             if slot >= 0 and kind == WENT_SILENT:
-                if self._is_left_out(experiment, slot):
+                if excused := self._is_excused(experiment, slot):
                     silence.excuse(self._arms[slot]["traffic"], row)
+                if excused or excused is None:  # in doubt, the next sweep notices it again
                     continue
                 silence.confirm(self._arms[slot], row)
             # A stop is seen when it is over, but counts from when it could have been told.
@@ -176,9 +218,11 @@ class IncidentWatch(Part):
             events += dispatcher.events(then) if stop else ()
         return events + self._conclude(experiment, dispatcher, now)
 
-    def _is_left_out(self, experiment: int, arm: int) -> bool:
+    def _is_excused(self, experiment: int, arm: int) -> bool | None:
         names = self._catalog.experiment_names[experiment], self._catalog.arm_names[arm]
-        return self._left_out is not None and self._left_out(*names)
+        if self._left_out is not None and self._left_out(*names):
+            return True
+        return self._excused(arm, float(self._arms["traffic"]["share"][arm]))
 
     def _dispatcher(self, experiment: int) -> Dispatcher:
         incidents = self._incidents.setdefault(experiment, [])
@@ -246,6 +290,7 @@ class IncidentWatch(Part):
         values = msgspec.structs.asdict(rules) | {"floor": floor}
         self._experiments["rules"][experiment] = tuple(values[name] for name in RULES.names or ())
         self._arms["muted"][slots] = catalog.arms["retired"][slots]
+        self._arms["muted"][[each.arm for each in self._drained.get(experiment, ())]] = True
         self._arms["listed"][slots] = False
         if rules.floor is None:
             self._arms["series"]["evidence"][slots, FLOOR] = 0.0
@@ -291,9 +336,15 @@ class IncidentWatch(Part):
             ),
             "watch.past": saved_rows(dirty["past"], PAST_SCHEMA, lambda: self._past),
             "watch.arms": saved_rows(dirty["arms"], ARM_SCHEMA, lambda: self._arms),
+            "watch.drained": saved_objects(dirty["drained"], self._drained.get, self._load_drained),
             "incidents": saved_objects(dirty["incidents"], self._incidents.get, self._load),
             "incidents.past": self._archive.table(),
         }
+
+    def _load_drained(self, experiment: int, saved: Any) -> None:
+        self._drained.pop(experiment, None)
+        if saved:
+            self._drained[experiment] = msgspec.convert(saved, list[_Drained])
 
     def _load(self, experiment: int, saved: Any) -> None:
         self._incidents.pop(experiment, None)

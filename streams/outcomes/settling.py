@@ -70,7 +70,7 @@ class Settling(Part):
         self._catalog = catalog
         self._shard: Table = np.zeros(1, SHARD)
         self._shard["limit"] = limits.waiting_events
-        self._shard["shared"]["wait"] = max(p.settings.wait_seconds for p in catalog.profiles.all)
+        self.reload()
         self._experiments: Table = np.zeros(0, EXPERIMENT_OUTCOMES)
         self._arms: Table = np.zeros(0, ARM_OUTCOMES)
         self._entries: Table = np.zeros(1, ENTRY)
@@ -193,6 +193,10 @@ class Settling(Part):
         self._arms[arm] = ARM_SCHEMA.blank
         self._arms["experiment"][arm] = experiment
         self._dirty["arms"].add(arm)
+
+    def reload(self) -> None:
+        profiles = self._catalog.profiles.all
+        self._shard["shared"]["wait"] = max(each.settings.wait_seconds for each in profiles)
 
     def configure(self, experiment: int) -> Sequence[Event]:
         own, profile = self._experiments[experiment], self._catalog.profile(experiment)

@@ -25,6 +25,7 @@ class _Entry(NamedTuple):
     made_at: float
     cost: float  # CPU seconds
     size: int
+    revision: object
 
     @property
     def life(self) -> float:
@@ -38,16 +39,18 @@ class Allocations:
         self,
         compute: Callable[[str, Collection[str] | None], Allocation | None],
         would_wait: Callable[[], bool],
+        revision: Callable[[], object],
     ) -> None:
-        self._compute, self._would_wait = compute, would_wait
+        """An allocation is not used once `revision` has changed."""
+        self._compute, self._would_wait, self._revision = compute, would_wait, revision
         self._entries: OrderedDict[Key, _Entry] = OrderedDict()  # the oldest first
         self._size = 0
         self._renewals: dict[Key, asyncio.Future[_Entry | None]] = {}
         self._threads = ThreadPoolExecutor(_THREADS, "allocation")
 
     async def get(self, experiment: str, eligible: frozenset[str] | None) -> Allocation | None:
-        key = (experiment, eligible)
-        if entry := self._entries.get(key):
+        key, revision = (experiment, eligible), self._revision()
+        if (entry := self._entries.get(key)) and entry.revision == revision:
             age = time.monotonic() - entry.made_at
             if age < entry.life / 2:
                 return entry.allocation
@@ -59,6 +62,8 @@ class Allocations:
                 self._renewal(key)
                 return entry.allocation
         entry = await asyncio.shield(self._renewal(key))
+        if entry and entry.revision != revision:  # that renewal may have begun before the change
+            entry = await asyncio.shield(self._renewal(key))
         return entry.allocation if entry else None
 
     def _renewal(self, key: Key) -> asyncio.Future[_Entry | None]:
@@ -73,12 +78,12 @@ class Allocations:
         return self._renewals[key]
 
     def _work_out(self, key: Key) -> _Entry | None:
-        started = time.thread_time()
+        started, revision = time.thread_time(), self._revision()
         if (allocation := self._compute(*key)) is None:
             return None
         size = _ENTRY_SIZE + len(allocation.weights) + len(key[1] or ())
         size += len(allocation.cumulative_weights[0])  # this builds them now, and not in a draw
-        return _Entry(allocation, time.monotonic(), time.thread_time() - started, size)
+        return _Entry(allocation, time.monotonic(), time.thread_time() - started, size, revision)
 
     def _keep(self, key: Key, entry: _Entry | None) -> Allocation | None:
         if old := self._entries.pop(key, None):

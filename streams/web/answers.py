@@ -5,6 +5,9 @@ from typing import Annotated
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from streams.config.shares import Share
+from streams.events import OverrideKind
+
 
 def note(text: str) -> Meta:
     return Meta(description=text)
@@ -79,6 +82,19 @@ class PastChange(Struct):
     mean_after: float
 
 
+class Override(Struct):
+    """A bound on an arm's weight, or a mute of the experiment. Times are the daemon's."""
+
+    arm: Annotated[str | None, note("Null for a mute, as are `min` and `max`.")]
+    kind: OverrideKind
+    min: float | None
+    max: float | None
+    reason: str
+    started_at: datetime | None
+    until: Annotated[datetime | None, note("Null if it lasts until it is restored.")]
+    ended_at: Annotated[datetime | None, note("Null while it is in force.")]
+
+
 class Experiment(Overview, kw_only=True):
     """An experiment in full."""
 
@@ -86,6 +102,8 @@ class Experiment(Overview, kw_only=True):
     range: Annotated[tuple[float, float], note("The lowest and the highest reward.")]
     lower_is_better: bool
     report: Annotated[dict[str, bool | float | str | None], note("The backend's own figures.")]
+    shares: Annotated[dict[str, Share], note("The bounds on weights that apply now, by arm.")]
+    overrides: Annotated[list[Override], note("Those in force and recent ones, the oldest first.")]
     total: Annotated[int, note("How many arms match `search`.")]
     arms: dict[str, Arm]
     history: Annotated[list[PastChange], note("These arms' latest changes, the oldest first.")]

@@ -46,7 +46,7 @@ class Endpoint:
         if not self.public:
             problems[401] = "A token is set, and the request lacks it."
         if self.method != "GET":
-            problems[403] = "The request came from a web page."
+            problems[403] = "It came from a web page, or there is no token beyond loopback."
         return dict(sorted({**problems, **self.errors}.items()))
 
 
@@ -60,10 +60,11 @@ class QueryReader:
         self._kind = kind
         fields = msgspec.structs.fields(kind)
         self._names = [f.name for f in fields]
+        self._has_required = any(f.required for f in fields)
         self._repeatable = {f.name for f in fields if f.default == ()}
 
     def read(self, request: Request) -> NoQuery:
-        if not request.scope["query_string"]:
+        if not (request.scope["query_string"] or self._has_required):
             return self._kind()
         given: dict[str, Any] = {}
         for name, value in request.query_params.multi_items():
@@ -77,4 +78,5 @@ class QueryReader:
         try:
             return msgspec.convert(given, self._kind, strict=False)
         except msgspec.ValidationError as error:
-            raise HTTPException(400, f"bad parameter: {error}".replace("$.", "")) from None
+            problem = str(error).replace("$.", "").replace("Object missing required field", "give")
+            raise HTTPException(400, f"bad parameter: {problem}") from None

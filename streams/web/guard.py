@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+from collections.abc import Callable
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -12,17 +13,27 @@ _CHALLENGE = {"www-authenticate": 'Basic realm="rearm", charset="UTF-8", Bearer 
 
 
 class Guard:
-    def __init__(self, token: str | None) -> None:
-        self._digest = None if token is None else _digest(token.encode())
+    def __init__(self, token: Callable[[], str | None]) -> None:
+        self._token = token  # a reload may change it
+        self.is_local = False  # the server listens on loopback alone
 
     def admit(self, request: Request) -> None:
-        if self._digest and not hmac.compare_digest(self._digest, _digest(_offered(request))):
+        token = self._token()
+        if token and not hmac.compare_digest(_digest(token.encode()), _digest(_offered(request))):
             raise HTTPException(
                 401, "this route needs the token: send `Authorization: Bearer TOKEN`", _CHALLENGE
             )
+        if request.method in ("GET", "HEAD"):
+            return
         # Only browsers send `Origin`, and they would add a remembered password for any site.
-        if request.method not in ("GET", "HEAD") and "origin" in request.headers:
+        if "origin" in request.headers:
             raise HTTPException(403, "a web page may not change anything")
+        if not (token or self.is_local):
+            raise HTTPException(
+                403,
+                "this daemon listens beyond loopback and has no token, so nothing may be changed "
+                "over HTTP; start it with REARM_TOKEN, or set `token` in its file and send SIGHUP",
+            )
 
 
 def _digest(token: bytes) -> bytes:

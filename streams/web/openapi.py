@@ -59,5 +59,6 @@ def _parameters(endpoint: Endpoint) -> list[dict[str, Any]]:
         description = schema.pop("description", "")
         parameters.append(
             {"name": field.name, "in": "query", "description": description, "schema": schema}
+            | ({"required": True} if field.required else {})
         )
     return parameters

@@ -1,16 +1,19 @@
 """The HTTP server, in a thread of its own."""
 
+import ipaddress
 import logging
 import os
 import resource
 import socket
 import threading
+from collections.abc import Callable
 from functools import partial
 
 import uvicorn
 
-from streams.config.settings import host_and_port
+from streams.config.settings import Settings, host_and_port
 from streams.daemon.daemon import Daemon
+from streams.daemon.reload import Reloader
 from streams.errors import UsageError
 from streams.web.app import make_app
 from streams.web.connection import ConnectionPool, LimitedConnection
@@ -34,13 +37,13 @@ class _DrainingServer(uvicorn.Server):
 
 
 class WebServer:
-    def __init__(self, daemon: Daemon) -> None:
-        self._daemon = daemon
-        token = daemon.settings.token
+    def __init__(self, daemon: Daemon, load: Callable[[], Settings] | None = None) -> None:
+        self._daemon, self.reloader = daemon, Reloader(daemon, load)
+        self._guard = Guard(lambda: daemon.token)
         # The other half of the file descriptors is kept for the state, the source and the hooks.
         pool = ConnectionPool(limit=resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 2)
         config = uvicorn.Config(
-            make_app(endpoints(daemon), Guard(token.reveal() if token else None)),
+            make_app(endpoints(daemon, self.reloader), self._guard),
             http=partial(LimitedConnection, pool),  # type: ignore[arg-type]
             loop="uvloop",  # which gives up the GIL less often for each request
             ws="none",
@@ -62,6 +65,7 @@ class WebServer:
         """Requests made after this returns are answered."""
         listener = _bind(self._daemon.settings.listen)
         host, port = listener.getsockname()[:2]
+        self._guard.is_local = ipaddress.ip_address(host).is_loopback
         self._daemon.address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
         self.url = f"http://{self._daemon.address}"
         self._thread = threading.Thread(

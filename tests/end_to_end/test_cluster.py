@@ -52,9 +52,25 @@ def test_local_state_moves_to_kafka_and_a_standby_takes_over(broker, tmp_path):
         assert standby.status("/v1/experiments/other/decision") == 404
         assert 'experiment="pay"' not in standby.http.get("/metrics").text
 
+        assert standby.status("/v1/experiments/pay/decision?arm=good&arm=unknown") == 400
+
+        # The standby's settings are newer than the owner's, and then the same again.
+        for retired, choice in (('["good"]', "bad"), ("[]", "good")):
+            (standby.folder / "rearm.toml").write_text(f"defaults.retired = {retired}\n{shared}")
+            assert standby.http.post("/v1/reload").json()["clustered"]
+            standby.wait_for(lambda: chooses(standby, "pay") == choice, seconds=5)  # noqa: B023
+
+        drain = "/v1/experiments/pay/overrides?kind=drain&arm="
+        assert standby.http.post(f"{drain}good").status_code == 200
+        assert chooses(active, "pay") == "bad"
+        standby.wait_for(lambda: chooses(standby, "pay") == "bad", seconds=2)
+        assert standby.http.post(f"{drain}bad").status_code == 409
+
         active.kill()
         broker.produce(topic, rewards("pay", 25))
         standby.wait_for(lambda: standby.counts("pay") == {"good": 175, "bad": 175})
+        assert chooses(standby, "pay") == "bad"
+        assert [each["arm"] for each in standby.experiment("pay")["overrides"]] == ["good"]
         assert standby.stop() == 0
 
 
@@ -79,6 +95,12 @@ def test_shards_spread_and_a_split_experiment_is_reported(broker, tmp_path):
         for daemon in (first, second):
             for name, arm in {"e0": "good", "e1": "good", "new": "only"}.items():
                 daemon.wait_for(lambda: chooses(daemon, name) == arm)  # noqa: B023
+            # One of the two owns e1, and both know it from their settings.
+            pin = "/v1/experiments/e1/overrides?kind=pin&arm=bad"
+            assert daemon.http.post(pin).status_code == 200
+            daemon.wait_for(lambda: chooses(first, "e1") == chooses(second, "e1") == "bad")
+            assert daemon.http.delete("/v1/experiments/e1/overrides?arm=bad").status_code == 200
+            assert daemon.http.post(f"{pin}&experiment=new").status_code == 409
         assert "is split" not in first.log + second.log
 
         broker.produce(topic, rewards("e0", 1), partitions=[1, 1])

@@ -66,12 +66,13 @@ class QueueSource:
 class Served:
     """`with Served(tmp_path, config) as served:` then `served.start_shard()`."""
 
-    def __init__(self, folder, config=""):
+    def __init__(self, folder, config="", listen="127.0.0.1:0"):
         folder.mkdir(exist_ok=True)
         (folder / "rearm.toml").write_text(config)
-        overrides = {"listen": "127.0.0.1:0", "state": str(folder / "state")}
-        self.daemon = Daemon(load_settings(folder / "rearm.toml", overrides))
-        self.web = WebServer(self.daemon)
+        overrides = {"listen": listen, "state": str(folder / "state")}
+        self.config = folder / "rearm.toml"
+        self.daemon = Daemon(load_settings(self.config, overrides))
+        self.web = WebServer(self.daemon, lambda: load_settings(self.config, overrides))
         self._folder = folder
 
     def __enter__(self):

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from streams.config.hooks import AlertmanagerHook
 from streams.events import (
-    Change,
     Event,
     IncidentEvent,
     IncidentResolved,
@@ -166,6 +165,6 @@ def _alert(event: Event, extra: dict[str, str]) -> _Alert:
         annotations |= {"url": event.url} if event.url else {}
         started = min(event.at.timestamp(), now) if event.at else now
         return _Alert(own | labels, annotations | {"arms": ", ".join(event.arms)}, started, None)
-    name = "RearmChange" if isinstance(event, Change) else "RearmVerdict"
+    name = "Rearm" + event.type.partition(".")[0].capitalize()
     own = {"alertname": name, "event": event.id, "severity": "info"}
     return _Alert(own | labels, annotations, now, now)

@@ -16,7 +16,14 @@ from apprise.plugins import jira, opsgenie
 
 from streams.config.hooks import AppriseHook, HttpHook
 from streams.errors import UsageError
-from streams.events import Event, IncidentOpened, IncidentResolved, IncidentUpdated, sentence
+from streams.events import (
+    Event,
+    IncidentOpened,
+    IncidentResolved,
+    IncidentUpdated,
+    OverrideEvent,
+    sentence,
+)
 from streams.hooks.records import OutboxRecords, StoredTable
 from streams.hooks.senders.base import DeliveryError
 from streams.hooks.senders.http import HttpSender
@@ -80,6 +87,8 @@ class OnCall:
 
     def send(self, event: Event, notify: Callable[[], None]) -> None:
         """Open the event's alert, or close those of its incident. `notify` calls the plugin."""
+        if isinstance(event, OverrideEvent):  # any message here would page
+            return
         if isinstance(event, IncidentResolved):
             self._resolve(event, notify)
             return

@@ -1,6 +1,7 @@
 """Reads the weights topic, to know every shard's experiments."""
 
 import logging
+from collections.abc import Callable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ from kafka import TopicPartition, errors
 from streams.config.kafka import Kafka
 from streams.engine.allocation import Allocation
 from streams.kafka import clients, topics
-from streams.kafka.weights import records
+from streams.kafka.weights import records, relay
 from streams.kafka.weights.records import Part
 from streams.kafka.weights.topic import WeightsClient
 from streams.names import folded
@@ -43,8 +44,12 @@ class PublishedWeights:
 class WeightsCache(WeightsClient):
     """Its attributes are for any thread."""
 
-    def __init__(self, settings: Kafka) -> None:
+    def __init__(
+        self, settings: Kafka, hear: Callable[[Sequence[tuple[str, bytes]]], None] | None = None
+    ) -> None:
+        """`hear` gets the headers of each new record of the relay."""
         super().__init__(settings, "read")
+        self._hear = hear
         self.latest: dict[str, PublishedWeights] = {}  # by the experiment's folded name
         self.split: set[str] = set()  # experiments that have rewards in more than one shard
         self.owners: dict[int, str] = {}  # by shard, the URL of its latest publisher
@@ -68,7 +73,10 @@ class WeightsCache(WeightsClient):
                 except errors.TopicAuthorizationFailedError:
                     raise topics.missing_right("Read", f"topic {self._place.topic}") from None
                 for record in polled.get(self._place, ()):
-                    self._take(record.key or b"", record.value, live=record.offset >= end)
+                    if record.key != relay.KEY:
+                        self._take(record.key or b"", record.value, live=record.offset >= end)
+                    elif self._hear and record.offset >= end:
+                        self._hear(record.headers)
 
     def _take(self, key: bytes, value: bytes | None, live: bool) -> None:
         if value is None:

@@ -1,10 +1,10 @@
 """An experiment's weights as records of JSON: one, or several if it has thousands of arms."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
+from streams.config.shares import Share
 from streams.engine.allocation import Allocation
 
 PART_BYTES = 200_000
@@ -20,6 +20,8 @@ class Part(msgspec.Struct):
     # Left undecoded until someone asks for a decision.
     weights: msgspec.Raw  # by arm, the most promising first
     points: msgspec.Raw  # by arm, from a tuning backend
+    shares: msgspec.Raw = msgspec.Raw(b"{}")  # by arm, the bounds that apply
+    out_of_service: msgspec.Raw = msgspec.Raw(b"[]")
     owner: str = ""  # the URL of the instance that published it, if it is one of several
 
 
@@ -31,7 +33,7 @@ def key(experiment: str, part: int) -> bytes:
 def encode(
     name: str, allocation: Allocation, shard: int, events: int, now: float, owner: str = ""
 ) -> list[bytes]:
-    pieces = _pieces(allocation.weights, allocation.points)
+    pieces = _pieces(allocation, [*allocation.weights, *allocation.out_of_service])
     return [
         msgspec.json.encode(Part(name, shard, events, now, number, len(pieces), *piece, owner))
         for number, piece in enumerate(pieces)
@@ -39,21 +41,27 @@ def encode(
 
 
 def decode(parts: Iterable[Part]) -> Allocation:
-    weights: dict[str, float] = {}
-    points: dict[str, list[list[float]]] = {}
+    whole = Allocation({})
     for part in parts:
-        weights |= msgspec.json.decode(part.weights, type=dict[str, float])
-        points |= msgspec.json.decode(part.points, type=dict[str, list[list[float]]])
-    return Allocation(weights, points)
+        whole.weights.update(msgspec.json.decode(part.weights, type=dict[str, float]))
+        whole.points.update(msgspec.json.decode(part.points, type=dict[str, list[list[float]]]))
+        whole.shares.update(msgspec.json.decode(part.shares, type=dict[str, Share]))
+        whole.out_of_service.extend(msgspec.json.decode(part.out_of_service, type=list[str]))
+    return whole
 
 
 def _pieces(
-    weights: dict[str, float], points: dict[str, Any]
-) -> list[tuple[msgspec.Raw, msgspec.Raw]]:
+    allocation: Allocation, arms: Sequence[str]
+) -> list[tuple[msgspec.Raw, msgspec.Raw, msgspec.Raw, msgspec.Raw]]:
     """Halve the arms until each piece is small enough."""
-    own_points = {arm: choices for arm, choices in points.items() if arm in weights}
-    piece = msgspec.json.encode(weights), msgspec.json.encode(own_points)
-    if sum(map(len, piece)) <= PART_BYTES or len(weights) == 1:
-        return [(msgspec.Raw(piece[0]), msgspec.Raw(piece[1]))]
-    arms, half = list(weights.items()), len(weights) // 2
-    return _pieces(dict(arms[:half]), own_points) + _pieces(dict(arms[half:]), own_points)
+    tables = allocation.weights, allocation.points, allocation.shares
+    own = [{arm: table[arm] for arm in arms if arm in table} if table else {} for table in tables]
+    out_of_service = [arm for arm in arms if arm not in allocation.weights]
+    weights, points, shares, out = (
+        msgspec.Raw(msgspec.json.encode(each)) for each in (*own, out_of_service)
+    )
+    piece = weights, points, shares, out
+    if sum(map(len, piece)) <= PART_BYTES or len(arms) == 1:
+        return [piece]
+    half = len(arms) // 2
+    return _pieces(allocation, arms[:half]) + _pieces(allocation, arms[half:])

@@ -53,7 +53,8 @@ def experiment_metrics(fleet: Fleet, settings: Settings) -> Iterator[str]:
     room = settings.limits.metric_arms
     chosen = quotas(fleet.sizes, settings.experiments, room)
     outlines = list(fleet.outlines(list(chosen | dict.fromkeys([*fleet.troubled, *fleet.failing]))))
-    yield from _experiments(outlines, fleet.recounting)
+    muted = {incident for shard in fleet.censuses for incident in shard.view.unannounced()}
+    yield from _experiments(outlines, fleet.recounting, muted)
     yield single(
         "omitted_experiments",
         "Experiments without series, because of limits.metric_arms.",
@@ -62,7 +63,9 @@ def experiment_metrics(fleet: Fleet, settings: Settings) -> Iterator[str]:
     yield from _arms(fleet, outlines, chosen, spare=max(int(room * _INCIDENT_ROOM), 1))
 
 
-def _experiments(outlines: Sequence[Outline], recounting: Collection[str]) -> Iterator[str]:
+def _experiments(
+    outlines: Sequence[Outline], recounting: Collection[str], muted: Collection[str]
+) -> Iterator[str]:
     each = [(labels(experiment=outline.name), outline) for outline in outlines]
     counted = [(own, outline) for own, outline in each if outline.name not in recounting]
     yield family(
@@ -85,11 +88,12 @@ def _experiments(outlines: Sequence[Outline], recounting: Collection[str]) -> It
     )
     yield family(
         "incident_info",
-        "An incident that is open.",
+        "An incident that is open, unless a mute has held back its opening.",
         (
             (f"{own},{labels(incident=incident.id, summary=incident.summary)}", 1)
             for own, o in each
             for incident in o.open_incidents
+            if incident.id not in muted
         ),
     )
     yield family(

@@ -47,7 +47,9 @@ def _decision_ids() -> Iterator[str]:
 
 
 def endpoints(daemon: Daemon) -> list[Endpoint]:
-    allocations = Allocations(daemon.allocation, lambda: any(s.view.busy for s in daemon.shards))
+    allocations = Allocations(
+        daemon.allocation, lambda: any(s.view.busy for s in daemon.shards), daemon.revision
+    )
     random, ids = Random(), _decision_ids()
 
     async def decide(request: Request, query: DecisionQuery) -> dict[str, Any]:

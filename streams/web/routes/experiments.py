@@ -17,6 +17,7 @@ from streams.names import spelled
 from streams.web.answers import Arm, Experiment, Experiments, Incident, Overview, PastChange
 from streams.web.endpoint import Endpoint, NoQuery
 from streams.web.fleet import Fleet
+from streams.web.routes.controls import described
 from streams.web.routes.naming import MISSING, NamedQuery, experiment_name, not_here, restoring
 
 _PIECE = 500  # entries that are encoded at a time, during which no other thread runs
@@ -63,6 +64,8 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
             range=(detail.scale.low, detail.scale.high),
             lower_is_better=detail.scale.lower_is_better,
             report=dict(outline.report),
+            shares=shard.view.shares(name),
+            overrides=[*map(described, shard.view.overrides(name))],
             total=len(found),
             arms=_encoded(_arms(detail, positions)),
             history=_history(detail, positions),

@@ -15,6 +15,7 @@ from starlette.responses import Response
 from streams.daemon.daemon import Daemon
 from streams.web.endpoint import Endpoint
 from streams.web.fleet import Fleet
+from streams.web.metrics.controls import control_metrics
 from streams.web.metrics.experiments import experiment_metrics
 from streams.web.metrics.exposition import family, labels, single
 from streams.web.metrics.shards import checkpoint_metrics, shard_metrics
@@ -61,6 +62,7 @@ def _families(daemon: Daemon, answered: Mapping[tuple[str, int], int]) -> Iterat
         kafka.shards if kafka and not daemon.settings.follow else 1,
     )
     yield from checkpoint_metrics(dict(daemon.checkpoints))
+    yield from control_metrics(daemon)
     fleet = Fleet(daemon)
     yield from shard_metrics(fleet.censuses, daemon.settings.limits)
     yield from experiment_metrics(fleet, daemon.settings)

@@ -134,7 +134,7 @@ def test_an_expired_name_forgets_its_spelling_and_leaves_a_superseded_one_retire
     [
         ('defaults.arms = ["7", "7.0"]', "'7' and '7.0' are the same arm"),
         (f'experiments.e.arms = ["{COMPOSED}", "{DECOMPOSED}"]', r"'caf\\xe9' and 'cafe\\u0301'"),
-        ('defaults = {arms = ["a"], retired = ["a "]}', "'a' in `arms` and 'a ' in `retired`"),
+        ('defaults.shares = {a = {}, "a " = {}}', "'a' and 'a ' are the same arm"),
         ('experiments = {"7" = {}, "7.0" = {}}', "'7' and '7.0' are the same experiment"),
     ],
 )

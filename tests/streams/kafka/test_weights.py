@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from streams.config.kafka import Kafka
+from streams.config.shares import Share
 from streams.engine.allocation import Allocation
 from streams.kafka import topics
 from streams.kafka.weights import records
@@ -13,12 +14,22 @@ from streams.kafka.weights.cache import WeightsCache
 from streams.kafka.weights.publisher import Publisher
 from tests.support.servers import wait_for
 
-SMALL = Allocation({"b": 0.75, "a": 0.25}, {"b": [[1.5], [2.5]]})
+SMALL = Allocation(
+    {"b": 0.75, "a": 0.25},
+    {"b": [[1.5], [2.5]]},
+    shares={"b": Share(max=0.75)},
+    out_of_service=["c"],
+)
 LARGE = Allocation({f"{arm:0>250}": 1e-4 for arm in reversed(range(10_000))})
 
 
 class View(dict):
     """Of experiments' (events, allocation)."""
+
+    revision = 0
+
+    def falling_silent(self):
+        return []
 
     def events_by_experiment(self):
         return {name: events for name, (events, _) in self.copy().items()}

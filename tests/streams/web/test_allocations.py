@@ -32,7 +32,7 @@ class Engine:
 
 
 def cache_of(compute):
-    return Allocations(compute, would_wait=lambda: False)
+    return Allocations(compute, would_wait=lambda: False, revision=int)
 
 
 async def version(cache, experiment="x"):
@@ -50,7 +50,7 @@ def test_requests_at_one_time_share_one_allocation(clock):
 def test_an_ageing_allocation_serves_while_the_engine_is_busy_and_an_old_one_does_not(clock):
     async def scenario():
         engine = Engine()
-        cache = Allocations(engine, lambda: not engine.free.is_set())
+        cache = Allocations(engine, lambda: not engine.free.is_set(), int)
         assert await version(cache) == 1
         engine.free.clear()
         clock.now = 0.4

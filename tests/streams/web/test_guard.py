@@ -20,7 +20,7 @@ def served(serve, monkeypatch):
 
 def test_the_token_guards_all_but_the_health_routes(served):
     unguarded = set()
-    for endpoint in endpoints(served.daemon):
+    for endpoint in endpoints(served.daemon, served.web.reloader):
         path = re.sub(r"{\w+}", "x", endpoint.path)
         if served.http.request(endpoint.method, path).status_code != 401:
             unguarded.add(path)
@@ -53,6 +53,8 @@ def test_a_web_page_may_read_but_not_write():
     def request(method):
         return Request({"type": "http", "method": method, "headers": [(b"origin", b"http://x")]})
 
-    Guard(None).admit(request("GET"))
+    guard = Guard(lambda: None)
+    guard.is_local = True
+    guard.admit(request("GET"))
     with pytest.raises(HTTPException, match="403"):
-        Guard(None).admit(request("POST"))
+        guard.admit(request("POST"))

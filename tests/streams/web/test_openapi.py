@@ -30,7 +30,9 @@ def description(served):
 def test_it_is_valid_and_has_every_route(served, description):
     openapi_spec_validator.validate(description)
     described = {(path, m.upper()) for path, item in description["paths"].items() for m in item}
-    assert described == {(each.path, each.method) for each in endpoints(served.daemon)}
+    assert described == {
+        (each.path, each.method) for each in endpoints(served.daemon, served.web.reloader)
+    }
 
 
 @pytest.mark.parametrize("name", ["broken", "timeless", "listed", "tuned", "unknown"])
