@@ -19,14 +19,19 @@ class GLRKLUCBBackend(CompiledBackend):
         self,
         alpha: Share | None = None,
         horizon: Horizon | None = None,
-        lookahead: Lookahead = LOOKAHEAD,
+        lookahead: Lookahead | None = None,
     ) -> None:
         if alpha is not None and horizon is not None:
             raise ValueError("give `alpha` or `horizon`, not both")
         if horizon is not None:
-            super().__init__(PublishedRule(0.0, math.log(horizon) / horizon, lookahead))
+            super().__init__(PublishedRule(0.0, float(horizon), lookahead or LOOKAHEAD))
         elif alpha is not None:
-            super().__init__(PublishedRule(alpha**2, 0.0, lookahead))
+            super().__init__(PublishedRule(alpha, 0.0, lookahead or LOOKAHEAD))
+        elif lookahead is not None:
+            raise ValueError(
+                "glr-klucb uses `lookahead` only in its published form, with `alpha` or `horizon`; "
+                "the default's weights serve any number of decisions"
+            )
         else:
             super().__init__(DefaultRule())
 

@@ -6,15 +6,19 @@ from typing import NamedTuple
 from bandit_policy.regret.index import level_after, share, spread
 from detector.compiled import Bools, Floats, Record, Table, inline
 
+_MOST_CHANGES = 20.0
+
 
 class PublishedRule(NamedTuple):
     """Play the highest index, but spread a share alpha of the traffic evenly.
 
-    alpha^2 is `constant` plus `growth` for each arm and each stretch between changes so far.
+    With a `horizon` T, alpha^2 is ln(T) / T for each arm and each stretch between changes so far.
+    The paper's runs end at T. A daemon goes on, so past T only one horizon's share of the changes
+    counts, and no more than `_MOST_CHANGES`. Otherwise alpha would grow to 1.
     """
 
-    constant: float
-    growth: float
+    alpha: float
+    horizon: float  # 0 keeps alpha constant
     lookahead: int
 
     @inline
@@ -26,5 +30,9 @@ class PublishedRule(NamedTuple):
                 level = level_after(experiment["rounds"] - restarted)
             weights[arm] = level
         share(rows["trials"], rows["total"], eligible, self.lookahead, False, weights)
-        alpha = math.sqrt(self.constant + self.growth * len(rows) * (experiment["changes"] + 1))
+        alpha, horizon, changes = self.alpha, self.horizon, float(experiment["changes"])
+        if horizon > 0.0:
+            if experiment["rounds"] > horizon:
+                changes = min(changes * horizon / experiment["rounds"], _MOST_CHANGES)
+            alpha = math.sqrt(math.log(horizon) / horizon * len(rows) * (changes + 1.0))
         spread(min(alpha, 1.0), eligible, weights)

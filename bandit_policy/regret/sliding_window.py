@@ -56,11 +56,15 @@ class SlidingWindowBackend(CompiledBackend):
 
     def __init__(
         self,
-        horizon: options.Horizon = options.HORIZON,
-        changes: options.Changes = options.CHANGES,
+        horizon: options.Horizon | None = None,
+        changes: options.Changes | None = None,
         window: Annotated[int, Meta(ge=1, le=_MAX_WINDOW)] | None = None,
         lookahead: options.Lookahead = options.LOOKAHEAD,
     ) -> None:
+        if window is not None and (horizon, changes) != (None, None):
+            raise ValueError("`horizon` and `changes` only choose a `window`: give it or them")
+        horizon = horizon or options.HORIZON
+        changes = options.CHANGES if changes is None else changes
         tuned = 2 * math.sqrt(math.log(horizon) / options.change_rate(horizon, changes))
         size = (window or min(round(tuned), _MAX_WINDOW)) + 1
         ring = np.zeros(size, np.int64), np.zeros(size), np.zeros(size), np.zeros(3, np.int64)

@@ -1,13 +1,11 @@
 """The policies that a simulation compares, as users name them: `NAME:key=value,key=value`."""
 
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
-import msgspec
-
 from bandit_policy import registry
 from bandit_policy.compiled_backend import CompiledBackend
+from bandit_policy.labels import parse_options
 from bandit_policy.regret.glr_klucb import standalone
 from bandit_policy.simulation.oracle import oracle
 from bandit_policy.simulation.players import PolicyPlayer, RulePlayer
@@ -39,13 +37,7 @@ class Contender(NamedTuple):
         name = ":".join([*prefix, name]).strip().lower()
         if name not in map(str.lower, names()):
             raise ValueError(f"unknown policy {name!r}; the known ones are: {', '.join(names())}")
-        options = {}
-        for option in re.split(r",\s*(?=\w+=)", listed) if listed else ():
-            key, equals, value = option.partition("=")
-            if not equals:
-                raise ValueError(f"write the options of {name} as key=value, not {option!r}")
-            options[key] = _value(value)
-        return cls(label, name, options)
+        return cls(label, name, parse_options(name, listed))
 
     def players(self, scenario: Scenario) -> Callable[[int], Player]:
         """Return the function that builds a new player from a seed, or raises `ValueError`."""
@@ -71,6 +63,8 @@ class Contender(NamedTuple):
             options, tuning = standalone(**options)
         else:  # a rival is told all that it can use
             facts = {"horizon": horizon, "changes": scenario.changes, "lookahead": lookahead}
+            if name == "sw-klucb" and "window" in options:  # the other two only choose a window
+                facts = {"lookahead": lookahead}
             known = registry.parameters(name)
             options = {fact: facts[fact] for fact in facts if fact in known} | options
 
@@ -87,13 +81,6 @@ class Contender(NamedTuple):
 
 def names() -> list[str]:
     return [*registry.names(), *_PUBLISHED, "oracle", *(f"river:{name}" for name in RIVER)]
-
-
-def _value(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        return float(text) if re.fullmatch(r"-?\.\d+", text) else text
 
 
 def _river_policy(name: str, options: dict[str, Any], seed: int) -> Any:

@@ -106,7 +106,10 @@ def engine_options(command: _Command) -> _Command:
             type=click.Choice(["local", "global"], case_sensitive=False),
         ),
         setting(
-            "--policy", "defaults.policy", "Policy backend.  [default: glr-klucb]", metavar="NAME"
+            "--policy",
+            "defaults.policy",
+            "Policy backend, and its options.  [default: glr-klucb]",
+            metavar="NAME[:KEY=VALUE,...]",
         ),
     ]
     for option in reversed(options):

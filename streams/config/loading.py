@@ -10,6 +10,7 @@ from typing import Any, get_args
 
 import msgspec
 
+from bandit_policy.labels import parse_options
 from streams.config.experiment import ExperimentSettings
 from streams.config.hooks import Hook
 from streams.config.settings import Settings
@@ -38,7 +39,8 @@ def load_settings(
         document.setdefault("token", {"env": _TOKEN_VARIABLE})
 
     # Each table is checked under its own name, which an error then carries.
-    defaults, forced = document.get("defaults", {}), overrides.get("defaults", {})
+    defaults = _expanded(document.get("defaults", {}))
+    forced = _expanded(overrides.get("defaults", {}))
     parts: dict[str, Any] = {
         "defaults": _convert(_inherit(defaults, forced), ExperimentSettings, "defaults"),
         "experiments": {},
@@ -46,7 +48,9 @@ def load_settings(
     }
     for name, own in document.get("experiments", {}).items():
         place = f"experiments.{name}"
-        merged = _inherit(_inherit(defaults, _convert(own, dict[str, Any], place)), forced)
+        merged = _inherit(
+            _inherit(defaults, _expanded(_convert(own, dict[str, Any], place))), forced
+        )
         parts["experiments"][name] = _convert(merged, ExperimentSettings, place)
     for name, hook in document.get("hooks", {}).items():
         parts["hooks"][name] = _convert(hook, Hook, f"hooks.{name}")
@@ -64,6 +68,22 @@ def _read(path: Path, only: Collection[str] | None) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise UsageError(f"{path} is not valid TOML: {error}") from None
     return {key: value for key, value in document.items() if only is None or key in only}
+
+
+def _expanded(table: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Split a policy of the form `NAME:key=value` into the name and its options."""
+    name, colon, listed = str(table.get("policy", "")).partition(":")
+    if not colon:
+        return table
+    name = name.strip()
+    try:
+        options = parse_options(name, listed)
+    except ValueError as error:
+        raise UsageError(f"setting `policy`: {error}") from None
+    # `simulate` takes these as options of the default policy. Here they belong to the experiment.
+    keys = ("delta", "threshold", "restart") if name.lower() == _DEFAULT_POLICY else ()
+    own = {key: options.pop(key) for key in keys if key in options}
+    return _merge(table, {"policy": name, "options": options, **own})
 
 
 def _inherit(base: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:

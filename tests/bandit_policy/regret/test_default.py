@@ -41,6 +41,15 @@ def test_the_index_and_weight_of_a_neglected_arm_rise():
     assert experiment.weights()[1] > weight
 
 
+@pytest.mark.parametrize(("stretch", "most"), [(30, 0.12), (20_000, 0.04)])
+def test_forced_exploration_stays_bounded_past_the_horizon(stretch, most):
+    experiment = Experiment("glr-klucb", {"horizon": 20_000}, "abc")
+    experiment.feed([1, 2], [0, 0], 10_000)
+    experiment.feed([0] * 701, [stretch, 0] * 350 + [stretch], stretch)
+    assert experiment.view().experiment["changes"] == 700
+    assert 0 < experiment.weights()[1:].sum() < most
+
+
 def test_arms_with_the_same_rewards_get_the_same_weight():
     assert taught([0.9] * 5).weights() == pytest.approx([0.2] * 5)
 

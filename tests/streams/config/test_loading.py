@@ -116,6 +116,15 @@ def test_a_policy_in_other_case_keeps_its_options(path):
     assert settings.defaults.options == {"alpha": 0.1}
 
 
+def test_a_policy_carries_its_options_as_in_simulate(path):
+    own = settings_of("--config", path, "--policy", "murphy:threshold=.9,stopping=box").defaults
+    assert (own.policy, own.options) == ("murphy", {"threshold": 0.9, "stopping": "box"})
+    own = settings_of("--config", path, "--policy", "glr-klucb:lookahead=1,restart=local").defaults
+    assert (own.options, own.restart) == ({"alpha": 0.1, "lookahead": 1}, "local")
+    with pytest.raises(UsageError, match="as key=value, not '3'"):
+        settings_of("--policy", "murphy:3")
+
+
 def test_a_secret_file_that_is_not_text_is_explained(path):
     path.write_bytes(b"\xff\xfe\x80")
     with pytest.raises(UsageError, match="is not text"):
