@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-WORKERS := --numprocesses=2 --dist=loadfile
+WORKERS := --numprocesses=3 --dist=loadfile
 
 .PHONY: demo test floors lint kafka bench chaos soak
 
