@@ -15,6 +15,9 @@ rung has three CUSUMs. All lose its misfit, so real changes, which fit no rung, 
   any change of the successes by not having seen it.
 - `follows` gains the misfit of a longer lag, up to `explains`. So the failures did follow.
 
+The probes of a dead arm look like a long lag too. But its failures first came faster than any lag
+explains, so a group whose failures surge is left out until it carries traffic again.
+
 When one rung has all three high, the lag becomes the rung that explains most. The start of an
 experiment is a shift too, from no traffic: see `_watch_start`.
 
@@ -39,12 +42,12 @@ from streams.outcomes.tables import GROUPS, RUNGS, Tables
 _LAGS = np.append(0.0, np.sqrt(2.0) ** np.arange(RUNGS - 1))  # seconds
 _LONGER = 4  # rungs, to the lag that `follows` compares with
 _BLOCK = 64  # outcomes
-_STRANDED = 3  # failures of a group without a success, which end a young experiment's block early
 _ODDS_OF = 20_000.0  # outcomes of a group, after which its counts are halved
 _SURPLUS_ODDS = 3.0
 # In nats. What chance gives a group in a block does not count, nor more than `_MOST` beyond it.
 _CHANCE_MISFIT, _CHANCE_SURPLUS, _MOST = 1.5, 0.5, 8.0
 _CHANCE_PACE = 3.0
+_BROKEN, _KNOWN_FAILURES = 8.0, 30.0
 _FADE = 0.05  # what the CUSUMs lose in each block
 _TO_LENGTHEN, _TO_SHORTEN = 25.0, 60.0
 _DITHER = 3.0  # its mean, in lags; a gamma distribution has the tail that spread lags need
@@ -82,8 +85,7 @@ def learn(tables: Tables, experiment: Record, arm: Record, failed: bool) -> bool
         arm["group"], own["next_group"] = own["next_group"], (own["next_group"] + 1) % GROUPS
     own["block"][int(failed), arm["group"]] += 1
     own["rows"] += 1
-    stranded = own["block"][1, arm["group"]] == _STRANDED and not own["block"][0, arm["group"]]
-    if own["rows"] == _BLOCK or (stranded and not known and _is_young(experiment)):
+    if own["rows"] == _BLOCK:
         _end_block(experiment, tables.shard[0]["misfit"])
     if own["start"]["after"] < _MOST_AFTER and not own["rung"]:
         _watch_start(experiment, arm["group"], failed)
@@ -131,6 +133,18 @@ def _pass_on(buckets: Record, rung: int, inflow: float, elapsed: float) -> float
     return float(outflow)
 
 
+@inline
+def _is_broken(own: Record, group: int, successes: float, failures: float, due: float) -> bool:
+    """A CUSUM for five times the failures that are `due` by any lag. Only successes undo it."""
+    surge = own["surge"][group]
+    failed = own["trials"][group] - own["total"][group]
+    known = _KNOWN_FAILURES <= failed < own["trials"][group] / 5.0
+    if (known and surge < _BROKEN) or (surge > 0.0 and successes >= _BLOCK // 4):
+        surge = min(max(surge + failures * math.log(5.0) - 4.0 * due, 0.0), 3.0 * _BROKEN)
+        own["surge"][group] = surge
+    return bool(surge >= _BROKEN)
+
+
 @subroutine
 def _end_block(experiment: Record, misfit: Floats) -> None:
     own, now = experiment["lag"], experiment["clock"]["now"]
@@ -145,11 +159,13 @@ def _end_block(experiment: Record, misfit: Floats) -> None:
         own["trials"][group] = kept * own["trials"][group] + flow + failures
         own["total"][group] = kept * own["total"][group] + flow
         mean = (own["total"][group] + 0.5) / (own["trials"][group] + 1.0)
-        surplus += _surplus(flow, failures, mean)
-        buckets = own["successes"][group]
+        buckets, successes, most = own["successes"][group], flow, flow
         for rung in range(RUNGS if own["trials"][group] else 0):
             flow = _pass_on(buckets, rung, flow, elapsed)
             misfit[rung] += _excess(flow, failures, mean, _CHANCE_MISFIT)
+            most = max(most, flow)
+        if not _is_broken(own, group, successes, failures, most * (1.0 - mean) / mean):
+            surplus += _surplus(successes, failures, mean)
     fault = misfit[own["rung"]] if own["rung"] else surplus
     explains, lasts, follows = own["explains"], own["lasts"], own["follows"]
     best, proven, aged = 0, False, fault

@@ -84,6 +84,7 @@ LAG = np.dtype(
         ("next_group", "u1"),
         ("rows", "u1"),  # in the block
         ("block", "u1", (2, GROUPS)),  # its successes and failures
+        ("surge", "f4", GROUPS),
         ("trials", "f4", GROUPS),
         ("total", "f4", GROUPS),
         ("successes", "f4", (GROUPS, RUNGS)),  # on the ladder

@@ -28,6 +28,16 @@ def test_real_changes_are_not_taken_for_a_lag():
     assert router.count("change") > 8 and router.engine.settling.backlog(0).hold_seconds == 0
 
 
+def test_the_probes_of_a_dead_arm_are_not_taken_for_a_lag():
+    def dying(random, second, arms):
+        means = np.array([0.96 * (second < 200), 0.86])
+        return random.random(len(arms)) < means[arms], random.exponential(20, len(arms))
+
+    for seed in range(3):
+        play(router := Rearm(2), dying, 400, seed, stamp="arrival")
+        assert router.engine.settling.backlog(0).hold_seconds == 0
+
+
 @pytest.mark.parametrize(("after", "within"), [(0.0, 15), (0.5, 80), (0.9, 602)])
 def test_a_fall_from_a_faultless_start_is_told_for_any_cut(after, within):
     second = np.arange(1_500)
