@@ -11,6 +11,7 @@ SPEED = (
     "registry",
     "replay",
     "daemon",
+    "history",
     "outcomes",
     "kafka_ingest",
     "serving",

@@ -23,9 +23,19 @@ RATE = 1000  # requests a second
 SECONDS = 4
 CONNECTIONS = 32
 SCRAPES = 5
+# What the status page asks for while it shows an experiment, in order.
+PAGE = (
+    "/v1/status",
+    "/v1/experiments/steady-0?limit=50",
+    "/v1/incidents?experiment=steady-0&limit=100",
+    "/v1/experiments/steady-0/history?last=86400",
+    "/v1/experiments?limit=50",
+    "/v1/incidents?state=open&limit=1",
+)
+PAGE_SECONDS = 1  # the page itself pauses for twice as long
 
 
-async def latencies(address, paths):
+async def latencies(address, paths, page):
     """Count from when each request was due, so that a stall cannot hide those behind it."""
     idle = asyncio.Queue()
     for _ in range(CONNECTIONS):
@@ -40,12 +50,21 @@ async def latencies(address, paths):
         idle.put_nowait((reader, writer))
         return time.monotonic() - due
 
+    async def keep_page_open():
+        for _ in range(SECONDS // PAGE_SECONDS):
+            for path in page:
+                await ask(path, 0.0)
+            await asyncio.sleep(PAGE_SECONDS)
+
     requests, started = [], time.monotonic()
+    browser = asyncio.create_task(keep_page_open())
     for number, path in zip(range(RATE * SECONDS), itertools.cycle(paths)):
         due = started + number / RATE
         await asyncio.sleep(due - time.monotonic())
         requests.append(asyncio.create_task(ask(path, due)))
-    return 1000 * np.array(await asyncio.gather(*requests))
+    took = await asyncio.gather(*requests)
+    await browser
+    return 1000 * np.array(took)
 
 
 def counted(daemon):
@@ -53,10 +72,10 @@ def counted(daemon):
     return float(re.search(r"^rearm_events_total\S* (\S+)", text, re.MULTILINE)[1])
 
 
-def decide(daemon, paths):
+def decide(daemon, paths, page):
     """Return the events read a second, and the p50 and p99 of the requests."""
     before, started = counted(daemon), time.monotonic()
-    took = asyncio.run(latencies(daemon.address, paths))
+    took = asyncio.run(latencies(daemon.address, paths, page))
     return (counted(daemon) - before) / (time.monotonic() - started), *np.percentile(took, [50, 99])
 
 
@@ -70,15 +89,16 @@ def decisions(broker, folder):
     print("| 1,000 requests a second | Events a second | p50, ms | p99, ms | p99 / the peer's |")
     print("|---|---:|---:|---:|---:|")
     floor = None
-    for name, paths in (
-        ("Peer: `/healthz`, which does no work", ["/healthz"]),
-        ("Decisions of one experiment", spread[:1]),
-        ("Decisions of 100 experiments", spread),
+    for name, paths, page in (
+        ("Peer: `/healthz`, which does no work", ["/healthz"], ()),
+        ("Decisions of one experiment", spread[:1], ()),
+        ("Decisions of 100 experiments", spread, ()),
+        ("The same, with the status page open", spread, PAGE),
     ):
         daemon = RunningDaemon(Path(tempfile.mkdtemp(dir=folder)), *source)
         try:
             daemon.start().wait_for_count(1000, "steady-99")
-            rate, p50, p99 = decide(daemon, paths)
+            rate, p50, p99 = decide(daemon, paths, page)
             assert counted(daemon) < BACKLOG, "ingest ran dry: raise BACKLOG"
         finally:
             daemon.kill()

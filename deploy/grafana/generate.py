@@ -5,7 +5,7 @@ from pathlib import Path
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 
-from deploy.grafana.panels import board, choice, figure, graph, listing, marks, shares
+from deploy.grafana.panels import board, choice, dashed, figure, graph, listing, marks, shares
 
 FOLDER = Path(__file__).parent / "dashboards"
 
@@ -26,6 +26,11 @@ def fleet() -> Dashboard:
         figure("Changes in this period", f"round(sum({changes}))"),
         figure("Arms without series", "sum(rearm_omitted_arms)", red_from=1),
         listing("Open incidents", "max by (experiment, summary) (rearm_incident_info)", "None"),
+        listing(
+            "Overrides in force",
+            "max by (experiment, arm, kind) (rearm_override_active) > 0",
+            "None",
+        ).height(4),
         graph(
             "Events a second, busiest experiments",
             {"{{experiment}}": f"topk(10, {rate('experiment_events_total', 'experiment')})"},
@@ -56,6 +61,8 @@ def experiment() -> Dashboard:
 
     incidents = f"max by (summary) (rearm_incident_info{own})"
     last_event = f"max(rearm_experiment_last_event_timestamp_seconds{own})"
+    observed = f"{added('cumulative_reward')} / ({added('rewards_total')} > 0)"
+    overrides = f"max by (arm, kind) (rearm_override_active{own}) > 0"
     changed_at = of_arms("last_change_timestamp_seconds")
     return (
         board(
@@ -69,9 +76,12 @@ def experiment() -> Dashboard:
             figure("Since the last event", f"time() - {last_event}", "s", red_from=1800),
             listing("Open incidents", incidents, "None").height(4),
             graph("Mean since the last restart", {"{{arm}}": of_arms("mean")}),
-            graph(
-                "Observed mean",
-                {"{{arm}}": f"{added('cumulative_reward')} / ({added('rewards_total')} > 0)"},
+            dashed(
+                graph(
+                    "Observed and expected mean",
+                    {"{{arm}}": observed, "{{arm}} expected": of_arms("expected_mean")},
+                ),
+                "B",
             ),
             shares("Weights", of_arms("weight")),
             shares("Observed traffic", of_arms("traffic_share")),
@@ -84,6 +94,24 @@ def experiment() -> Dashboard:
             ),
             graph("kl-UCB index", {"{{arm}}": of_arms("index")}),
             graph("Rewards a second", {"{{arm}}": rate(f"arm_rewards_total{own}", "arm")}),
+            graph("Overrides in force", {"{{kind}} {{arm}}": overrides})
+            .fill_opacity(30)
+            .min(0)
+            .decimals(0)
+            .no_value("None"),
+            graph(
+                "Waiting to settle",
+                {
+                    "decisions without an outcome": f"max(rearm_experiment_waiting_decisions{own})",
+                    "outcomes held back": f"max(rearm_experiment_held_outcomes{own})",
+                },
+            ),
+            graph(
+                "Outcomes are held for", {"hold": f"max(rearm_experiment_hold_seconds{own})"}, "s"
+            ),
+            graph("Weight limits", {"{{arm}}": of_arms("weight_limit")}, "percentunit")
+            .min(0)
+            .max(1),
             graph(
                 "The backend's own figures",
                 {"{{figure}}": f"max by (figure) (rearm_backend_report{own})"},
@@ -96,12 +124,14 @@ def experiment() -> Dashboard:
             ).use_value_for_time(True)
         )
         .annotation(marks("Incidents", incidents, "{{summary}}", "red"))
+        .annotation(marks("Overrides", overrides, "{{kind}} {{arm}}", "purple"))
     )
 
 
 def daemon() -> Dashboard:
     age = "time() - rearm_checkpoint_timestamp_seconds"
     batches = rate("batch_duration_seconds_bucket", "le")
+    delays = rate("outcome_delay_seconds_bucket", "le, outcome")
     lag = "rearm_source_lag_events or rearm_source_lag_bytes"
 
     def mean_time(name: str) -> str:
@@ -121,6 +151,36 @@ def daemon() -> Dashboard:
             "Rejects a second", {"{{reason}}": f"{rate('rejected_events_total', 'reason')} > 0"}
         ).no_value("None"),
         graph("Lag, in records or a file's bytes", {"shard {{shard}}": f"max by (shard) ({lag})"}),
+        graph(
+            "Waiting to settle",
+            {
+                "decisions without an outcome": "sum(rearm_experiment_waiting_decisions)",
+                "outcomes held back": "sum(rearm_experiment_held_outcomes)",
+            },
+        ),
+        graph(
+            "How late outcomes come",
+            {
+                "{{outcome}}, median": f"histogram_quantile(0.5, {delays})",
+                "{{outcome}}, 99th percentile": f"histogram_quantile(0.99, {delays})",
+            },
+            "s",
+        ),
+        graph(
+            "Irregular outcomes a second",
+            {
+                "repeated": rate("repeated_events_total"),
+                "conflicting": rate("conflicting_outcomes_total"),
+                "timed out": rate("timed_out_decisions_total"),
+                "after the wait": rate("late_outcomes_total"),
+                "after the hold": rate("straggler_outcomes_total"),
+                "orphans": rate("orphan_outcomes_total"),
+            },
+        ),
+        graph("Last reload succeeded", {"{{instance}}": "rearm_config_last_reload_successful"})
+        .min(0)
+        .max(1)
+        .decimals(0),
         graph("Checkpoint age", {"shard {{shard}}": f"max by (shard) ({age})"}, "s"),
         graph(
             "Durations",

@@ -1,5 +1,6 @@
 """The few kinds of panel that the dashboards are made of."""
 
+from string import ascii_uppercase
 from typing import Any
 
 from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
@@ -73,11 +74,17 @@ def graph(title: str, queries: dict[str, str], unit: str = "short") -> timeserie
         .show_points(options.VisibilityMode.NEVER)
         .legend(common.VizLegendOptions().show_legend(True))
     )
-    for letter, (legend, query) in zip("ABCD", queries.items(), strict=False):
+    for letter, (legend, query) in zip(ascii_uppercase, queries.items(), strict=False):
         panel.with_target(
             prometheus.Dataquery().ref_id(letter).expr(query).legend_format(legend).range()
         )
     return panel
+
+
+def dashed(panel: timeseries.Panel, letter: str) -> timeseries.Panel:
+    """Draw the lines of one of its queries dashed."""
+    style = models.DynamicConfigValue("custom.lineStyle", {"fill": "dash", "dash": [6, 6]})
+    return panel.override_by_query(letter, [style])
 
 
 def shares(title: str, query: str) -> timeseries.Panel:

@@ -51,6 +51,8 @@ def test_local_state_moves_to_kafka_and_a_standby_takes_over(broker, tmp_path):
         assert {"decision_id", "timestamp"} < decision.keys()
         assert standby.status("/v1/experiments/other/decision") == 404
         assert 'experiment="pay"' not in standby.http.get("/metrics").text
+        status = standby.http.get("/v1/status").json()
+        assert (status["standby"], status["owners"]) == (True, [{"shard": 0, "url": active.url}])
 
         assert standby.status("/v1/experiments/pay/decision?arm=good&arm=unknown") == 400
 
@@ -66,11 +68,19 @@ def test_local_state_moves_to_kafka_and_a_standby_takes_over(broker, tmp_path):
         standby.wait_for(lambda: chooses(standby, "pay") == "bad", seconds=2)
         assert standby.http.post(f"{drain}bad").status_code == 409
 
+        def incidents(daemon):
+            found = daemon.http.get("/v1/incidents").json()["incidents"]
+            return [(each["id"], each["opening"], each["timeline"]) for each in found]
+
+        known = active.wait_for(lambda: incidents(active))  # of the arm "bad"
         active.kill()
         broker.produce(topic, rewards("pay", 25))
         standby.wait_for(lambda: standby.counts("pay") == {"good": 175, "bad": 175})
         assert chooses(standby, "pay") == "bad"
         assert [each["arm"] for each in standby.experiment("pay")["overrides"]] == ["good"]
+        assert incidents(standby) == known
+        history = standby.http.get("/v1/experiments/pay/history").json()
+        assert sum(history["overall"]["trials"]) == 350
         assert standby.stop() == 0
 
 

@@ -115,6 +115,12 @@ def test_the_small_fixture_of_format_1_opens_whole_and_goes_on(tmp_path):
     ):
         assert describe(daemon) == expected
         assert "backend starts afresh" not in daemon.log
+
+        def on_record(state):
+            found = daemon.http.get("/v1/incidents", params={"state": state}).json()["incidents"]
+            return {each["id"]: each["opening"]["summary"] for each in found}
+
+        opened = on_record("open")
         append_events(path, rewards((0.95, 0.8), 1500))
 
         def told_of(kind):
@@ -124,3 +130,5 @@ def test_the_small_fixture_of_format_1_opens_whole_and_goes_on(tmp_path):
         assert len(incidents) == len(POLICIES)
         daemon.wait_for(lambda: incidents <= told_of("incident.resolved"), "the resolutions")
         assert incidents <= told_of("incident.opened")
+        assert opened.keys() == incidents
+        assert opened.items() <= on_record("resolved").items()
