@@ -59,6 +59,10 @@ def test_every_query_returns_data_from_a_real_prometheus(tmp_path, monkeypatch):
         served.start_shard()
         served.feed(outage("shop"))
         served.feed(rewards("b", [1, 0] * 20, "shop"))
+        override = {"kind": "bound", "arm": "b", "min": 0.1}
+        served.http.post(
+            "/v1/experiments/shop/overrides", params=override, auth=("", "secret")
+        ).raise_for_status()
         with Prometheus(tmp_path, served.address, token="secret") as prometheus:
 
             def answered(query):

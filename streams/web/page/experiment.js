@@ -74,6 +74,8 @@ function armsCard({ experiment, history }) {
         armLink(arm.name, colour(arm.name)),
         ailing.has(arm.name) && badge("critical", "incident"),
         overridesOn(experiment, arm.name),
+        Object.hasOwn(experiment.shares, arm.name) && !overridesOn(experiment, arm.name).length &&
+          badge("", `${SHARE.format(experiment.shares[arm.name].min)}–${SHARE.format(experiment.shares[arm.name].max)}`),
         arm.weight_limit < 1 && badge("warning", "limited"),
         arm.retired && badge("", "retired"),
       ]],

@@ -3,7 +3,7 @@
 const LATEST_TRIALS = 50;
 const STEP_NAMES = {
   opened: ["critical", "Opened"], updated: ["critical", "Updated"], relapsed: ["critical", "Relapsed"],
-  recovering: ["warning", "Recovering"], ended: ["", "Ended"], resolved: ["good", "Resolved"],
+  recovering: ["warning", "Recovering"], ended: ["", "Ended"], resolved: ["", "Resolved"],
 };
 
 // The incident's own times, and a span with some time before and after.
@@ -102,7 +102,7 @@ function incidentView(view, status) {
   const { incident, experiment } = view;
   const now = seconds(status.now);
   const [times, opened, open] = [timesOf(incident, experiment, now), seconds(incident.opened_at), !incident.resolved_at];
-  const kind = open ? (isRecovering(incident) ? "warning" : "critical") : "good";
+  const kind = open ? (isRecovering(incident) ? "warning" : "critical") : incident.reason === "recovered" ? "good" : "";
   return [
     html("h2", { id: "name" }, "Incident in ",
       html("a", { href: link({ name: incident.experiment }) }, userText(incident.experiment)), stateBadge(incident)),
@@ -113,6 +113,7 @@ function incidentView(view, status) {
       [open ? "Cost so far" : "Cost", costInWords(incident.cost, experiment)],
     ]),
     open && staleNotice(experiment, now),
+    overridesCard((experiment?.overrides ?? []).filter((each) => !each.ended_at && (open || incident.arms.includes(each.arm)))),
     html("div", { id: "figures", class: "pair" },
       html("section", { id: "now", class: `card ${kind}` },
         html("h3", {}, open ? "Now" : "How it ended"),

@@ -53,7 +53,10 @@ async function loadIncident({ incident: id, span }, arms, now) {
 async function loadView(address) {
   const [arms, now] = [address.arm ? [address.arm] : [], seconds(known.status.now)];
   if (address.incident) return loadIncident(address, arms, now);
-  if (!address.name) return { incidents: await ask("v1/incidents", { limit: 2 * limits.incident }) };
+  if (!address.name) {
+    const { overrides } = await ask("v1/overrides");
+    return { overrides, incidents: await ask("v1/incidents", { limit: 2 * limits.incident }) };
+  }
   const { experiment, incidents } = await loadExperiment(address.name);
   if (experiment.error) return experiment;
   const span = address.span ?? { last: presentOf(experiment, now) < now ? "all" : DAY };

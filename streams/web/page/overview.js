@@ -8,7 +8,7 @@ const sentenceOf = ({ experiment }, summary) =>
 const isRecovering = (incident) => incident.troubles.every((each) => each.condition === "recovering");
 
 function stateBadge(incident) {
-  if (incident.resolved_at) return badge("good", incident.reason === "accepted" ? "Accepted" : "Recovered");
+  if (incident.resolved_at) return incident.reason === "accepted" ? badge("", "Accepted") : badge("good", "Recovered");
   return isRecovering(incident) ? badge("warning", "Recovering") : badge("critical", "Open");
 }
 
@@ -78,7 +78,7 @@ const firstSteps = ({ source }) =>
       "`rearm demo` shows an incident from start to end.",
     ].filter(Boolean).map((text) => html("li", {}, withCode(text)))));
 
-function overview({ incidents }, status) {
+function overview({ incidents, overrides }, status) {
   const [now, watching] = [seconds(status.now), status.shards.length > 0];
   const blind = status.troubles.length > 0;
   const calm = watching && status.events > 0 && !incidents.open;
@@ -89,6 +89,7 @@ function overview({ incidents }, status) {
       html("h3", {}, "No open incidents"),
       html("p", {}, blind ? "That may not be the whole truth while the daemon has the troubles above."
         : `rearm is reading ${status.source || "its source"}, and has counted ${counted(status.events, "event")}.`)),
+    overridesCard(overrides),
     pastIncidents(incidents, true, now),
   ];
 }

@@ -50,6 +50,16 @@ class Overrides(msgspec.Struct):
     overrides: list[Override]
 
 
+class ActiveOverride(Override):
+    """An override that is in force."""
+
+    experiment: str
+
+
+class ActiveOverrides(msgspec.Struct):
+    overrides: list[ActiveOverride]
+
+
 class Reloaded(msgspec.Struct):
     needs_restart: Annotated[list[str], Meta(description="Changed keys that were not applied.")]
     clustered: Annotated[bool, Meta(description="Other instances must each be reloaded too.")]
@@ -79,6 +89,11 @@ def endpoints(daemon: Daemon, reloader: Reloader) -> list[Endpoint]:
 
     def list_overrides(request: Request, query: NamedQuery) -> Overrides:
         return obey(Show(experiment_name(request, query)))
+
+    def list_active_overrides(request: Request, query: NoQuery) -> ActiveOverrides:
+        found = (pair for shard in daemon.shards for pair in shard.view.overrides_in_force())
+        fields = ((msgspec.structs.asdict(described(each)), name) for name, each in found)
+        return ActiveOverrides([ActiveOverride(**own, experiment=name) for own, name in fields])
 
     def start_override(request: Request, query: StartQuery) -> Overrides:
         name, share = experiment_name(request, query), _checked_share(query)
@@ -121,6 +136,12 @@ def endpoints(daemon: Daemon, reloader: Reloader) -> list[Endpoint]:
             method="DELETE",
             query=EndQuery,
             errors=_ERRORS,
+        ),
+        Endpoint(
+            "/v1/overrides",
+            "List the overrides in force in the experiments that this instance owns.",
+            list_active_overrides,
+            ActiveOverrides,
         ),
         Endpoint(
             "/v1/reload",

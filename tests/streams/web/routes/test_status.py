@@ -90,11 +90,17 @@ def test_an_incident_from_the_first_event_to_its_record(serve, visit):
     for selector, count in ((".observed", 3), (".expected", 3), (".mark.incident", 1)):
         expect(page.locator(f"#plot {selector}")).to_have_count(count)
 
+    bound = {"kind": "bound", "arm": "a", "min": 0.05, "reason": "<i>a trial</i>"}
+    served.http.post("/v1/experiments/shop/overrides", params=bound).raise_for_status()
     play(6_000, 6_000, 0, 0.95, 0.9)
     expect(page.locator("#now")).to_contain_text("How it ended")
     steps = ["Began", "Opened", "Recovering", "Resolved"]
-    expect(page.locator("#timeline .badge")).to_have_text(steps)
+    expect(page.locator("#timeline .badge:not(.override)")).to_have_text(steps)
+    expect(page.locator("#overrides")).to_contain_text("5% and 100%: <i>a trial</i>")
+    page.click("#controls >> text=Day")
+    expect(page.locator("#plot .mark.override")).to_have_count(1)
     page.click("#home")
+    expect(page.locator("#overrides")).to_contain_text("shop")
     expect(page.locator("#past")).to_contain_text("a is back at 9")
 
     served.web.close()
@@ -178,6 +184,9 @@ def test_it_says_what_is_wrong_with_the_daemon(serve, visit, monkeypatch):
         expect(page.locator("#health")).to_have_class("critical")
         served.feed(outage(start=None))
         shows("hook", "The hook pager fails, with 1 event waiting", "503")
+        served.config.write_text("nonsense = 1")
+        served.http.post("/v1/reload")
+        shows("settings", "nonsense")
         monkeypatch.setattr(troubles, "_STALE_SECONDS", 0.0)
         shows("stale", "No event has counted")
         shard.source.status.caught_up, shard.source.status.lag_events = False, 12_345
