@@ -3,11 +3,12 @@
 import logging
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Protocol
+from typing import Protocol
 
 from streams.config.settings import Settings
 from streams.daemon.commands import UnavailableError
@@ -211,26 +212,31 @@ class Daemon:
 
     def check_settings(self, profiles: Profiles) -> None:
         """Raise `UsageError` if a shard's state does not go with them."""
-        shards = list(self._shards.values())
-        _wait([each.commands.submit(partial(each.check_settings, profiles)) for each in shards])
+        _on_each(list(self._shards.values()), lambda shard: shard.check_settings(profiles))
 
     def take_settings(self, settings: Settings, token: str | None) -> None:
         with self._starting:
             shards, before = list(self._shards.values()), self.settings
             self.settings = settings
         try:
-            _wait([each.commands.submit(partial(each.take_settings, settings)) for each in shards])
+            _on_each(shards, lambda shard: shard.take_settings(settings))
         except UsageError:  # an experiment has had its first reward since the check
             self.settings = before
-            _wait([each.commands.submit(partial(each.take_settings, before)) for each in shards])
+            _on_each(shards, lambda shard: shard.take_settings(before))
             raise
         self.token = token
 
 
-def _wait(commands: Sequence[Future[Any]]) -> None:
+def _on_each(shards: Sequence[Shard], command: Callable[[Shard], None]) -> None:
+    """A shard that has ended is passed over, since it takes the daemon's settings at any start."""
+    answers = []
+    for shard in shards:
+        with suppress(UnavailableError):
+            answers.append(shard.commands.submit(partial(command, shard)))
     try:
-        for command in commands:
-            command.result(_RELOAD_SECONDS)
+        for answer in answers:
+            with suppress(UnavailableError):
+                answer.result(_RELOAD_SECONDS)
     except TimeoutError:
         raise UnavailableError("a shard has not saved its state in time; try again") from None
 

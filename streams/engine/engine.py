@@ -142,6 +142,7 @@ class Engine(Checkpointed):
         """End those that are due."""
         events: list[Event] = []
         with self.lock:
+            self.watch.resume_due(now)
             for experiment, ended in self.overrides.expire(now):
                 events += [ended, *(self._apply_bounds(experiment) if ended.arm else ())]
         return self._labelled(events)
@@ -271,6 +272,7 @@ class Engine(Checkpointed):
 
     def _note_move(self, experiment: int) -> None:
         self.throttle.start_afresh(experiment)
+        self.watch.note_move(experiment)
         self.revised[self.catalog.experiment_names[experiment]] = self.revision + 1
         self.revision += 1
 

@@ -1,5 +1,6 @@
 """The incident watch as a part of the engine: rows in, incident events out."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
@@ -12,7 +13,7 @@ from streams.batch import Rows
 from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
-from streams.incidents import early, outlook, scan, silence
+from streams.incidents import early, outlook, scan, silence, unwatched
 from streams.incidents.archive import Archive
 from streams.incidents.clock import believed
 from streams.incidents.dispatcher import Dispatcher
@@ -38,6 +39,7 @@ from streams.incidents.tables import (
     STREAM,
     WENT_SILENT,
 )
+from streams.incidents.unwatched import Unwatched
 from streams.state.pages import Dirty, SavedTable, saved_objects, saved_rows
 
 # Takes the names of an experiment and an arm, and says whether callers are leaving that arm out.
@@ -45,14 +47,6 @@ LeftOut: TypeAlias = Callable[[str, str], bool]
 # Takes an arm's slot and its usual share, and says whether bounds on weights explain its silence.
 # None means that it is too soon to tell.
 Excused: TypeAlias = Callable[[int, float], bool | None]
-
-
-class _Drained(NamedTuple):
-    """What was usual for an arm when it was drained, and is expected of it again afterwards."""
-
-    arm: int
-    share: float
-    level: tuple[float, float]
 
 
 class OpenIncident(NamedTuple):
@@ -75,7 +69,8 @@ class IncidentWatch(Part):
         self.wall_time = 0.0  # the caller's clock, for the records of events without times
         self._archive = archive
         self._catalog, self._left_out, self._excused = catalog, left_out, excused
-        self._drained: dict[int, list[_Drained]] = {}  # by experiment
+        self._unwatched: dict[int, list[Unwatched]] = {}  # by experiment
+        self._moved_at: dict[int, float] = {}  # by experiment, and by the caller's clock
         self._arms: Table = np.zeros(0, ARM_WATCH)
         self._experiments: Table = np.zeros(0, EXPERIMENT_WATCH)
         self._past: Table = np.zeros(0, PAST_DAYS)
@@ -163,27 +158,49 @@ class IncidentWatch(Part):
                 events += self._dispatch(experiment, [], float(row["clock"]["now"]))
         return events
 
+    def note_move(self, experiment: int) -> None:
+        """Learn that bounds or settings have just moved the experiment's traffic."""
+        self._moved_at[experiment] = self.wall_time
+
     def drain(self, experiment: int, slots: Collection[int]) -> Sequence[Event]:
         """Stop watching these arms, and go back to watching any others that were drained."""
-        before = {each.arm: each for each in self._drained.pop(experiment, ())}
-        for slot in before.keys() - slots:
-            self._resume(experiment, before[slot])
+        self._resume(experiment, lambda each: each.until == math.inf and each.arm not in slots)
+        others = {each.arm: each for each in self._unwatched.pop(experiment, ())}
         for slot in slots:
-            arm = self._arms[slot]
-            usual = _Drained(slot, float(arm["traffic"]["share"]), arm["series"]["level"].tolist())
-            self._drained.setdefault(experiment, []).append(before.get(slot, usual))
-        self._dirty["drained"].add(experiment)
+            usual = others.get(slot) or Unwatched.of(slot, self._arms[slot])
+            others[slot] = usual._replace(until=math.inf)
+        if others:
+            self._unwatched[experiment] = list(others.values())
         return self.configure(experiment)
 
-    def _resume(self, experiment: int, usual: _Drained) -> None:
-        """Whatever the arm did meanwhile neither pages now nor has become usual."""
-        arm, row = self._arms[usual.arm], self._experiments[experiment]
-        arm["series"]["level"], arm["series"]["evidence"] = usual.level, 0.0
-        arm["series"]["block"], arm["series"]["block_baseline"] = 0, 0.0
-        if usual.share:
-            silence.excuse(arm["traffic"], row)
-            arm["traffic"]["share"] = usual.share
-        self._dirty["arms"].add(usual.arm)
+    def resume_due(self, now: float) -> None:
+        self.wall_time = now
+        for experiment, arms in list(self._unwatched.items()):
+            if any(each.until <= now for each in arms):
+                self._resume(experiment, lambda each: each.until <= now)
+
+    def _resume(self, experiment: int, is_due: Callable[[Unwatched], bool]) -> None:
+        for each in self._unwatched.pop(experiment, ()):
+            if is_due(each):
+                each.resume(self._arms[each.arm], self._experiments[experiment])
+                self._arms["muted"][each.arm] = self._catalog.arms["retired"][each.arm]
+                self._dirty["arms"].add(each.arm)
+            else:
+                self._unwatched.setdefault(experiment, []).append(each)
+        self._dirty["unwatched"].add(experiment)
+
+    def _overlooks_fall(self, experiment: int, slot: int, now: float) -> bool:
+        arm = self._arms[slot]
+        until = self._moved_at.get(experiment, -math.inf) + unwatched.TRAILING_SECONDS
+        if self.wall_time >= until or any(slot in e.members for e in self._incidents[experiment]):
+            return False
+        if not unwatched.is_trailing(arm, self._experiments[experiment], now):
+            return False
+        unwatched.undo_fall(arm)
+        arm["muted"] = True
+        self._unwatched.setdefault(experiment, []).append(Unwatched.of(slot, arm, until))
+        self._dirty["unwatched"].add(experiment)
+        return True
 
     def pass_time(self, idle: Floats, now: float) -> list[Event]:
         """Take the seconds for which each experiment is known to have had no event."""
@@ -205,6 +222,8 @@ class IncidentWatch(Part):
         dispatcher, events = self._dispatcher(experiment), list[Event]()
         row = self._experiments[experiment]
         for slot, kind in notices:
+            if slot >= 0 and kind == FELL and self._overlooks_fall(experiment, slot, now):
+                continue
             if slot >= 0 and kind == WENT_SILENT:
                 if excused := self._is_excused(experiment, slot):
                     silence.excuse(self._arms[slot]["traffic"], row)
@@ -290,7 +309,7 @@ class IncidentWatch(Part):
         values = msgspec.structs.asdict(rules) | {"floor": floor}
         self._experiments["rules"][experiment] = tuple(values[name] for name in RULES.names or ())
         self._arms["muted"][slots] = catalog.arms["retired"][slots]
-        self._arms["muted"][[each.arm for each in self._drained.get(experiment, ())]] = True
+        self._arms["muted"][[each.arm for each in self._unwatched.get(experiment, ())]] = True
         self._arms["listed"][slots] = False
         if rules.floor is None:
             self._arms["series"]["evidence"][slots, FLOOR] = 0.0
@@ -302,11 +321,11 @@ class IncidentWatch(Part):
                 self._arms[flag][members[name]] = True
         if experiment not in self._incidents:
             return ()
-        unwatched = self._arms["muted"][slots] | (not rules.enabled)
-        unwatched |= (self._arms["series"]["state"][slots] == SILENT) & (not rules.silence)
+        ignored = self._arms["muted"][slots] | (not rules.enabled)
+        ignored |= (self._arms["series"]["state"][slots] == SILENT) & (not rules.silence)
         nothing_watched = not rules.enabled or self._arms["muted"][slots].all()
         whole = [POOL, STREAM] if nothing_watched else [] if rules.silence else [STREAM]
-        return self._dismiss(experiment, [*slots[unwatched].tolist(), *whole])
+        return self._dismiss(experiment, [*slots[ignored].tolist(), *whole])
 
     def forget(self, experiment: int) -> Sequence[Event]:
         untold = [each for each in self._incidents.get(experiment, ()) if not each.notices]
@@ -319,6 +338,8 @@ class IncidentWatch(Part):
         return self.configure(experiment)
 
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
+        if experiment in self._unwatched:
+            self._resume(experiment, lambda each: each.arm in arms)
         last = len(arms) == len(self._catalog.members[experiment])
         heard = np.count_nonzero(self._arms["traffic"]["rows"][list(arms)])
         self._experiments["traffic"]["arms"][experiment] -= heard
@@ -336,15 +357,17 @@ class IncidentWatch(Part):
             ),
             "watch.past": saved_rows(dirty["past"], PAST_SCHEMA, lambda: self._past),
             "watch.arms": saved_rows(dirty["arms"], ARM_SCHEMA, lambda: self._arms),
-            "watch.drained": saved_objects(dirty["drained"], self._drained.get, self._load_drained),
+            "watch.unwatched": saved_objects(
+                dirty["unwatched"], self._unwatched.get, self._load_unwatched
+            ),
             "incidents": saved_objects(dirty["incidents"], self._incidents.get, self._load),
             "incidents.past": self._archive.table(),
         }
 
-    def _load_drained(self, experiment: int, saved: Any) -> None:
-        self._drained.pop(experiment, None)
+    def _load_unwatched(self, experiment: int, saved: Any) -> None:
+        self._unwatched.pop(experiment, None)
         if saved:
-            self._drained[experiment] = msgspec.convert(saved, list[_Drained])
+            self._unwatched[experiment] = msgspec.convert(saved, list[Unwatched])
 
     def _load(self, experiment: int, saved: Any) -> None:
         self._incidents.pop(experiment, None)

@@ -65,7 +65,7 @@ def _split_into_parts(old: Tables) -> Tables:
         "history": _Converted(old["notes"], lambda page: [changes for changes, _ in page]),
         "watch.experiments": experiments(watch.experiments),
         "watch.past": [],
-        "watch.drained": [],
+        "watch.unwatched": [],
         "overrides": [],
         **{f"outcomes.{table}": [] for table in ("shard", "experiments", "arms", "entries")},
         **{f"arrivals.{table}": [] for table in ("experiments", "arms")},

@@ -149,7 +149,7 @@ def endpoints(daemon: Daemon, reloader: Reloader) -> list[Endpoint]:
             reload,
             Reloaded,
             method="POST",
-            errors={422: "The settings are bad.", 503: "A shard is stopping or stuck."},
+            errors={422: "The settings are bad.", 503: "A shard is stuck."},
         ),
     ]
 

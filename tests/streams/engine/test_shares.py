@@ -163,3 +163,17 @@ def test_a_drained_arm_that_still_hangs_is_paged_for_again_when_the_drain_ends()
     first, second = router.pages
     assert first < 140 and second > 200
     assert router.count("incident.resolved") == 1
+
+
+@pytest.mark.parametrize(("dies", "pages"), [(False, 0), (True, 1)])
+def test_the_timeouts_that_trail_a_shift_are_no_outage_but_an_outage_then_is(dies, pages):
+    def late_zeros(random, second, arms):
+        means = np.array([0.0 if dies and second >= 760 else 0.9, 0.7, 0.5])
+        rewards = random.random(len(arms)) < means[arms]
+        return rewards, np.where(~rewards & (random.random(len(arms)) < 0.4), 30.0, 2.0)
+
+    command = Start("e", "1", "bound", Share(min=0.1)) if dies else Start("e", "1", "pin")
+    router = Operated({750: command})
+    play(router, late_zeros, 900, 1, "arrival", rate=lambda second: 10)
+    assert len(router.pages) == pages
+    assert all(page < 770 for page in router.pages)
