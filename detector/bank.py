@@ -4,14 +4,17 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from detector import continuous
 from detector.compiled import Ints, Table, grown
 from detector.glr import STATE
 from detector.hull import MAX_DEPTH, VERTEX, copy_chains
 from detector.schema import Schema, copy_fields
+from detector.walk import SPLIT
 
 # With no slack, a detector works out its bound again at its next step.
 _BOUND = ("slack", "anchor", "success_cost", "failure_cost", "precision")
 _SCHEMA = Schema(STATE, unsaved=("delta", "proven", *_BOUND))
+_CONTINUOUS_SCHEMA = Schema(continuous.STATE, unsaved=("delta", "proven", "least", "alarm"))
 
 
 class DetectorBank:
@@ -44,17 +47,58 @@ class DetectorBank:
 
     def dump(self, arms: Ints) -> dict[str, Table]:
         """Return these detectors' states, and their chains packed into one array."""
-        lengths = self.states["lengths"][arms]
-        vertices = np.empty(lengths.sum(), VERTEX)
-        copy_chains(self.hull, arms, lengths, vertices, False)
+        vertices = _packed(self.hull, arms, self.states["lengths"][arms])
         return {"states": _SCHEMA.dump(self.states, arms), "vertices": vertices}
 
     def load(self, arms: Ints, saved: Mapping[str, Table]) -> None:
         """Take back what `dump` returned. Thresholds are settings, so `tune` must follow."""
         _SCHEMA.load(self.states, arms, saved["states"])
-        lengths = self.states["lengths"][arms]
-        if not ((lengths >= 0) & (lengths <= MAX_DEPTH)).all():
-            raise ValueError("a detector's chain has an impossible length")
-        vertices = np.zeros(lengths.sum(), VERTEX)
-        copy_fields(vertices, saved["vertices"])
-        copy_chains(self.hull, arms, lengths, vertices, True)
+        _unpack(self.hull, arms, self.states["lengths"][arms], saved["vertices"])
+
+
+class ContinuousBank:
+    """The same for `continuous.step`. The memory of a slot that is never used is never touched."""
+
+    def __init__(self, arms: int = 1) -> None:
+        self.states: Table = np.zeros(arms, continuous.STATE)
+        self.hull: Table = np.zeros((MAX_DEPTH, 2 * arms, 2), SPLIT)
+
+    def enlarged(self, arms: int, used: Ints) -> "ContinuousBank":
+        bank, places = ContinuousBank(arms), _places(used)
+        depth = self._lengths(used).max(initial=0)
+        bank.states[used], bank.hull[:depth, places] = self.states[used], self.hull[:depth, places]
+        return bank
+
+    def tune(self, arms: Ints, delta: float, proven: bool) -> None:
+        for arm in arms:
+            continuous.tune(self.states[arm], delta, proven)
+
+    def dump(self, arms: Ints) -> dict[str, Table]:
+        vertices = _packed(self.hull, _places(arms), self._lengths(arms))
+        return {"states": _CONTINUOUS_SCHEMA.dump(self.states, arms), "vertices": vertices}
+
+    def load(self, arms: Ints, saved: Mapping[str, Table]) -> None:
+        _CONTINUOUS_SCHEMA.load(self.states, arms, saved["states"])
+        _unpack(self.hull, _places(arms), self._lengths(arms), saved["vertices"])
+
+    def _lengths(self, arms: Ints) -> Table:
+        return self.states["walks"]["lengths"][arms].reshape(-1, 2)
+
+
+def _places(arms: Ints) -> Ints:
+    """Return where the hull has the chains of these arms' two walks."""
+    return (2 * arms[:, None] + np.arange(2)).ravel()
+
+
+def _packed(hull: Table, places: Ints, lengths: Table) -> Table:
+    vertices = np.empty(lengths.sum(), hull.dtype)
+    copy_chains(hull, places, lengths, vertices, False)
+    return vertices
+
+
+def _unpack(hull: Table, places: Ints, lengths: Table, saved: Table) -> None:
+    if not ((lengths >= 0) & (lengths <= MAX_DEPTH)).all():
+        raise ValueError("a detector's chain has an impossible length")
+    vertices = np.zeros(lengths.sum(), hull.dtype)
+    copy_fields(vertices, saved)
+    copy_chains(hull, places, lengths, vertices, True)

@@ -4,31 +4,20 @@ import functools
 import struct
 from array import array
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from river import base
 
 from detector import glr
 from detector.bank import DetectorBank
+from detector.base import Change, Detector, columns
 from detector.compiled import Floats, Table, inline, unchecked
 
 _MAX_PENDING = 4096
 
 
-class Change(NamedTuple):
-    """Indices count the detector's trials from 1, across all calls."""
-
-    detected_index: int
-    started_index: int
-    mean_before: float
-    mean_after: float
-    statistic: float
-    threshold: float
-
-
-class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
+class BernoulliGLR(Detector):
     """The exact Bernoulli generalised likelihood ratio test for a change in the mean.
 
     After every reward in [0, 1] it asks whether any split of the rewards since the last change
@@ -55,28 +44,14 @@ class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
     Piecewise-Stationary Bandits", JMLR 2022.
     """
 
-    drift_detected = False  # river's is a property, which takes as long to read as `update` to run
-
     def __init__(
         self, delta: float = 0.01, threshold: Literal["practical", "proven"] = "practical"
     ) -> None:
-        super().__init__()
-        if not 0 < delta < 1:
-            raise ValueError(f"delta must lie between 0 and 1, not {delta!r}")
-        if threshold not in ("practical", "proven"):
-            raise ValueError(f"threshold must be 'practical' or 'proven', not {threshold!r}")
-        self.delta = delta
-        self.threshold = threshold
+        super().__init__(delta, threshold)
         self._bank = DetectorBank()
         self._bank.open(0, delta, threshold == "proven")
-        self._found = np.zeros(1, glr.CHANGE)
-        self._last_change: Change | None = None
         self._pending: list[float] = []
         self._slack = self._base_cost = self._reward_cost = 0.0
-
-    @property
-    def last_change(self) -> Change | None:
-        return self._last_change
 
     def update(self, x: float) -> None:
         """Take one reward, and set `drift_detected`."""
@@ -119,24 +94,13 @@ class BernoulliGLR(base.DriftDetector):  # type: ignore[misc]
             self._split()
 
     def _split(self) -> Change:
-        found = self._found[0]
-        glr.split(self._bank.states[0], self._bank.hull, 0, found)
-        indices = int(found["detected_index"]), int(found["started_index"])
-        self._last_change = Change(*indices, *(float(found[name]) for name in Change._fields[2:]))
-        return self._last_change
+        glr.split(self._bank.states[0], self._bank.hull, 0, self._found[0])
+        return self._take_change()
 
 
 def _checked(rewards: ArrayLike, trials: ArrayLike | None) -> tuple[Floats, Floats | None]:
-    totals = np.require(rewards, np.float64, ["C", "W", "E"])
-    if totals.ndim != 1:
-        raise ValueError(f"rewards must be one-dimensional, not of shape {totals.shape}")
-    if trials is None:
-        counts, valid = None, (totals >= 0) & (totals <= 1)
-    else:
-        counts = np.broadcast_to(np.asarray(trials), totals.shape).astype(np.float64)
-        if not ((counts >= 1) & (counts < 2**53) & (counts == np.floor(counts))).all():
-            raise ValueError("trials must be whole numbers, 1 or more")
-        valid = (totals >= 0) & (totals <= counts)
+    totals, counts = columns(rewards, trials)
+    valid = (totals >= 0) & (totals <= (1 if counts is None else counts))
     if not valid.all():
         at = int(valid.argmin())
         top = 1 if counts is None else int(counts[at])

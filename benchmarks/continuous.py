@@ -1,0 +1,116 @@
+"""`ContinuousGLR` beside river's ADWIN: delays, false alarms, labelled anomalies and speed.
+
+--samples is a CSV file of `source` and `value`, with the MT-Bench scores of lm-sys/RouteLLM and
+the latencies of ray-project/llmperf-leaderboard. --metrics is one of `experiment`, `value` and
+`window`, with series of the Numenta Anomaly Benchmark and the numbers of their labelled windows.
+"""
+
+import argparse
+import statistics
+
+import numpy as np
+import polars as pl
+from river.drift import ADWIN
+
+from benchmarks.continuous_cases import CORRELATED, STEADY, shifts
+from benchmarks.detector import nanoseconds, one_at_a_time
+from detector import ContinuousGLR
+
+
+def ours(values):
+    return np.array([change.detected_index for change in ContinuousGLR().update_many(values)], int)
+
+
+def adwin(values):
+    detector, alarms = ADWIN(), []
+    for index, value in enumerate(values.tolist(), 1):
+        detector.update(value)
+        if detector.drift_detected:
+            alarms.append(index)
+    return np.array(alarms, int)
+
+
+def delays(cases, runs, random):
+    print("| Shift | Median delay | ADWIN's | Ratio | Alarms before it | ADWIN's |")
+    print("|---" * 6 + "|")
+    ratios = []
+    for name, (before, after, steady, shifted) in cases.items():
+        streams = [np.append(before(random, steady), after(random, shifted)) for _ in range(runs)]
+        medians, early = [], []
+        for detect in (ours, adwin):
+            alarms = [detect(values) - steady for values in streams]
+            medians.append(np.median([min(each[each > 0], default=np.inf) for each in alarms]))
+            early.append(sum(np.count_nonzero(each <= 0) for each in alarms))
+        # A detector that alarms all the time has a short delay without finding anything.
+        fair = early[1] <= 3 * runs
+        ratios += [medians[0] / medians[1]] if fair else []
+        ratio = f"{ratios[-1]:.2f}" if fair else ""
+        print(f"| {name} | {medians[0]:,.0f} | {medians[1]:,.0f} | {ratio} | ", end="")
+        print(f"{early[0]} | {early[1]} |", flush=True)
+    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, at most {max(ratios):.2f}.")
+    print(f"Of the first six, {statistics.geometric_mean(ratios[:6]):.2f}.\n")
+
+
+def false_alarms(runs, random):
+    print("| 10,000 steady values | Runs with an alarm | ADWIN's |\n|---|---|---|")
+    for name, draw in (STEADY | CORRELATED).items():
+        own = runs * (50 if name in STEADY else 10)
+        shares = [
+            np.mean([len(detect(draw(random, 10_000))) > 0 for _ in range(count)])
+            for detect, count in ((ours, own), (adwin, runs))
+        ]
+        print(f"| {name} | {shares[0]:.1%} | {shares[1]:.0%} |", flush=True)
+
+
+def anomalies(path):
+    """Alarms in the first 15% of a series, or its first 750 rows if fewer, are not scored."""
+    print("\n| Server metrics | Windows with a change | Changes outside them |\n|---|---|---|")
+    series = pl.read_csv(path, infer_schema_length=None).partition_by("experiment")
+    for name, detect in (("`ContinuousGLR`", ours), ("ADWIN", adwin)):
+        found = windows = outside = 0
+        for rows in series:
+            alarms, labels = detect(rows["value"].to_numpy()), rows["window"].to_numpy()
+            hit = labels[alarms[alarms > min(750, 0.15 * len(rows))] - 1]
+            found += len(set(hit) - {0})
+            windows += labels.max()
+            outside += np.count_nonzero(hit == 0)
+        print(f"| {name} | {found} of {windows} | {outside} |")
+
+
+def speed(random):
+    print("\n| ns a value | ADWIN | `update_many` | Ratio | `update` | Ratio |")
+    print("|---" * 6 + "|")
+    for name in ("normal", "lognormal (0, 1)", "revenue, 2% buy"):
+        values = STEADY[name](random, 500_000)
+        size, listed = len(values), values.tolist()
+        many = nanoseconds(lambda values=values: ours(values), size)
+        single, peer = (
+            nanoseconds(lambda kind=kind, listed=listed: one_at_a_time(kind, listed), size)
+            for kind in (ContinuousGLR, ADWIN)
+        )
+        print(f"| {name} | {peer:.0f} | {many:.0f} | {peer / many:.1f}x | ", end="")
+        print(f"{single:.0f} | {peer / single:.2f}x |")
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--samples")
+    parser.add_argument("--metrics")
+    parser.add_argument("--runs", type=int, default=40)
+    parser.add_argument("--seed", type=int, default=1)
+    options = parser.parse_args()
+    random, samples = np.random.default_rng(options.seed), None
+    if options.samples:
+        groups = pl.read_csv(options.samples).group_by("source")
+        samples = {source: rows["value"].to_numpy() for (source,), rows in groups}
+    delays(shifts(samples), options.runs, random)
+    false_alarms(options.runs, random)
+    if options.metrics:
+        anomalies(options.metrics)
+    speed(random)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,271 @@
+"""The test for rewards that are not zeros and ones, one step at a time. It needs no range.
+
+A segment is tested in three ways, and the first alarm counts.
+
+- The *plain* `walk` is of the values themselves, so it sees whatever moves the mean. The highest
+  and the lowest value so far are held out of it, so that one wild value does nothing. When a value
+  takes the place of one of them, the one that it displaces goes in.
+- The *central* walk is of the values clipped near the median of the segment's first rows. It sees
+  the bulk move where a heavy tail would drown that.
+- A run of `far` values is a change long before it shows in a mean.
+
+The plain walk is also all that is known of the arm's mean and spread: see `variance`.
+"""
+
+import math
+
+import numpy as np
+
+from detector import far, walk
+from detector.compiled import Record, Table, inline, subroutine
+from detector.walk import DOWN, UP
+
+PLAIN, CENTRAL = 0, 1
+LARGEST = 1e100  # values are clipped to this size, so that sums of their squares stay finite
+RECENT = 16  # rows that are kept, to find the median and to start the next segment
+
+_CENTRAL_WIDTH = 2.5  # in median distances from the median
+_CENTRAL_SPACING = 4  # rows between its splits, which cost more time than all else
+_PLAIN_LEASH, _CENTRAL_LEASH = 3.5, 6.0  # longer ones save tests, and delay alarms by a few rows
+# The variance allows for one value that has yet to be seen, at so many deviations or reaches.
+_UNSEEN_DEVIATIONS, _UNSEEN_REACHES = 10.0, 2.0
+_LEAST_ROWS = 3.0  # of the plain walk, for a variance
+
+STATE = np.dtype(
+    [
+        ("index", "f8"),  # all trials ever
+        ("rows", "i8"),  # that this segment has put in `recent`, which is a ring
+        ("origin", "f8"),  # is taken off each value of the plain walk, for precision
+        ("lowest", "f8"),
+        ("highest", "f8"),
+        ("centre", "f8"),
+        ("width", "f8"),  # 0 until a value has differed from the centre
+        ("delta", "f8"),
+        ("proven", "?"),
+        ("least", "f8"),  # no threshold of a walk is lower
+        ("walks", walk.WALK, (2,)),
+        ("runs", far.RUN, (2,)),
+        ("alarm", [("walk", "i2"), ("side", "i2"), ("statistic", "f8"), ("threshold", "f8")]),
+        ("recent", [("trials", "f8"), ("value", "f8"), ("time", "f8")], (RECENT,)),
+    ],
+    align=True,
+)
+
+
+@inline
+def step(state: Record, hull: Table, arm: int, trials: float, total: float, time: float) -> bool:
+    """Add `trials` rewards that sum to `total`. On True, the caller must `split`.
+
+    The hull has two places for each arm, one for each walk.
+    """
+    state["index"] += trials
+    return _take(state, hull, arm, trials, min(max(total / trials, -LARGEST), LARGEST), time)
+
+
+@inline
+def _take(state: Record, hull: Table, arm: int, trials: float, value: float, time: float) -> bool:
+    rows, plain, central = state["rows"], state["walks"][PLAIN], state["walks"][CENTRAL]
+    latest = state["recent"][rows & (RECENT - 1)]
+    latest["trials"], latest["value"], latest["time"] = trials, value, time
+    state["rows"] += 1
+    lowest, highest, alarm = state["lowest"], state["highest"], False
+    state["lowest"], state["highest"] = min(lowest, value), max(highest, value)
+    tame = min(max(value, lowest), highest)
+    if plain["rows"] == 0.0:
+        if rows < 2:
+            return False
+        state["origin"] = tame
+
+    if value > state["runs"][UP]["beyond"]:
+        alarm = _take_far(state, UP, trials, value, highest)
+    if -value > state["runs"][DOWN]["beyond"]:
+        alarm = _take_far(state, DOWN, trials, value, lowest) or alarm
+    far.widen(state["runs"][UP], tame)
+    far.widen(state["runs"][DOWN], -tame)
+
+    mark, offset = plain["total"], tame - state["origin"]
+    if offset != plain["last_value"] and plain["rows"] > 0.0:
+        # Where the walk turns up it can only touch the lower chain, and the other way round.
+        walk.add_split(plain, hull, 2 * arm + PLAIN, int(offset < plain["last_value"]), time, mark)
+    if walk.add(plain, trials, offset, _PLAIN_LEASH):
+        alarm = _test(state, hull, arm, PLAIN) or alarm
+    if rows >= RECENT:
+        offset = value - state["centre"]
+        if state["width"] == 0.0:
+            state["width"] = _CENTRAL_WIDTH * abs(offset)
+        offset = min(max(offset, -state["width"]), state["width"])
+        if rows % _CENTRAL_SPACING == 0 and central["rows"] > 0.0:
+            central["inflation"] = max(central["inflation"], plain["inflation"])
+            side = int(offset < central["mean"])
+            walk.add_split(central, hull, 2 * arm + CENTRAL, side, time, mark)
+        if walk.add(central, trials, offset, _CENTRAL_LEASH) and not alarm:
+            alarm = _test(state, hull, arm, CENTRAL)
+    elif rows == RECENT - 1:
+        state["centre"] = _median(state["recent"], math.nan)
+        state["width"] = _CENTRAL_WIDTH * _median(state["recent"], state["centre"])
+    return alarm
+
+
+@subroutine
+def _take_far(state: Record, side: int, trials: float, value: float, extreme: float) -> bool:
+    outward, plain = 1.0 - 2.0 * side, state["walks"][PLAIN]
+    deviation = trials * outward * (value - state["origin"] - plain["mean"])
+    extreme = trials * abs(extreme - state["origin"] - plain["mean"])
+    nats = far.take(state["runs"][side], plain, side, outward * value, deviation, extreme)
+    if nats <= 0.0 or state["proven"]:
+        return False
+    return _raise(state, PLAIN, side, nats, far.level(state["delta"]))
+
+
+@inline
+def _test(state: Record, hull: Table, arm: int, which: int) -> bool:
+    own = state["walks"][which]
+    side, own["strayed"] = int(own["strayed"] < 0.0), 0.0
+    _, statistic, level = walk.best_split(
+        own, hull, 2 * arm + which, side, state["delta"], state["proven"], state["least"]
+    )
+    return _raise(state, which, side, statistic, level)
+
+
+@inline
+def _raise(state: Record, which: int, side: int, statistic: float, level: float) -> bool:
+    if not statistic >= level:
+        return False
+    alarm = state["alarm"]
+    alarm["walk"], alarm["side"] = which, side
+    alarm["statistic"], alarm["threshold"] = statistic, level
+    return True
+
+
+@subroutine
+def _median(recent: Table, centre: float) -> float:
+    """Return the lower median of the values or, given a centre, of their distances from it.
+
+    Distances of zero are left out, as most values may be the same.
+    """
+    median, of_values = math.inf, math.isnan(centre)
+    for i in range(RECENT):
+        own, balance = recent[i]["value"] if of_values else abs(recent[i]["value"] - centre), 0
+        for j in range(RECENT):
+            other = recent[j]["value"] if of_values else abs(recent[j]["value"] - centre)
+            if of_values or other > 0.0:
+                balance += 1 if other <= own else -1
+        if balance >= 0:
+            median = min(median, own)
+    return median
+
+
+@subroutine
+def split(state: Record, hull: Table, arm: int, change: Record) -> None:
+    """Describe an alarm in `change`, and start the next segment with its latest rows."""
+    alarm, plain = state["alarm"], state["walks"][PLAIN]
+    own, place, side = state["walks"][alarm["walk"]], 2 * arm + alarm["walk"], alarm["side"]
+    # The proven threshold is the same for every split, so this is the likeliest start.
+    depth, _, _ = walk.best_split(own, hull, place, side, 0.5, True, 0.0)
+    after, mean_before, mean_after = 0.0, mean(state), math.nan
+    change["started_at"] = math.nan
+    if depth >= 0:
+        vertex = hull[depth, place, side]
+        after, change["started_at"] = own["trials"] - vertex["trials"], vertex["time"]
+        mean_before = state["origin"] + vertex["mark"] / (plain["trials"] - after)
+        mean_after = state["origin"] + (plain["total"] - vertex["mark"]) / after
+
+    # The first value of a large step was held out, so the recent rows tell its start and size best.
+    rows, kept, trials, total = state["rows"], 0, 0.0, 0.0
+    while kept < min(rows, RECENT):
+        row = state["recent"][(rows - 1 - kept) % RECENT]
+        if trials >= after:
+            if kept and not 0.5 < (row["value"] - mean_before) / (total / trials - mean_before) < 2:
+                break
+            change["started_at"] = row["time"]
+        kept, trials, total = kept + 1, trials + row["trials"], total + row["trials"] * row["value"]
+    if trials >= after:
+        after, mean_after = trials, total / trials
+
+    change["detected_index"], change["started_index"] = state["index"], state["index"] - after + 1.0
+    change["trials_before"], change["mean_before"] = max(plain["trials"] - after, 1.0), mean_before
+    change["trials_after"], change["mean_after"] = after, mean_after
+    change["statistic"], change["threshold"] = alarm["statistic"], alarm["threshold"]
+    _start_from(state, hull, arm, kept)
+
+
+@subroutine
+def _start_from(state: Record, hull: Table, arm: int, kept: int) -> None:
+    """Start a segment with so many of the recent rows."""
+    recent = state["recent"]
+    for _ in range((state["rows"] - kept) % RECENT):  # turn the ring until they are its first
+        trials, value, time = recent[0]["trials"], recent[0]["value"], recent[0]["time"]
+        for i in range(RECENT - 1):
+            recent[i] = recent[i + 1]
+        recent[-1]["trials"], recent[-1]["value"], recent[-1]["time"] = trials, value, time
+    clear(state)
+    for i in range(kept):
+        _take(state, hull, arm, recent[i]["trials"], recent[i]["value"], recent[i]["time"])
+
+
+@subroutine
+def clear(state: Record) -> None:
+    """Start an empty segment. The arm's count of trials goes on."""
+    state["rows"], state["lowest"], state["highest"] = 0, math.inf, -math.inf
+    for each in range(2):
+        walk.clear(state["walks"][each])
+        far.clear(state["runs"][each])
+
+
+@subroutine
+def tune(state: Record, delta: float, proven: bool) -> None:
+    state["delta"], state["proven"], state["least"] = delta, proven, walk.least_level(delta)
+
+
+@subroutine
+def take_over(state: Record, hull: Table, arm: int, coin: Record, coin_hull: Table) -> None:
+    """Go on from the arm's Bernoulli detector, and keep its segment.
+
+    That counts as zeros and ones, which is cautious if a release before this test saved others.
+    """
+    clear(state)
+    tune(state, coin["delta"], coin["proven"])
+    trials, total, plain = coin["trials"], coin["total"], state["walks"][PLAIN]
+    state["index"] = coin["earlier_trials"] + trials
+    if trials < 2.0:
+        return
+    state["origin"], state["lowest"], state["highest"] = 0.0, total >= trials, total > 0.0
+    far.widen(state["runs"][UP], state["highest"])
+    far.widen(state["runs"][DOWN], -state["lowest"])
+    plain["rows"], plain["trials"], plain["total"] = trials, trials, total
+    plain["mean"], plain["last_value"] = total / trials, coin["last_mean"]
+    plain["squares"] = plain["batch_squares"] = total * (1.0 - plain["mean"])
+    plain["steps"], plain["batches"] = 2.0 * plain["squares"], math.sqrt(trials)
+    plain["reach"][UP] = state["highest"] - plain["mean"]
+    plain["reach"][DOWN] = plain["mean"] - state["lowest"]
+    for side in (UP, DOWN):
+        plain["lengths"][side] = coin["lengths"][side]
+        for depth in range(coin["lengths"][side]):
+            old, new = coin_hull[depth, arm, side], hull[depth, 2 * arm + PLAIN, side]
+            new["trials"], new["total"], new["time"] = old["trials"], old["total"], old["time"]
+            new["inflation"], new["mark"] = 1.0, old["total"]
+
+
+@inline
+def mean(state: Record) -> float:
+    """Return the segment's mean without its two extremes. With no other value, it is theirs."""
+    plain = state["walks"][PLAIN]
+    if plain["rows"] == 0.0:
+        return float((state["lowest"] + state["highest"]) / 2.0)
+    return float(state["origin"] + plain["mean"])
+
+
+@inline
+def variance(state: Record) -> float:
+    """Return a cautious variance of one trial, as it bears on a mean. It is infinite if unknown.
+
+    It is inflated by the correlation, and allows for one wide value that is yet to be seen.
+    """
+    plain = state["walks"][PLAIN]
+    if plain["rows"] < _LEAST_ROWS:
+        return math.inf
+    reach = max(plain["reach"][UP], plain["reach"][DOWN])
+    unseen = max(
+        _UNSEEN_DEVIATIONS**2 * plain["squares"] / plain["rows"], (_UNSEEN_REACHES * reach) ** 2
+    )
+    return float((plain["squares"] * plain["inflation"] + unseen) / plain["trials"])
