@@ -10,7 +10,7 @@ import numpy as np
 from river import bandit
 
 from bandit_policy import registry
-from bandit_policy.backend import Arms, Backend, Restart, Rewards, draw
+from bandit_policy.backend import LARGEST, Arms, Backend, Restart, Rewards, Scale, draw
 from bandit_policy.ledger import Ledger
 from detector.compiled import Bools, Floats
 
@@ -23,7 +23,8 @@ _MAX_AWAITED = 100_000
 class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
     """A registered backend with a ledger and detectors of its own, as the daemon would run it.
 
-    Rewards lie in [0, 1]. They may come late, or for arms that were never pulled.
+    Rewards lie in [0, 1], unless they are `continuous`. They may come late, or for arms that were
+    never pulled.
 
     Parameters
     ----------
@@ -31,6 +32,8 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         The backend's name.
     seed
         Makes the draws repeatable.
+    continuous
+        Rewards are any finite numbers, of which more is better.
     options
         The backend's options.
 
@@ -44,13 +47,21 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
     ['b', 'a']
     """
 
-    def __init__(self, policy: str = registry.DEFAULT, seed: int | None = None, **options: Any):
+    def __init__(
+        self,
+        policy: str = registry.DEFAULT,
+        seed: int | None = None,
+        *,
+        continuous: bool = False,
+        **options: Any,
+    ):
         super().__init__()
         self.__dict__.update(options)  # river looks for each argument under its own name
-        self.policy, self.seed, self.options = policy, seed, options
+        self.policy, self.seed, self.continuous, self.options = policy, seed, continuous, options
         # A caller who draws rewards from `Random(seed)` must not get the numbers of our draws.
         self._random = random.Random(None if seed is None else f"pulls {seed}")
-        self._backend = registry.create(policy, options, seed=self._random.getrandbits(63))
+        scale, own_seed = Scale(bounded=not continuous), self._random.getrandbits(63)
+        self._backend = registry.create(policy, options, seed=own_seed, scale=scale)
         self._ledger = Ledger.single()
         self._positions: dict[ArmID, int] = {}
         self._arm_ids: list[ArmID] = []
@@ -85,7 +96,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
     def ranking(self) -> list[ArmID]:
         """The arms by their means since their last restarts, best first."""
         rows = self._view().rows
-        means = np.where(rows["trials"] > 0, rows["total"] / np.maximum(rows["trials"], 1), -1)
+        means = np.where(rows["trials"] > 0, rows["total"] / np.maximum(rows["trials"], 1), -np.inf)
         return sorted(self._positions, key=lambda arm: -means[self._positions[arm]])
 
     def weights(self, arm_ids: Sequence[ArmID]) -> dict[ArmID, float]:
@@ -117,7 +128,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         `propensity` and `point` default to those of the arm's oldest pull that awaits its reward.
         Pass them if an arm's rewards may come out of order, or never.
         """
-        _check_reward(reward, trials)
+        _check_reward(reward, trials, self.continuous)
         if propensity is not None and not 0 < propensity <= 1:
             raise ValueError(f"a propensity must lie in (0, 1], not {propensity!r}")
         arm = self._position(arm_id)
@@ -132,10 +143,10 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         self._learn(Rewards(np.array([arm]), numbers[0], numbers[1], numbers[2], points))
 
     def _learn(self, event: Rewards) -> None:
-        changes = self._ledger.observe(event.arm, event.trials, event.total, np.array([math.nan]))
+        changes, measures = self._ledger.measure(*event[:3], np.array([math.nan]))
         if not self._backend.learns:
             return
-        self._backend.update(event)
+        self._backend.take(event, measures)
         for change in changes:
             everywhere = bool(self._ledger.experiments[0]["everywhere"])
             self._backend.restart(Restart.after(change, int(change["arm"]), everywhere))
@@ -171,8 +182,12 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         return f"{type(self).__name__}({arguments})"
 
 
-def _check_reward(reward: float, trials: int) -> None:
+def _check_reward(reward: float, trials: int, continuous: bool) -> None:
     if not (1 <= trials < 2**53 and trials % 1 == 0):
         raise ValueError(f"trials must be a whole number, 1 or more, not {trials!r}")
-    if not 0 <= reward <= trials:
-        raise ValueError(f"a reward must lie in [0, {trials}], not {reward!r}")
+    if continuous and not abs(reward) <= LARGEST:
+        raise ValueError(f"a reward must be a number within {LARGEST:g} of 0, not {reward!r}")
+    if not (continuous or 0 <= reward <= trials):
+        raise ValueError(
+            f"a reward must lie in [0, {trials}], not {reward!r}; for others, give continuous=True"
+        )

@@ -4,7 +4,27 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
+
 from detector.compiled import Bools, Floats, Ints, Record, Table, inline
+
+LARGEST = 1e30  # the size of a reward with no range, at most; single precision can still sum them
+
+# What the ledger knows of an arm once it has taken one of its rows, in the scale of rewards.
+MEASURE = np.dtype(
+    [
+        (
+            "continuous",
+            "?",
+        ),  # False, with no other field set, while its experiment has only 0 and 1
+        ("value", "f8"),  # the row's mean or, if that is a new extreme, the one that it displaces
+        ("level", "f8"),  # the mean of such values since the last change
+        ("variance", "f8"),  # of one reward, with caution; infinite for a segment's first rows
+        ("rise", "f8"),  # the furthest that the sum of a row has been over that level, and under it
+        ("fall", "f8"),
+    ],
+    align=True,
+)
 
 
 class Arms(NamedTuple):
@@ -50,11 +70,17 @@ class Verdict(NamedTuple):
 
 
 class Scale(NamedTuple):
-    """The map between the user's units and rewards in [0, 1] where more is better."""
+    """The map between the user's units and rewards where more is better, in [0, 1] if bounded."""
 
     low: float = 0.0
     high: float = 1.0
     lower_is_better: bool = False
+    bounded: bool = True
+
+    @property
+    def is_share(self) -> bool:
+        """Whether the user's values lie in [0, 1], and so read as percentages."""
+        return self.bounded and (self.low, self.high) == (0.0, 1.0)
 
     def to_reward(self, value: Any) -> Any:
         share = (value - self.low) / (self.high - self.low)
@@ -82,6 +108,9 @@ class Backend(ABC):
     # Those of `own_arms` whose rewards vary by design, so that they raise no change or incident.
     probe_arms: ClassVar[Sequence[str]] = ()
 
+    # False lets it run with no range. Its rewards are then any finite numbers, more being better.
+    needs_range: bool = True
+
     scale: Scale = Scale()  # for options and reports in the user's units
 
     @abstractmethod
@@ -108,6 +137,16 @@ class Backend(ABC):
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
         """Learn from a run of events. The engine ends a run with the event that raises a change."""
         return ()
+
+    def update_continuous(self, rewards: Rewards, measures: Table) -> Sequence[Verdict]:
+        """In place of `update`, with a `MEASURE` for each row, once some reward is not 0 or 1."""
+        return self.update(rewards)
+
+    def take(self, rewards: Rewards, measures: Table) -> Sequence[Verdict]:
+        """For callers: pass a run to the method that suits it."""
+        if len(measures) and measures["continuous"][-1]:
+            return self.update_continuous(rewards, measures)
+        return self.update(rewards)
 
     def restart(self, change: Restart) -> Sequence[Verdict]:
         """Respond to the change that the last event raised."""

@@ -22,11 +22,11 @@ _RECOVERY = 0.25
 _BRIEFEST = 20.0
 # A new mean is expected to close two thirds of the gap to the leader and rise this much more, give
 # or take the gap and this spread. Both are in log-odds, to suit rare and common rewards alike.
-_LIFT = 0.3
-_SPREAD = 0.45
+LIFT = 0.3
+SPREAD = 0.45
 _NEARLY_ONE = 1.0 - 1e-15
-_MAX_ODDS = 1e9
-_MERGE_EVERY = 16.0  # rounds; merging at every reward of a busy arm costs time and gains nothing
+MAX_ODDS = 1e9
+MERGE_EVERY = 16.0  # rounds; merging at every reward of a busy arm costs time and gains nothing
 
 
 class Suspicion(NamedTuple):
@@ -53,30 +53,39 @@ def held(arm: Record) -> Suspicion:
 
 
 @inline
-def accrued(arm: Record, experiment: Record, lead: float, patience: float) -> Suspicion:
-    """Return the suspicion that has grown since, if the leader's mean is `lead`.
+def accrued_odds(
+    arm: Record, experiment: Record, may_return: bool, patience: float
+) -> tuple[float, float]:
+    """Return the odds that have grown since of a move, and of a return to where the arm fell from.
 
     Silence counts for at most `patience` times the square root of the time between changes.
     """
-    rounds, before = experiment["rounds"], arm["fell_from"]
+    rounds = experiment["rounds"]
     changes = _UNNOTICED * (_PRIOR_CHANGES + experiment["changes"])
     moves = changes / ((rounds + _PRIOR_ROUNDS) * experiment["heard"])
-    returns = _RECOVERY / (rounds - arm["restarted"] + _BRIEFEST) if before > lead else 0.0
+    returns = _RECOVERY / (rounds - arm["restarted"] + _BRIEFEST) if may_return else 0.0
     unseen = min(rounds - arm["seen"] + 1.0, patience / math.sqrt(moves + returns))
     exposure = unseen * (1.0 + arm["odds"])
+    return moves * exposure, returns * exposure
 
+
+@inline
+def accrued(arm: Record, experiment: Record, lead: float, patience: float) -> Suspicion:
+    """Return the suspicion that has grown since, if the leader's mean is `lead`."""
+    before = arm["fell_from"]
+    moves, returns = accrued_odds(arm, experiment, before > lead, patience)
     gap, unit = lead - settled_mean(arm), lead * (1.0 - lead)
-    mean = min(max(lead - gap / 3.0 + _LIFT * unit, 0.5 * lead), 0.5 + 0.5 * lead)
-    trials = max(mean * (1.0 - mean) / ((_SPREAD * unit) ** 2 + gap**2), 1.0)
-    moved = Suspicion(moves * exposure, mean, trials)
-    return _merge(moved, Suspicion(returns * exposure, before, 3.0 * trials)) if returns else moved
+    mean = min(max(lead - gap / 3.0 + LIFT * unit, 0.5 * lead), 0.5 + 0.5 * lead)
+    trials = max(mean * (1.0 - mean) / ((SPREAD * unit) ** 2 + gap**2), 1.0)
+    moved = Suspicion(moves, mean, trials)
+    return _merge(moved, Suspicion(returns, before, 3.0 * trials)) if returns else moved
 
 
 @inline
 def revise(arm: Record, experiment: Record, trials: float, total: float) -> None:
     """Weigh a row that is not yet counted in `arm` or `experiment`."""
     odds, mean, weight = held(arm)
-    if odds == 0.0 or experiment["rounds"] - arm["seen"] >= _MERGE_EVERY:
+    if odds == 0.0 or experiment["rounds"] - arm["seen"] >= MERGE_EVERY:
         new = accrued(arm, experiment, experiment["lead"], math.inf)
         odds, mean, weight = _merge(held(arm), new)
         arm["seen"] = experiment["rounds"] + 1.0
@@ -88,7 +97,7 @@ def revise(arm: Record, experiment: Record, trials: float, total: float) -> None
         odds *= math.exp(
             min(support - _log_chance(settled, arm["trials"] + 1.0, trials, total), 99)
         )
-    arm["odds"] = min(odds, _MAX_ODDS)
+    arm["odds"] = min(odds, MAX_ODDS)
     arm["new_trials"] = weight + trials
     arm["new_mean"] = min((mean * weight + total) / (weight + trials), _NEARLY_ONE)
 
@@ -103,9 +112,8 @@ def note_change(arm: Record, change: Record) -> None:
 
 
 @inline
-def follow_leader(arm: Record, experiment: Record, slot: int) -> None:
+def follow_leader(experiment: Record, slot: int, mean: float) -> None:
     """Keep track of the best mean, without a look at the other arms."""
-    mean = expected_mean(arm)
     if mean > experiment["lead"] or experiment["leader"] in (slot, -1):
         experiment["leader"], experiment["lead"] = slot, mean
 

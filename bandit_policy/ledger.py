@@ -1,16 +1,23 @@
-"""The GLR-klUCB statistics of every arm of every experiment, kept beside their detectors."""
+"""The GLR-klUCB statistics of every arm of every experiment, kept beside their detectors.
 
+An arm has the Bernoulli detector for as long as its rows are zeros and ones, or counts of them.
+With its first other row the continuous detector takes over, and the policy of its experiment goes
+by means and variances from then on.
+"""
+
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from bandit_policy import belief
-from bandit_policy.backend import Arms
-from detector import glr
-from detector.bank import DetectorBank
-from detector.compiled import Floats, Ints, Record, Table, grown, inline, kernel
+from bandit_policy import belief, gaussian
+from bandit_policy.backend import MEASURE, Arms
+from detector import continuous, glr
+from detector.bank import ContinuousBank, DetectorBank
+from detector.compiled import Floats, Ints, Record, Table, grown, inline, kernel, subroutine
 from detector.schema import Schema
+from detector.walk import DOWN, UP
 
 ARM_STATISTICS = np.dtype(
     [
@@ -26,9 +33,12 @@ ARM_STATISTICS = np.dtype(
         ("new_trials", "f8"),
         ("seen", "f8"),  # the experiment's `rounds` up to which the odds have grown
         ("fell_from", "f8"),  # the mean before the last change, if that was a fall; else 0
+        ("level", "f8"),  # for a continuous arm, these two are as in `MEASURE`
+        ("variance", "f8"),
         ("experiment", "i4"),
         ("changes", "i4"),
         ("epoch", "i4"),  # the experiment's `epoch` that this row has caught up with
+        ("continuous", "?"),
     ],
     align=True,
 )
@@ -46,6 +56,8 @@ EXPERIMENT_STATISTICS = np.dtype(
         ("proven", "?"),
         ("everywhere", "?"),
         ("published", "?"),
+        ("adapts", "?"),  # its arms may become continuous
+        ("continuous", "?"),  # one of them has
     ],
     align=True,
 )
@@ -54,8 +66,10 @@ ARM_SCHEMA = Schema(ARM_STATISTICS, {"changed_at": np.nan}, unsaved=["experiment
 EXPERIMENT_SCHEMA = Schema(
     EXPERIMENT_STATISTICS,
     {"lead": 0.5, "leader": -1},
-    unsaved=["delta", "proven", "everywhere", "published"],
+    unsaved=["delta", "proven", "everywhere", "published", "adapts"],
 )
+
+_NO_MEASURES = np.zeros(0, MEASURE)
 
 
 class Ledger:
@@ -67,6 +81,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.bank = DetectorBank()
+        self.continuous = ContinuousBank()
         self.arms: Table = np.zeros(1, ARM_STATISTICS)
         self.experiments: Table = np.zeros(1, EXPERIMENT_STATISTICS)
 
@@ -83,6 +98,9 @@ class Ledger:
         """Make room for that many slots. The arrays may be replaced."""
         self.bank.reserve(arms)
         self.arms = grown(self.arms, arms)
+        if len(self.arms) > len(self.continuous.states):
+            used = np.flatnonzero(self.arms["continuous"])
+            self.continuous = self.continuous.enlarged(len(self.arms), used)
         self.experiments = grown(self.experiments, experiments)
 
     def open_experiment(self, experiment: int) -> None:
@@ -101,10 +119,20 @@ class Ledger:
         """Set the threshold of arms to be opened, and whether a change restarts the other arms.
 
         A `published` restart keeps nothing, and clears the detectors of the arms that it empties.
+        The published form also keeps the Bernoulli detector, whatever the rewards.
         """
         row = self.experiments[experiment]
         row["delta"], row["proven"] = delta, proven
         row["everywhere"], row["published"] = everywhere, published
+        row["adapts"] = not published
+
+    def tune_arms(self, slots: Ints, delta: float, proven: bool) -> None:
+        """Change the threshold of arms that are open."""
+        self.bank.tune(slots, delta, proven)
+        self.continuous.tune(self.continuous_among(slots), delta, proven)
+
+    def continuous_among(self, slots: Ints) -> Ints:
+        return slots.compress(self.arms["continuous"][slots])
 
     def open_arm(self, slot: int, experiment: int) -> None:
         self.reserve(slot + 1, 0)
@@ -124,16 +152,32 @@ class Ledger:
     def restart(self, slots: Ints) -> None:
         """Empty these arms and their detectors, without a change."""
         _restart_quietly(self.arms, self.experiments, self.bank.states, slots)
+        for slot in self.continuous_among(slots):
+            continuous.clear(self.continuous.states[slot])
 
     def observe(self, arm: Ints, trials: Floats, total: Floats, time: Floats) -> Table:
         """Take rows of any experiments in order. Return the changes, as `glr.CHANGE`."""
-        tables = self.arms, self.experiments, self.bank.states, self.bank.hull
-        row, parts = 0, list[Table]()
+        return self.measure(arm, trials, total, time)[0]
+
+    def measure(
+        self, arm: Ints, trials: Floats, total: Floats, time: Floats
+    ) -> tuple[Table, Table]:
+        """`observe`, with each row's `MEASURE`, or none if no row's experiment is continuous."""
+        bank, other = self.bank, self.continuous
+        tables = self.arms, self.experiments, bank.states, bank.hull, other.states, other.hull
+        row, parts, measures = 0, list[Table](), _NO_MEASURES
         while row < len(arm) or not parts:
             found = np.empty(16 << len(parts), glr.CHANGE)
-            row, changes = _observe(*tables, arm, trials, total, time, row, found)
+            row, changes = _observe(*tables, arm, trials, total, time, row, found, measures)
             parts.append(found[:changes])
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+            if row < len(arm) and changes < len(found):
+                measures = np.zeros(len(arm), MEASURE)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts), measures
+
+    def catch_up(self) -> None:
+        """Apply global restarts now, for the owner of a single experiment who takes no view."""
+        if self.experiments["epoch"][0]:
+            _catch_up_all(self.arms, self.experiments, self.bank.states)
 
     def view(self, experiment: int, slots: Ints, names: Sequence[str]) -> Arms:
         """Copy what a backend may read."""
@@ -155,7 +199,10 @@ def record(
     time: float,
     change: Record,
 ) -> bool:
-    """Take one row. If it raises a change, restart and describe it in `change`."""
+    """Take one row. If it raises a change, restart and describe it in `change`.
+
+    It is for an experiment that is not continuous, and takes any reward in [0, 1] as a coin's.
+    """
     arm = arms[slot]
     experiment = experiments[arm["experiment"]]
     _catch_up(arm, experiment, states[slot])
@@ -163,11 +210,7 @@ def record(
         _note_first_reward(arm, experiment)
     if not experiment["published"]:
         belief.revise(arm, experiment, trials, total)
-    experiment["rounds"] += trials
-    arm["count"] += trials
-    arm["earned"] += total
-    arm["trials"] += trials
-    arm["total"] += total
+    _count(arm, experiment, trials, total)
     changed = glr.step(states[slot], hull, slot, trials, total, time)
     if changed:
         glr.split(states[slot], hull, slot, change)
@@ -176,8 +219,90 @@ def record(
         belief.note_change(arm, change)
         _restart(arm, experiment, states[slot])
     if not experiment["published"]:
-        belief.follow_leader(arm, experiment, slot)
+        belief.follow_leader(experiment, slot, belief.expected_mean(arm))
     return changed
+
+
+@subroutine
+def _record_continuous(
+    arm: Record,
+    experiment: Record,
+    coin: Record,
+    coin_hull: Table,
+    state: Record,
+    hull: Table,
+    slot: int,
+    trials: float,
+    total: float,
+    time: float,
+    change: Record,
+    measure: Record,
+) -> bool:
+    """`record`, for an experiment that is continuous or becomes so with this row."""
+    _catch_up(arm, experiment, coin)
+    if arm["count"] == 0.0:
+        _note_first_reward(arm, experiment)
+    if not experiment["continuous"]:
+        experiment["continuous"], experiment["leader"] = True, -1
+    if not arm["continuous"] and not _is_count(trials, total):
+        continuous.take_over(state, hull, slot, coin, coin_hull)
+        arm["continuous"], arm["variance"] = True, math.inf
+    reach = state["walks"][continuous.PLAIN]["reach"]
+    widest = max(reach[UP], reach[DOWN]) if arm["continuous"] else 1.0
+    gaussian.revise(arm, experiment, trials, total / trials, widest)
+    _count(arm, experiment, trials, total)
+    if arm["continuous"]:
+        changed = continuous.step(state, hull, slot, trials, total, time)
+    else:
+        changed = glr.step(coin, coin_hull, slot, trials, total, time)
+    # A row that ends a segment is measured as the last of that one.
+    _measure(arm, state, total / trials, measure)
+    if changed:
+        if arm["continuous"]:
+            continuous.split(state, hull, slot, change)
+        else:
+            glr.split(coin, coin_hull, slot, change)
+        change["arm"], arm["changed_at"] = slot, time
+        gaussian.note_change(arm, change)
+        _restart(arm, experiment, coin)
+        arm["trials"] = change["trials_after"]
+        arm["total"] = change["trials_after"] * change["mean_after"]
+    if arm["continuous"]:
+        arm["level"] = continuous.mean(state) if changed else measure["level"]
+        arm["variance"] = continuous.variance(state) if changed else measure["variance"]
+        # The level may rest on fewer trials than the arm has had since its change started.
+        arm["variance"] *= max(arm["trials"] / state["walks"][continuous.PLAIN]["trials"], 1.0)
+    if gaussian.variance(arm) < math.inf:
+        belief.follow_leader(experiment, slot, gaussian.expected_mean(arm))
+    return changed
+
+
+@inline
+def _measure(arm: Record, state: Record, value: float, measure: Record) -> None:
+    measure["continuous"] = True
+    if arm["continuous"]:
+        plain = state["walks"][continuous.PLAIN]
+        measure["value"] = state["origin"] + plain["last_value"] if plain["rows"] else value
+        measure["level"], measure["variance"] = continuous.mean(state), continuous.variance(state)
+        measure["rise"], measure["fall"] = plain["reach"][UP], plain["reach"][DOWN]
+    else:
+        measure["value"], measure["variance"] = value, gaussian.variance(arm)
+        measure["level"] = measure["fall"] = arm["total"] / arm["trials"]
+        measure["rise"] = 1.0 - measure["level"]
+
+
+@inline
+def _is_count(trials: float, total: float) -> bool:
+    return 0.0 <= total <= trials and total == np.floor(total)
+
+
+@inline
+def _count(arm: Record, experiment: Record, trials: float, total: float) -> None:
+    experiment["rounds"] += trials
+    arm["count"] += trials
+    arm["earned"] += total
+    arm["trials"] += trials
+    arm["total"] += total
 
 
 @inline
@@ -192,8 +317,13 @@ def record_alone(
 ) -> None:
     """`record`, for the owner of a single experiment who reads the rows without taking a view."""
     if record(arms, experiments, states, hull, slot, 1.0, reward, np.nan, change):
-        for other in range(len(arms)):
-            _catch_up(arms[other], experiments[0], states[other])
+        _catch_up_all(arms, experiments, states)
+
+
+@subroutine
+def _catch_up_all(arms: Table, experiments: Table, states: Table) -> None:
+    for slot in range(len(arms)):
+        _catch_up(arms[slot], experiments[0], states[slot])
 
 
 @inline
@@ -257,20 +387,46 @@ def _observe(
     experiments: Table,
     states: Table,
     hull: Table,
+    continuous_states: Table,
+    continuous_hull: Table,
     arm: Ints,
     trials: Floats,
     total: Floats,
     time: Floats,
     start: int,
     found: Table,
+    measures: Table,
 ) -> tuple[int, int]:
-    """Go on to the end, or until `found` is full. Return the next row and the changes found."""
+    """Go on to the end, until `found` is full, or up to a row that needs `measures` and has none.
+
+    Return the next row and the changes found.
+    """
     changes = 0
     for row in range(start, len(arm)):
-        change = found[changes]
-        if trials[row] > 0.0 and record(
-            arms, experiments, states, hull, arm[row], trials[row], total[row], time[row], change
-        ):
+        slot, count, own, change = arm[row], trials[row], total[row], found[changes]
+        if not count > 0.0:
+            continue
+        experiment = experiments[arms[slot]["experiment"]]
+        if not experiment["continuous"] and (_is_count(count, own) or not experiment["adapts"]):
+            changed = record(arms, experiments, states, hull, slot, count, own, time[row], change)
+        elif len(measures):
+            changed = _record_continuous(
+                arms[slot],
+                experiment,
+                states[slot],
+                hull,
+                continuous_states[slot],
+                continuous_hull,
+                slot,
+                count,
+                own,
+                time[row],
+                change,
+                measures[row],
+            )
+        else:
+            return row, changes
+        if changed:
             change["row"] = row
             changes += 1
             if changes == len(found):

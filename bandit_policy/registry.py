@@ -64,6 +64,9 @@ def create(
         if parameter.default is parameter.empty and option not in arguments:
             raise ValueError(f"{name} needs the option {option!r}")
     backend = backend_class(name)(**arguments)
+    if scale and not scale.bounded and backend.needs_range:
+        form = " in its published form" if name == DEFAULT else ""
+        raise ValueError(f"{name}{form} needs rewards in a range; give `range`, not `continuous`")
     backend.use_scale(scale or Scale())
     return backend
 

@@ -10,6 +10,7 @@ from typing import cast
 import numpy as np
 
 from bandit_policy.identification import tables
+from bandit_policy.identification.coins import as_coins, take_answer
 from bandit_policy.identification.questions import best_arm, service_level
 from bandit_policy.identification.tables import (
     ABOVE,
@@ -35,11 +36,25 @@ def observe(
     trials: Floats,
     total: Floats,
     propensity: Floats,
+    measures: Table,
     start: int,
 ) -> tuple[int, bool]:
-    """Take rows until a verdict is reached or refuted. Return the next row, and whether one was."""
+    """Take rows until a verdict is reached or refuted. Return the next row, and whether one was.
+
+    `measures` has the ledger's `MEASURE` of each row, or is empty.
+    """
     for row in range(start, len(arm)):
-        if step(attempt, arms, arm[row], trials[row], total[row], propensity[row]):
+        count, own = trials[row], total[row]
+        if len(measures) and measures[row]["continuous"]:
+            attempt["continuous"], measure = True, measures[row]
+            if measure["variance"] == math.inf:  # so it cannot be told from a wild value
+                attempt["samples"] += count
+                continue
+            known = arms[arm[row]]
+            known["variance"], known["measured"] = measure["variance"], True
+            known["rise"], known["fall"] = measure["rise"], measure["fall"]
+            own = count * measure["value"]
+        if step(attempt, arms, arm[row], count, own, propensity[row]):
             return row + 1, True
     return len(arm), False
 
@@ -68,6 +83,16 @@ def _test(attempt: Record, arms: Table) -> bool:
     samples, size = attempt["samples"], len(arms)
     attempt["due_samples"] = samples + min(max(samples / 200.0, size), 100.0 * size)
     attempt["due_rows"] = size // 16
+    if not (attempt["continuous"] or attempt["unbounded"]):
+        return _judge(attempt, arms)
+    question, coins, _, _ = as_coins(attempt, arms)
+    turned = _judge(question[0], coins)
+    take_answer(attempt, arms, question, coins)
+    return turned
+
+
+@kernel
+def _judge(attempt: Record, arms: Table) -> bool:
     if attempt["answer"] != OPEN:
         return bool(attempt["revisable"]) and _refuted(attempt, arms, _NO_ARM)
     if attempt["kind"] == tables.SERVICE_LEVEL:
@@ -117,7 +142,7 @@ def _prove_above(attempt: Record, arms: Table) -> bool:
 @kernel
 def leader(attempt: Record, arms: Table) -> int:
     """Return the arm that the verdict names or, before one, would name. -1 if none has samples."""
-    best, highest = _NO_ARM, -1.0
+    best, highest = _NO_ARM, -math.inf
     for position, arm in enumerate(arms):
         if arm["retired"] or arm["trials"] + arm["early_trials"] <= 0.0:
             continue
@@ -155,12 +180,20 @@ def _refuted(attempt: Record, arms: Table, changed: int) -> bool:
                 return True
         elif best_arm.evidence(trials, mean, best_trials, best_mean, -tolerance) > needed:
             return True
-    return answer == BELOW and unsupported(attempt, arms)
+    return answer == BELOW and _unsupported(attempt, arms)
 
 
 @kernel
 def unsupported(attempt: Record, arms: Table) -> bool:
     """Tell whether the verdict has lost an arm that it rests on, and cannot stand without."""
+    question, coins, _, _ = as_coins(attempt, arms)
+    lost = _unsupported(question[0], coins)
+    take_answer(attempt, arms, question, coins)
+    return lost
+
+
+@kernel
+def _unsupported(attempt: Record, arms: Table) -> bool:
     serving = witnesses = 0
     for arm in arms:
         arm["witness"] = arm["witness"] and not arm["retired"]
@@ -186,7 +219,10 @@ def note_change(
     if attempt["answer"] == OPEN and attempt["kind"] != tables.FIXED_BUDGET:
         return everywhere  # the other arms' samples still hold
     arm["early_trials"], arm["early_total"] = trials, total
-    return _refuted(attempt, arms, position)
+    question, coins, _, _ = as_coins(attempt, arms)
+    refuted = _refuted(question[0], coins, position)
+    take_answer(attempt, arms, question, coins)
+    return refuted
 
 
 @kernel

@@ -1,15 +1,16 @@
 """P1, Track-and-Stop and Murphy Sampling as backends. Options are in the user's units."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta
 
-from bandit_policy.backend import Arms, Scale
+from bandit_policy.backend import Arms, Rewards, Scale, Verdict
 from bandit_policy.identification import tables
 from bandit_policy.identification.base import IdentificationBackend
+from bandit_policy.identification.coins import as_coins
 from bandit_policy.identification.questions import best_arm, service_level
 from bandit_policy.identification.sampling import murphy
 from bandit_policy.identification.sampling.tracking import tracking_shares
@@ -56,6 +57,10 @@ class P1Backend(IdentificationBackend):
         weights[np.where(eligible, standing, -1.0).argmax()] = 1.0
         return weights
 
+    def update_continuous(self, rewards: Rewards, measures: Table) -> Sequence[Verdict]:
+        """Its guarantee is for any rewards in the range, so it has no use for their variance."""
+        return super().update_continuous(rewards, measures[:0])
+
     def shares(self, arms: Table) -> Floats:
         return zipf_shares(arms["gain"].copy())
 
@@ -74,6 +79,8 @@ class P1Backend(IdentificationBackend):
 
 class TrackAndStopBackend(IdentificationBackend):
     """Which arm is best, to within `tolerance`, with an error rate under `delta`?"""
+
+    needs_range = False
 
     def __init__(
         self,
@@ -98,14 +105,18 @@ class TrackAndStopBackend(IdentificationBackend):
     def shares(self, arms: Table) -> Floats:
         if not self.attempt["sampling"]:
             return np.full(len(arms), 1 / len(arms))
-        _, trials, means = in_service(arms)
-        return tracking_shares(trials, means, tolerance_at(self.attempt, means.max()))
+        [question], coins, _, _ = as_coins(self.attempt, arms)
+        _, trials, _ = in_service(arms)
+        _, _, means = in_service(coins)
+        return tracking_shares(trials, means, tolerance_at(question, means.max()))
 
     def report(self) -> Mapping[str, float | str | None]:
-        _, trials, means = in_service(self.arms)
+        [question], coins, _, _ = as_coins(self.attempt, self.arms)
+        positions, trials, means = in_service(coins)
         time = None
         if len(means) > 1 and trials.all():
-            time, _ = best_arm.oracle(means, tolerance_at(self.attempt, means.max()))
+            oracle = best_arm.oracle(means, tolerance_at(question, means.max()))
+            time = _in_samples(*oracle, self.arms["trials"][positions] / trials)
         return {**super().report(), "leader": self._name(self.leader), "characteristic_time": time}
 
 
@@ -114,6 +125,8 @@ class MurphyBackend(IdentificationBackend):
 
     Its sampling seeks out the worst arm, so kl-UCB sets the weights unless it is told to `steer`.
     """
+
+    needs_range = False
 
     def __init__(
         self,
@@ -138,7 +151,9 @@ class MurphyBackend(IdentificationBackend):
     def use_scale(self, scale: Scale) -> None:
         super().use_scale(scale)
         threshold = self.attempt["threshold"] = scale.to_reward(self._threshold)
-        if not 1e-12 < threshold < 1 - 1e-12:
+        if not (scale.bounded or math.isfinite(threshold)):
+            raise ValueError(f"the threshold must be a finite number, not {self._threshold}")
+        if scale.bounded and not 1e-12 < threshold < 1 - 1e-12:
             raise ValueError(
                 f"the threshold must lie strictly between {scale.low:g} and {scale.high:g}, the "
                 f"ends of the rewards' range, not at {self._threshold:g}"
@@ -153,25 +168,30 @@ class MurphyBackend(IdentificationBackend):
         # Seeded by the progress, so that asking changes nothing and each reward brings new draws.
         attempt, draws = self.attempt, min(max(4096 // len(arms), 32), 256)
         random = np.random.default_rng([self._seed, self._attempts, int(attempt["samples"])])
-        _, trials, means = in_service(arms)
-        question = attempt["threshold"], attempt["delta"]
+        [own], coins, _, _ = as_coins(attempt, arms)
+        _, trials, means = in_service(coins)
+        question = own["threshold"], attempt["delta"]
         return murphy.seeking_shares(attempt["sampling"], trials, means, *question, draws, random)
 
     def report(self) -> Mapping[str, float | str | None]:
-        positions, trials, means = in_service(self.arms)
+        [question], coins, low, width = as_coins(self.attempt, self.arms)
+        positions, trials, means = in_service(coins)
         worst = time = None
         if trials.any():
             worst = int(positions[np.where(trials > 0, means, math.inf).argmin()])
         if len(trials) and trials.all():
-            time, _ = service_level.oracle(means, self.attempt["threshold"])
+            oracle = service_level.oracle(means, question["threshold"])
+            time = _in_samples(*oracle, self.arms["trials"][positions] / trials)
         # The best arm's bound is the worst arm's, in a mirror.
         bounds = self._bound(trials, means), 1.0 - self._bound(trials, 1.0 - means)
-        minimum, maximum = bounds[::-1] if self.scale.lower_is_better else bounds
+        known = trials.any() or self.scale.bounded
+        own = [self.scale.to_units(low + width * bound) if known else None for bound in bounds]
+        minimum, maximum = own[::-1] if self.scale.lower_is_better else own
         return {
             **super().report(),
             "worst_arm": self._name(worst),
-            "minimum_upper_bound": self.scale.to_units(minimum),
-            "maximum_lower_bound": self.scale.to_units(maximum),
+            "minimum_upper_bound": minimum,
+            "maximum_lower_bound": maximum,
             "characteristic_time": None if time == math.inf else time,
         }
 
@@ -187,9 +207,13 @@ class MurphyBackend(IdentificationBackend):
         self._seed = state["seed"]
 
 
+def _in_samples(tosses: float, shares: Floats, samples_a_toss: Floats) -> float:
+    return float(tosses * np.average(samples_a_toss, weights=shares))
+
+
 def _share_of_range(tolerance: float | None, scale: Scale) -> float:
     if tolerance is None:
         return math.nan
-    if tolerance >= (width := scale.high - scale.low):
+    if tolerance >= (width := scale.high - scale.low) and scale.bounded:
         raise ValueError(f"the tolerance must be less than the rewards' range, which is {width:g}")
     return tolerance / width

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from bandit_policy import registry
-from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict
+from bandit_policy.backend import MEASURE, Arms, Backend, Restart, Rewards, Scale, Verdict
 from bandit_policy.identification import attempt
 from bandit_policy.identification.tables import ABOVE, ARM_SAMPLES, ATTEMPT, BELOW, OPEN, PROGRESS
 from detector.compiled import Bools, Floats, Record, Table, grown
 
 _WORDS = {BELOW: "below", ABOVE: "above"}
+_NO_MEASURES = np.zeros(0, MEASURE)
 
 
 class IdentificationBackend(Backend):
@@ -45,6 +46,10 @@ class IdentificationBackend(Backend):
         """The verdict that stands, unless an arm that it does not cover has appeared."""
         return None if self._unsettled and self._outgrown() else self._verdict
 
+    def use_scale(self, scale: Scale) -> None:
+        super().use_scale(scale)
+        self.attempt["unbounded"], self.attempt["zero"] = not scale.bounded, scale.to_reward(0.0)
+
     @abstractmethod
     def shares(self, arms: Table) -> Floats:
         """Divide the next pulls among these rows of `arms`, while there is no verdict."""
@@ -72,10 +77,13 @@ class IdentificationBackend(Backend):
         self._unsettled = True
 
     def update(self, rewards: Rewards) -> Sequence[Verdict]:
+        return self.update_continuous(rewards, _NO_MEASURES)
+
+    def update_continuous(self, rewards: Rewards, measures: Table) -> Sequence[Verdict]:
         verdicts = self._settle() if self._unsettled else []
         row, columns = 0, rewards[:4]
         while row < len(rewards.arm):
-            row, turned = attempt.observe(self.attempt, self.arms, *columns, row)
+            row, turned = attempt.observe(self.attempt, self.arms, *columns, measures, row)
             if turned:
                 verdicts += self._announce() if self._verdict is None else self._reopen(fresh=True)
         return verdicts
@@ -142,9 +150,9 @@ class IdentificationBackend(Backend):
         }
 
     def load(self, state: Mapping[str, Any]) -> None:
-        for field, _ in PROGRESS:
-            self._question[field] = state["progress"][field]
-        for field in ARM_SAMPLES.names or ():
-            self.arms[field] = state["arms"][field]
+        for field, value in state["progress"].items():
+            self._question[field] = value
+        for field, column in state["arms"].items():
+            self.arms[field] = column
         self._verdict, self._attempts = state["verdict"], state["attempts"]
         self._unsettled = state["unsettled"]

@@ -86,6 +86,8 @@ class TrackAndStop(_BestArm):
         "tracking", or "uniform" for comparison.
     seed
         Makes the draws repeatable.
+    continuous
+        Rewards are any finite numbers, of which more is better.
 
     Examples
     --------
@@ -104,8 +106,13 @@ class TrackAndStop(_BestArm):
         stopping: BestArmStopping = "proven",
         sampling: BestArmSampling = "tracking",
         seed: int | None = None,
+        continuous: bool = False,
     ) -> None:
-        rules = {"stopping": stopping, "sampling": sampling}
+        rules: dict[str, Any] = {
+            "continuous": continuous,
+            "stopping": stopping,
+            "sampling": sampling,
+        }
         super().__init__("track-and-stop", seed, delta=delta, tolerance=tolerance, **rules)
 
 
@@ -115,7 +122,7 @@ class Murphy(_Identifying):
     Parameters
     ----------
     threshold
-        The service level, strictly between 0 and 1.
+        The service level, strictly between 0 and 1 unless rewards are continuous.
     delta
         The highest chance that an attempt ends in a wrong verdict.
     tolerance
@@ -129,6 +136,8 @@ class Murphy(_Identifying):
         False leaves the pulls to kl-UCB from the start, as the daemon does by default.
     seed
         Makes the draws repeatable.
+    continuous
+        Rewards are any finite numbers, of which more is better.
 
     Examples
     --------
@@ -149,10 +158,11 @@ class Murphy(_Identifying):
         sampling: MurphySampling = "murphy",
         steer: bool = True,
         seed: int | None = None,
+        continuous: bool = False,
     ) -> None:
-        question = {"threshold": threshold, "delta": delta, "tolerance": tolerance}
-        rules = {"stopping": stopping, "sampling": sampling, "steer": steer}
-        super().__init__("murphy", seed, **question, **rules)
+        question: dict[str, Any] = {"threshold": threshold, "delta": delta, "tolerance": tolerance}
+        rules: dict[str, Any] = {"stopping": stopping, "sampling": sampling, "steer": steer}
+        super().__init__("murphy", seed, continuous=continuous, **question, **rules)
 
     @property
     def verdict(self) -> str | None:

@@ -21,6 +21,8 @@ _QUESTION = [
     ("tolerance", "f8"),  # NaN leaves it to `tolerance_at`
     ("budget", "f8"),
     ("revisable", "i8"),  # whether rewards can overturn a verdict
+    ("unbounded", "i8"),  # whether rewards have no range
+    ("zero", "f8"),  # the user's
 ]
 PROGRESS = [
     ("samples", "f8"),
@@ -28,6 +30,7 @@ PROGRESS = [
     ("due_rows", "i8"),  # ...and for so many more rows
     ("answer", "i8"),
     ("witnesses", "i8"),  # how many arms were marked when the answer was last proved
+    ("continuous", "i8"),  # whether any reward was other than 0 or 1
 ]
 ATTEMPT = np.dtype(_QUESTION + PROGRESS)
 
@@ -40,6 +43,10 @@ ARM_SAMPLES = np.dtype(
         ("early_trials", "f8"),
         ("early_total", "f8"),
         ("gain", "f8"),  # P1's estimate of what the arm would have earned in every round
+        ("variance", "f8"),  # these three are those of its last `MEASURE`
+        ("rise", "f8"),
+        ("fall", "f8"),
+        ("measured", "?"),  # it has had one
         ("retired", "?"),
         ("known", "?"),  # it was in service at the last event
         ("witness", "?"),  # the verdict rests on it
@@ -80,7 +87,7 @@ def tolerance_at(attempt: Record, best_mean: float) -> float:
 def recent(arm: Record) -> tuple[float, float]:
     """Return an arm's trials and mean since its last change started."""
     trials = arm["trials"] + arm["early_trials"]
-    return trials, _mean(trials, arm["total"] + arm["early_total"])
+    return trials, (arm["total"] + arm["early_total"]) / trials if trials > 0.0 else 0.0
 
 
 @inline

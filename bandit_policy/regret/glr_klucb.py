@@ -34,6 +34,7 @@ class GLRKLUCBBackend(CompiledBackend):
             )
         else:
             super().__init__(DefaultRule())
+            self.needs_range = False
 
 
 def standalone(

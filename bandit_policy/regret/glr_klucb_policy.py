@@ -17,7 +17,7 @@ from detector.glr import CHANGE
 
 
 class GLRKLUCB(BackendPolicy):
-    """kl-UCB with GLR restarts, for rewards in [0, 1] whose means may change at any time.
+    """kl-UCB with GLR restarts, for rewards whose means may change at any time.
 
     By default it is the daemon's policy, and is told neither the horizon nor the changes.
 
@@ -35,6 +35,8 @@ class GLRKLUCB(BackendPolicy):
         Whether a change empties that arm alone, or all arms.
     seed
         Makes the draws repeatable.
+    continuous
+        Rewards are any finite numbers, of which more is better.
 
     Examples
     --------
@@ -59,11 +61,13 @@ class GLRKLUCB(BackendPolicy):
         threshold: Literal["practical", "proven"] = "practical",
         restart: Literal["local", "global"] = "local",
         seed: int | None = None,
+        continuous: bool = False,
     ) -> None:
         options, tuning = standalone(delta, threshold, restart, alpha=alpha, horizon=horizon)
-        super().__init__(registry.DEFAULT, seed, **options)
+        super().__init__(registry.DEFAULT, seed, continuous=continuous, **options)
         self.delta, self.threshold, self.restart = delta, threshold, restart
         self._ledger.tune(0, **tuning)
+        self._has_only_coins = True
         self._rule = cast(CompiledBackend, self._backend).rule
         self._change = np.zeros(1, CHANGE)
         self._offered: list[ArmID] | None = None  # the last `arm_ids`, to which these two belong
@@ -81,10 +85,12 @@ class GLRKLUCB(BackendPolicy):
         return self._arm_ids[arm]
 
     def update(self, arm_id: ArmID, reward: float, **more: Any) -> None:
-        """Take a reward in [0, 1] or, with `trials=`, the sum of so many."""
+        """Take a reward or, with `trials=`, the sum of so many."""
         arm = self._positions.get(arm_id)
-        if arm is None or more or not 0 <= reward <= 1:
+        if arm is None or more or not (self._has_only_coins and (reward in (0, 1))):
             super().update(arm_id, reward, **more)
+            self._has_only_coins = not self._ledger.experiments["continuous"][0]
+            self._ledger.catch_up()
             return
         ledger, bank = self._ledger, self._ledger.bank
         _taker()(ledger.arms, ledger.experiments, bank.states, bank.hull, self._change, arm, reward)

@@ -23,7 +23,11 @@ def _indices(rows: Table, rounds: float) -> Floats:
     found = np.empty(len(rows))
     for i, arm in enumerate(rows):
         level = level_after(rounds - arm["restarted"])
-        found[i] = min(_index(arm["trials"], arm["total"], level, False), 1.0)
+        if arm["continuous"]:
+            bonus = math.sqrt(2.0 * arm["variance"] * level / arm["trials"])
+            found[i] = arm["total"] / arm["trials"] + bonus if bonus < math.inf else math.inf
+        else:
+            found[i] = min(_index(arm["trials"], arm["total"], level, False), 1.0)
     return found
 
 

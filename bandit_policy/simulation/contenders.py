@@ -74,7 +74,8 @@ class Contender(NamedTuple):
                 return RulePlayer.of(backend, arms, tuning)
             from bandit_policy.adapter import BackendPolicy  # needs river
 
-            return PolicyPlayer(BackendPolicy(name, **{"seed": seed} | options), arms)
+            arguments: dict[str, Any] = {"seed": seed} | options
+            return PolicyPlayer(BackendPolicy(name, **arguments), arms)
 
         return build
 

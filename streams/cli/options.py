@@ -81,9 +81,15 @@ def engine_options(command: _Command) -> _Command:
             **REPEATABLE,
         ),
         setting(
+            "--continuous",
+            "defaults.continuous",
+            "Rewards are any finite numbers, such as latencies or revenue.",
+            is_flag=True,
+        ),
+        setting(
             "--range",
             "defaults.range",
-            "Rewards are continuous in these units; others are clipped.",
+            "Rewards are any numbers in this range; others are clipped.",
             type=(float, float),
             metavar="LOW HIGH",
         ),
@@ -92,6 +98,16 @@ def engine_options(command: _Command) -> _Command:
             "defaults.lower_is_better",
             "Rewards are errors, costs or delays.",
             is_flag=True,
+        ),
+        *(
+            setting(
+                f"--bad-{side}",
+                f"defaults.bad_{side}",
+                f"A reward {side} this is a failure, and any other a success.",
+                type=float,
+                metavar="X",
+            )
+            for side in ("above", "below")
         ),
         setting(
             "--delta",

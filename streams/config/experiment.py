@@ -13,7 +13,11 @@ from streams.names import folded
 
 class ExperimentSettings(Section, frozen=True):
     range: tuple[float, float] | None = None
+    continuous: bool = False  # any finite numbers, unless a range is given too
     lower_is_better: bool = False
+    # With either, a measurement becomes a success or a failure, and the three above do not apply.
+    bad_above: float | None = None
+    bad_below: float | None = None
     delta: Annotated[float, Meta(gt=0, lt=1)] = 0.01
     threshold: Literal["practical", "proven"] = "practical"
     restart: Literal["local", "global"] = "local"
@@ -30,7 +34,12 @@ class ExperimentSettings(Section, frozen=True):
     def __post_init__(self) -> None:
         if self.range and not 0 < self.range[1] - self.range[0] < math.inf:
             raise ValueError("`range` must be two finite numbers, the lower one first")
-        low, high = self.range or (0, 1)
+        limits = [limit for limit in (self.bad_below, self.bad_above) if limit is not None]
+        if not all(map(math.isfinite, limits)):
+            raise ValueError("`bad_above` and `bad_below` must be finite numbers")
+        if limits != sorted(limits):
+            raise ValueError("`bad_below` is over `bad_above`, so that every reward would be bad")
+        low, high = self.bounds or (-math.inf, math.inf)
         if self.incidents.floor is not None and not low < self.incidents.floor < high:
             raise ValueError(
                 f"`incidents.floor` must lie between {low:g} and {high:g}, as rewards do"
@@ -44,3 +53,15 @@ class ExperimentSettings(Section, frozen=True):
             raise ValueError(f"`shares` names {unknown[0]!r}, which is not in `arms` or `retired`")
         if problem := conflict(shares, not self.arms or len(in_service) > len(shares)):
             raise ValueError(f"in `shares`, {problem}")
+
+    @property
+    def judges(self) -> bool:
+        """Whether each measurement is turned into a success or a failure."""
+        return self.bad_above is not None or self.bad_below is not None
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The lowest and the highest reward, if there are such."""
+        if self.judges:
+            return 0.0, 1.0
+        return self.range or (None if self.continuous else (0.0, 1.0))

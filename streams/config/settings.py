@@ -36,12 +36,12 @@ class Settings(Section, frozen=True):
             )
         mapped = self.fields.values("success") or self.fields.values("failure")
         if mapped and any(
-            section.range or section.lower_is_better
+            section.range or section.continuous or section.lower_is_better or section.judges
             for section in (self.defaults, *self.experiments.values())
         ):
             raise ValueError(
                 "`success` and `failure` make each reward 1 or 0, and 1 the better; "
-                "leave out `range` and `lower_is_better`"
+                "leave out `range`, `continuous`, `lower_is_better`, `bad_above` and `bad_below`"
             )
 
     def of(self, experiment: str) -> ExperimentSettings:

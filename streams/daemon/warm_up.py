@@ -25,10 +25,10 @@ def warm_up(settings: Settings) -> None:
 
 
 def _run_engine(section: ExperimentSettings) -> None:
-    low, high = section.range or (0, 1)
+    low, high = section.bounds or (0, 1)
     values: list[bytes | None] = [
         msgspec.json.encode({"arm": arm, "reward": reward, "propensity": 0.5})
-        for reward in [high] * 50 + [low] * 50
+        for reward in [high] * 50 + [low] * 50 + [(low + high) / 2] * 50
         for arm in section.arms[:2] or "ab"
     ]
     batch, _ = Decoder(Fields(), Limits()).decode(Records(values, np.zeros(len(values)), str))

@@ -12,11 +12,13 @@ from streams.experiments.units import (
     ARMS_FULL,
     CLIPPED,
     EXPERIMENTS_FULL,
+    MEAN,
     NO_PROPENSITY,
     OUT_OF_RANGE,
     RATE,
     TOO_MANY_WAITING,
     UNITS,
+    UNJUDGED,
     scaled,
 )
 from streams.outcomes.intake import ANY_SCOPE, NO_ARM, Input
@@ -26,12 +28,23 @@ _UNKNOWN = -1  # in place of a slot, as are the codes of refusals
 _REFUSALS = {
     OUT_OF_RANGE: (
         Reason.OUT_OF_RANGE,
-        "the reward {reward:g} is outside [0, {trials:.0f}]; for other units, give the range",
+        "the reward {reward:g} is outside [0, {trials:.0f}]; for other numbers, give "
+        "--continuous or the range",
     ),
     RATE: (
         Reason.RATE_WITH_TRIALS,
         "the reward {reward:g} over {trials:.0f} trials looks like a rate; send the sum over the "
-        "trials, or give a range if rewards are continuous",
+        "trials, or give --continuous or a range if rewards are not zeros and ones",
+    ),
+    MEAN: (
+        Reason.RATE_WITH_TRIALS,
+        "the reward {reward:g} over {trials:.0f} trials is outside the range; is this a mean, not "
+        "a sum? Send the sum over the trials, or leave out the trials",
+    ),
+    UNJUDGED: (
+        Reason.BAD_TRIALS,
+        "a sum over {trials:.0f} trials does not tell how many were bad; with --bad-above or "
+        "--bad-below, send each measurement alone",
     ),
     NO_PROPENSITY: (
         Reason.MISSING_PROPENSITY,

@@ -117,10 +117,12 @@ def keep_suspects_in_play(weights: Floats, allowed: Bools, rows: Table, expected
     """Leave some traffic with arms that may be falling, if they usually match the favourite.
 
     A policy leaves such an arm on far less evidence than a page takes, and nobody would hear of it.
-    `expected` is 0 for the arms that are not in doubt.
+    `expected` is NaN for the arms that are not in doubt.
     """
     favourite = rows[weights.argmax()]
     bar = (favourite["total"] + 1.0) / (favourite["trials"] + 2.0)
+    if favourite["continuous"]:
+        bar = favourite["level"]
     suspects = [arm for arm in range(len(weights)) if allowed[arm] and expected[arm] >= bar]
     least, lacking = _SUSPECTS_SHARE / max(len(suspects), 1), 0.0
     for arm in suspects:

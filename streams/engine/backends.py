@@ -103,12 +103,12 @@ class Backends(Part):
                 self._write(experiment, "start", job, size)
                 self._behind.remove(experiment)
 
-    def observe(self, rows: Rows, changes: Table) -> list[tuple[int, Event]]:
+    def observe(self, rows: Rows, changes: Table, measures: Table) -> list[tuple[int, Event]]:
         """Feed the backends that learn. Return each verdict with the row that it follows."""
         if not self._learners:
             return []
         found = []
-        for experiment, job, size in self._updates(rows, changes):
+        for experiment, job, size in self._updates(rows, changes, measures):
             with suppress(BackendError):
                 self._write(experiment, "update", job, size)
             self._dirty.add(experiment)
@@ -253,7 +253,9 @@ class Backends(Part):
         retired = self._catalog.arms["retired"][[members[name] for name in names]]
         return NewArms(known, names, retired.tolist())
 
-    def _updates(self, rows: Rows, changes: Table) -> Iterator[tuple[int, Callable[[], None], int]]:
+    def _updates(
+        self, rows: Rows, changes: Table, measures: Table
+    ) -> Iterator[tuple[int, Callable[[], None], int]]:
         """Yield each experiment that learns, with the job that feeds it and its number of rows."""
         catalog = self._catalog
         learns = self._learns[catalog.experiments["profile"][rows.experiment]]
@@ -281,7 +283,8 @@ class Backends(Part):
                 for change in changes_of.get(experiment, ())
             }
             run, learner = Rewards._make(c[start:end] for c in rewards), self._learners[experiment]
-            job = partial(learner.learn, self._new_arms(experiment), run, own, restarts)
+            measured = measures[own] if len(measures) else measures
+            job = partial(learner.learn, self._new_arms(experiment), run, measured, own, restarts)
             yield experiment, job, end - start
 
     def _close(self, experiment: int, task: str = "close") -> None:

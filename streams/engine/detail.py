@@ -1,5 +1,6 @@
 """What the engine's view tells of one experiment, in the user's units."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -80,7 +81,7 @@ class Detail:
         chosen = self.arms._replace(rows=self.arms.rows.take(positions))
         worst, best = self.scale.to_units(0.0), self.scale.to_units(1.0)
         index = indices(chosen)
-        _fill(figures, chosen.rows, index, worst, best)
+        _fill(figures, chosen.rows, index, worst, best, self.scale.bounded)
         for field, column in (
             ("weight", self.weight),
             ("weight_limit", self.weight_limit),
@@ -98,20 +99,32 @@ class Detail:
 
 
 @kernel
-def _fill(figures: Table, rows: Table, index: Floats, worst: float, best: float) -> None:
+def _fill(
+    figures: Table, rows: Table, index: Floats, worst: float, best: float, bounded: bool
+) -> None:
     span = best - worst
     for i in range(len(rows)):
         out, arm = figures[i], rows[i]
         trials = arm["trials"]
         mean = arm["total"] / trials
-        cautious = worst + span * (lower_bound(mean, _BOUND_LEVEL / trials) if trials else 0.0)
-        hopeful = worst + span * (upper_bound(mean, _BOUND_LEVEL / trials) if trials else 1.0)
+        low, high, hope = 0.0, 1.0, index[i]
+        if trials and arm["continuous"]:
+            error = math.sqrt(2.0 * _BOUND_LEVEL * arm["variance"] / trials)
+            low, high = mean - error, mean + error
+        elif trials:
+            low = lower_bound(mean, _BOUND_LEVEL / trials)
+            high = upper_bound(mean, _BOUND_LEVEL / trials)
+        if bounded:
+            low, high, hope = max(low, 0.0), min(high, 1.0), min(hope, 1.0)
+        elif not (trials and high < math.inf):
+            low = high = hope = math.nan
+        cautious, hopeful = worst + span * low, worst + span * high
         out["count"] = arm["count"]
         out["reward"] = arm["count"] * worst + arm["earned"] * span
         out["trials"] = trials
         out["mean"] = worst + span * mean
         out["lower"] = min(cautious, hopeful)
         out["upper"] = max(cautious, hopeful)
-        out["index"] = worst + span * index[i]
+        out["index"] = worst + span * hope
         out["changes"] = arm["changes"]
         out["changed_at"] = arm["changed_at"]

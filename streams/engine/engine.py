@@ -198,15 +198,15 @@ class Engine(Checkpointed):
                 result.events += self._labelled(events)
 
     def _learn(self, rows: Rows, result: Result) -> None:
-        changes = self.statistics.observe(rows)
+        changes, measures = self.statistics.observe(rows)
         found: list[tuple[int, Event]] = [
             (int(change["row"]), self.statistics.describe(change, rows)) for change in changes
         ]
         self.history.observe(rows, changes)
-        incidents, expected, outlooks = self.watch.observe(rows, changes["row"].tolist())
+        incidents, expected, outlooks = self.watch.observe(rows, measures, changes["row"].tolist())
         self._charted([event for _, event in incidents])
         self.trends.observe(rows, expected, changes, self.watch.wall_time)
-        found += incidents + self.backends.observe(rows, changes)
+        found += incidents + self.backends.observe(rows, changes, measures)
         found.sort(key=itemgetter(0))
         result.events += self._labelled(event for _, event in found)
         result.settled.append((rows, expected))

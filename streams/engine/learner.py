@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from bandit_policy.backend import Backend, Restart, Rewards, Verdict
-from detector.compiled import Bools, Ints
+from detector.compiled import Bools, Ints, Table
 from streams.state import codec
 
 
@@ -75,7 +75,12 @@ class Learner:
         self.arms = int(kept.sum())
 
     def learn(
-        self, arms: NewArms, rewards: Rewards, rows: Ints, restarts: Mapping[int, Restart]
+        self,
+        arms: NewArms,
+        rewards: Rewards,
+        measures: Table,
+        rows: Ints,
+        restarts: Mapping[int, Restart],
     ) -> None:
         """Take an experiment's rewards, with their rows in the batch and the changes by index."""
         ends = {len(rows), *(index + 1 for index in restarts)}
@@ -85,7 +90,9 @@ class Learner:
         start = 0
         for end in sorted(ends):
             backend = self.add_arms(arms, int(rewards.arm[start]) + 1)
-            verdicts = backend.update(Rewards._make(c[start:end] for c in rewards))
+            verdicts = backend.take(
+                Rewards._make(c[start:end] for c in rewards), measures[start:end]
+            )
             row, restart = int(rows[end - 1]), restarts.get(end - 1)
             if restart is None:
                 self._note(verdicts, row)

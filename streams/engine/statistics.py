@@ -1,11 +1,12 @@
 """The ledger as a part of the engine: every arm's statistics and detector, and their changes."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from bandit_policy.backend import Arms, Scale
+from bandit_policy.backend import Arms
 from bandit_policy.ledger import ARM_SCHEMA, EXPERIMENT_SCHEMA, Ledger
 from detector.compiled import Floats, Ints, Record, Table, grown
 from streams.batch import Rows
@@ -20,7 +21,7 @@ from streams.state.pages import Dirty, SavedTable
 class Statistics(Part):
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._ledger = catalog, Ledger()
-        self._units: Floats = np.zeros((0, 3))  # the `Scale` in which each experiment was recorded
+        self._units: Floats = np.zeros((0, 3))  # as `_units_of` gave them when each was recorded
         self._dirty_arms, self._dirty_experiments = Dirty(), Dirty()
 
     def view(self, experiment: int, slots: Ints, names: Sequence[str]) -> Arms:
@@ -33,11 +34,11 @@ class Statistics(Part):
         """Return all trials ever of these arms."""
         return self._ledger.arms["count"][slots]
 
-    def observe(self, rows: Rows) -> Table:
-        """Return the changes, as `glr.CHANGE`."""
+    def observe(self, rows: Rows) -> tuple[Table, Table]:
+        """Return the changes and the measures, as `Ledger.measure` does."""
         self._dirty_arms.add(rows.arm)
         self._dirty_experiments.add(rows.experiment)
-        return self._ledger.observe(rows.arm, rows.trials, rows.total, rows.time)
+        return self._ledger.measure(rows.arm, rows.trials, rows.total, rows.time)
 
     def describe(self, change: Record, rows: Rows) -> Change:
         experiment, catalog = int(rows.experiment[change["row"]]), self._catalog
@@ -75,29 +76,38 @@ class Statistics(Part):
         profile, slots = self._catalog.profile(experiment), self._catalog.slots(experiment)
         if problem := self.check(experiment, profile):
             raise UsageError(problem)
-        if not self._ledger.experiments["rounds"][experiment]:
-            self._units[experiment] = profile.scale
+        is_new = tuple(self._units[experiment]) != _units_of(profile)
+        if is_new and self._fits(experiment, profile):
+            self._units[experiment] = _units_of(profile)
+            self._dirty_experiments.add(experiment)
         settings, ledger = profile.settings, self._ledger
         proven, everywhere = settings.threshold == "proven", settings.restart == "global"
         ledger.tune(experiment, delta=settings.delta, proven=proven, everywhere=everywhere)
         ledger.arms["experiment"][slots] = experiment
-        ledger.bank.tune(slots, settings.delta, proven)
+        ledger.tune_arms(slots, settings.delta, proven)
         for name in profile.prototype.probe_arms:
             # A delta of zero makes the threshold infinite.
-            ledger.bank.tune(self._catalog.members[experiment][name], delta=0.0, proven=False)
+            ledger.tune_arms(np.array([self._catalog.members[experiment][name]]), 0.0, False)
         return ()
 
-    def check(self, experiment: int, profile: Profile) -> str | None:
+    def _fits(self, experiment: int, profile: Profile) -> bool:
+        """Whether what has been recorded means the same in the units of this profile."""
         if not self._ledger.experiments["rounds"][experiment]:
-            return None  # nothing is recorded, perhaps for want of a range
-        scale = profile.scale
+            return True  # nothing is recorded, perhaps for want of a range
+        low, high, flipped = self._units[experiment].tolist()
+        # Rewards in [0, 1] are on the same scale as those with no range.
+        widened = (-math.inf, math.inf, flipped) if (low, high) == (0.0, 1.0) else None
+        return _units_of(profile) in ((low, high, flipped), widened)
+
+    def check(self, experiment: int, profile: Profile) -> str | None:
         low, high, flipped = self._units[experiment].tolist()
         name = self._catalog.experiment_names[experiment]
         # A superseded spelling records nothing more, and can have no settings of its own.
-        if Scale(low, high, bool(flipped)) != scale and not self._catalog.is_superseded(name):
+        if not self._fits(experiment, profile) and not self._catalog.is_superseded(name):
+            span = "continuous = true" if math.isinf(low) else f"range [{low:g}, {high:g}]"
             return (
                 f"the state of {name!r} was recorded with "
-                f"range [{low:g}, {high:g}] and lower_is_better = {str(bool(flipped)).lower()}, "
+                f"{span} and lower_is_better = {str(bool(flipped)).lower()}, "
                 "and means nothing in other units; restore those settings, send the rewards under "
                 "a new experiment name, or start from new state"
             )
@@ -133,8 +143,17 @@ class Statistics(Part):
 
     def _dump_arms(self, rows: Ints) -> Any:
         ledger = self._ledger
-        return {"rows": ARM_SCHEMA.dump(ledger.arms, rows), "detectors": ledger.bank.dump(rows)}
+        page = {"rows": ARM_SCHEMA.dump(ledger.arms, rows), "detectors": ledger.bank.dump(rows)}
+        if len(continuous := ledger.continuous_among(rows)):
+            page["continuous"] = ledger.continuous.dump(continuous)
+        return page
 
     def _load_arms(self, rows: Ints, saved: Any) -> None:
         ARM_SCHEMA.load(self._ledger.arms, rows, saved["rows"])
         self._ledger.bank.load(rows, saved["detectors"])
+        if len(continuous := self._ledger.continuous_among(rows)):
+            self._ledger.continuous.load(continuous, saved["continuous"])
+
+
+def _units_of(profile: Profile) -> tuple[float, float, bool]:
+    return *(profile.settings.bounds or (-math.inf, math.inf)), profile.scale.lower_is_better

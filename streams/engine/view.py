@@ -149,6 +149,7 @@ class EngineView:
             points = self._backends.points(experiment, arms, allowed)
         weights = weigh().tolist()
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
+        promise = np.where(arms.rows["continuous"], arms.rows["level"], promise)
         ranking = np.lexsort((-promise, -limits))
         ranked = {arms.names[arm]: weights[arm] for arm in ranking[allowed[ranking]].tolist()}
         shares = {arm: share for arm, share in shares.items() if arm in ranked}

@@ -1,5 +1,6 @@
 """An experiment's settings, in the form in which the engine applies them."""
 
+import math
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -35,9 +36,12 @@ class Profile:
         return replace(self, settings=structs.replace(self.settings, incidents=rules))
 
     @property
-    def units(self) -> tuple[float, float, bool, bool, bool]:
+    def units(self) -> tuple[float, ...]:
         """A row of `units.UNITS`."""
-        return *self.scale, self.settings.range is not None, self.prototype.needs_propensity
+        own = self.settings
+        below = -math.inf if own.bad_below is None else own.bad_below
+        above = math.inf if own.bad_above is None else own.bad_above
+        return *self.scale, own.range is not None, below, above, self.prototype.needs_propensity
 
     @property
     def may_block(self) -> bool:
@@ -76,8 +80,9 @@ class Profiles:
 
 
 def _profile(number: int, settings: ExperimentSettings, section: str) -> Profile:
-    low, high = settings.range or (0.0, 1.0)
-    scale = Scale(low, high, settings.lower_is_better)
+    low, high = settings.bounds or (0.0, 1.0)
+    flipped = settings.lower_is_better and not settings.judges
+    scale = Scale(low, high, flipped, bounded=settings.bounds is not None)
     try:
         prototype = _backend(settings, scale, seed=0)
     except ValueError as error:

@@ -50,6 +50,7 @@ class Dispatcher:
         self._name = catalog.experiment_names[experiment]
         self._scale = catalog.profile(experiment).scale
         self._wall_time = wall_time  # the caller's clock
+        self._framed = bool(self._row["frame"]["unit"])
         self.changed: list[int] = []  # the arms whose rows it has written to
         self.resolved: list[Report] = []
 
@@ -113,7 +114,7 @@ class Dispatcher:
         slots = self._costliest(list(incident.members))
         clauses = [wording.recovery(self._subject(slot)) for slot in slots[:3]]
         clauses.append("the incident stays open until that has lasted")
-        clauses += wording.cost(self._cost(incident), self._scale)
+        clauses += wording.cost(self._cost(incident), self._scale, self._framed)
         return self._figures(
             incident, list(incident.affected), wording.sentence(self._name, clauses)
         )
@@ -273,7 +274,7 @@ class Dispatcher:
         else:
             fallen = [self._catalog.arm_names[slot] for slot in troubled if slot >= 0]
             clauses += wording.others("also in trouble", fallen)
-        clauses += wording.cost(self._cost(incident), self._scale, " so far")
+        clauses += wording.cost(self._cost(incident), self._scale, self._framed, " so far")
         return fitting(names), wording.sentence(self._name, clauses)
 
     def _resolution(self, incident: Incident, at: float) -> Event:
@@ -281,7 +282,7 @@ class Dispatcher:
         if not incident.blamed:
             rest = [name for name in incident.affected if name not in incident.endings]
             clauses += wording.others("also affected", rest)
-        clauses += wording.cost(incident.cost, self._scale)
+        clauses += wording.cost(incident.cost, self._scale, self._framed)
         if incident.opened is not None and not math.isnan(at):
             at = max(at, incident.opened)
             clauses.append(f"the incident was open for {wording.duration(at - incident.opened)}")

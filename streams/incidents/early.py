@@ -36,6 +36,9 @@ def judge(arms: Table, experiments: Table, alarm: Record) -> bool:
     series, trials, total = arm["series"], alarm["trials"], alarm["total"]
     if series["state"] != FINE or not trouble.is_watched(arm, experiment):
         return False
+    framed = experiment["frame"]["unit"] != 0.0
+    if framed and not alarm["overdue"]:  # a breaker counts coins, and the settled path is keener
+        return False
     for test in range(TESTS):
         usual, low = evidence.hypotheses(series, experiment, arm["given_others"], test)
         if low == 0.0:
@@ -43,14 +46,14 @@ def judge(arms: Table, experiments: Table, alarm: Record) -> bool:
         nats = min(evidence.log_ratio(trials, total, low, usual), alarm["evidence"])
         if nats >= threshold(series, experiment, test, kl(low, usual)) and (
             test >= DEAD
-            or evidence.is_plain_fall(
-                trials, total, trials * series["expected"], experiment["rules"]
-            )
+            or evidence.is_plain_fall(trials, total, trials * series["expected"], experiment)
         ):
             series["run_trials"][test], series["run_total"][test] = trials, total
             series["run_expected"][test] = trials * series["expected"]
             series["run_began"][test], cost = alarm["began"], series["cost"]
             trouble.fall(series, experiment, test)
+            if framed:  # what silence has cost cannot be told in the user's units
+                series["cost"] = cost
             scan.leave_pool(series, experiment, cost)
             scan.clear_block(series, series["judged_at"])
             arm["counted_to"], series["overdue"] = alarm["now"], alarm["overdue"]

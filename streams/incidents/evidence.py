@@ -1,16 +1,17 @@
 """The test of rewards against their expectation: Page's CUSUM, for each of five falls.
 
 A CUSUM sums the log-likelihood ratio of a fallen mean against the usual one, and starts again
-whenever the sum is negative. The ratio is that of coins, which is cautious for other rewards in
-[0, 1]. It reads only trials and totals, so a smaller variance would enter as more trials.
+whenever the sum is negative. The ratio is that of coins. Other rewards come as the counts that
+their `frame` makes of them, so a smaller variance enters as more trials.
 """
 
 import math
 
 from detector.compiled import Record, inline, subroutine
 from detector.divergence import kl
-from streams.incidents.expectation import HIGHEST_MEAN, level_of, mean_of
-from streams.incidents.tables import CLEAR, DEAD, FLOOR, SLIGHT, TESTS
+from streams.incidents import frame
+from streams.incidents.expectation import level_of, mean_of
+from streams.incidents.tables import CLEAR, DEAD, FLOOR, HIGHEST_MEAN, SLIGHT, TESTS
 from streams.incidents.threshold import end_own_day, note_surprise, threshold
 
 _DEAD, _MUCH_WORSE = 1e-4, 0.3  # the parts of the usual successes that these tests look for
@@ -18,27 +19,20 @@ _DEAD, _MUCH_WORSE = 1e-4, 0.3  # the parts of the usual successes that these te
 # season has learned, it expects this part of its level.
 _OF_BASELINE, _OF_LEVEL = 0.85, 0.25
 _FEW_SUCCESSES = 10.0  # with fewer, the level that counts for that is at least the pool's
-_FLOOR_ODDS = 1.15  # the floor's test sets this much over it against this much under
 # In nats. No threshold is under the first, and the second is for a fall in plain figures.
 _WORTH_A_LOOK, _PLAIN_FALL = 5.0, 6.0
 
 
 @inline
-def material(mean: float, drop: float, failure_factor: float) -> float:
-    """Return the mean with fewer successes or more failures, whichever is reached first."""
-    return max((1.0 - drop) * mean, 1.0 - failure_factor * (1.0 - min(mean, HIGHEST_MEAN)))
+def bar_under(mean: float, experiment: Record) -> float:
+    return frame.bar_under(experiment, mean, False)
 
 
 @inline
-def bar_under(mean: float, rules: Record) -> float:
-    return material(mean, rules["drop"], rules["failure_factor"])
-
-
-@inline
-def fallen(mean: float, rules: Record, test: int) -> float:
+def fallen(mean: float, experiment: Record, test: int) -> float:
     """Return the mean that the SLIGHT, CLEAR or HALF test looks for."""
     # A CUSUM grows under the midpoint of its two log-odds, so that is put at the material fall.
-    bar = bar_under(mean, rules)
+    bar = bar_under(mean, experiment)
     slight = bar**2 * (1.0 - mean) / (bar**2 * (1.0 - mean) + (1.0 - bar) ** 2 * mean)
     half = min(0.5 * mean, slight)
     if test == CLEAR:
@@ -58,7 +52,7 @@ def least_alive(series: Record, experiment: Record) -> float:
 
 @inline
 def over_floor(rules: Record) -> float:
-    return float(rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) / _FLOOR_ODDS))
+    return float(rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) / rules["floor_odds"]))
 
 
 @inline
@@ -66,12 +60,12 @@ def hypotheses(series: Record, experiment: Record, mean: float, test: int) -> tu
     """Return the usual and the fallen mean of a test. Both are 0 if it does not apply."""
     rules = experiment["rules"]
     if test == FLOOR:
-        under = rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) * _FLOOR_ODDS)
+        under = rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) * rules["floor_odds"])
         return over_floor(rules), under
     if test == DEAD:
         mean = max(mean, least_alive(series, experiment))
         return mean, _DEAD * mean
-    return mean, fallen(mean, rules, test) if mean > 0.0 else 0.0
+    return mean, fallen(mean, experiment, test) if mean > 0.0 else 0.0
 
 
 @inline
@@ -96,7 +90,10 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
         before = series["evidence"][test]
         if low == 0.0 or (before == 0.0 and total >= trials * usual):
             continue
-        evidence = max(before + log_ratio(trials, total, low, usual), 0.0)
+        step = log_ratio(trials, total, low, usual) * frame.tempering(
+            series, experiment, usual, low
+        )
+        evidence = max(before + step, 0.0)
         series["evidence"][test] = evidence
         series["carried"][test] = min(series["carried"][test], evidence)
         _extend_run(series, test, before == 0.0, experiment["clock"]["now"])
@@ -108,7 +105,7 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
         if evidence >= threshold(series, experiment, test, divergence):
             strongest_yet = found < 0 or evidence > series["evidence"][found]
             count, sum = series["run_trials"][test], series["run_total"][test]
-            plain = is_plain_fall(count, sum, series["run_expected"][test], experiment["rules"])
+            plain = is_plain_fall(count, sum, series["run_expected"][test], experiment)
             if strongest_yet and (test >= DEAD or plain):
                 found = test
     return found
@@ -125,10 +122,12 @@ def _extend_run(series: Record, test: int, new: bool, now: float) -> None:
 
 
 @inline
-def is_plain_fall(trials: float, total: float, expected: float, rules: Record) -> bool:
+def is_plain_fall(trials: float, total: float, expected: float, experiment: Record) -> bool:
     """Whether a run is under its own expectation, and not only behind arms that have risen."""
     mean, expected = total / trials, min(expected / trials, HIGHEST_MEAN)
-    return bool(mean < bar_under(expected, rules) and trials * kl(mean, expected) >= _PLAIN_FALL)
+    return bool(
+        mean < bar_under(expected, experiment) and trials * kl(mean, expected) >= _PLAIN_FALL
+    )
 
 
 @inline
@@ -136,6 +135,7 @@ def is_much_worse(series: Record, experiment: Record, mean: float) -> bool:
     """Add the block to the CUSUM of a fall from a trouble's `mean`. Return whether that pages."""
     block, low = series["block"], _MUCH_WORSE * mean
     step = log_ratio(block["trials"], block["total"], low, mean) if mean > 0.0 else -math.inf
+    step *= frame.tempering(series, experiment, mean, low) if mean > 0.0 else 1.0
     series["worsening"] = max(series["worsening"] + step, 0.0)
     if series["worsening"] < _WORTH_A_LOOK:
         return False
@@ -152,11 +152,12 @@ def is_under_floor(series: Record, experiment: Record) -> bool:
 @inline
 def pages_at(series: Record, experiment: Record, mean: float, trials: float) -> float:
     """Return the highest mean at which so many trials can be expected to page, or NaN."""
-    highest, bar = -1.0, bar_under(series["expected"], experiment["rules"])
+    highest, bar = -1.0, bar_under(series["expected"], experiment)
     for test in range(TESTS):
         usual, low = hypotheses(series, experiment, mean, test)
         if low > 0.0:
             needed = threshold(series, experiment, test, kl(low, usual)) / trials
+            needed /= series["grain"] * frame.tempering(series, experiment, usual, low)
             success, failure = math.log(low / usual), math.log((1.0 - low) / (1.0 - usual))
             own = (failure - needed) / (failure - success)
             highest = max(highest, own if test >= DEAD else min(own, bar))

@@ -14,7 +14,7 @@ import math
 
 from detector.compiled import Record, inline, subroutine
 from streams.incidents.clock import hour_of
-from streams.incidents.tables import DAY, FALLEN, FINE, HOUR, OF_POOL
+from streams.incidents.tables import DAY, FALLEN, FINE, HIGHEST_MEAN, HOUR, OF_POOL
 
 _LEVEL_DAYS = 30.0
 _LEAST_TRIALS = 20.0  # for a level to rest on
@@ -22,8 +22,6 @@ _RESIDUAL_SECONDS = 1.5 * HOUR
 # The residual starts from so many successes and failures, and the loading from this variance.
 _RESIDUAL_PRIOR, _LOADING_PRIOR = 3.0, 5.0
 _MOST_LOADING = 1.3  # over 1, since the prior shrinks the residual
-# Rarer failures than this are as good as none, or a spotless arm would have no room at all.
-HIGHEST_MEAN = 1.0 - 1e-4
 # Until the season has seen so many days, one outage can pass for a part of it.
 _SURE_DAYS = 3
 
@@ -144,6 +142,14 @@ def learn(arm: Record, experiment: Record, time: float) -> None:
         _add(today["overall"], successes * weight, failures * weight * level * season)
         if healthy:
             _add(today["healthy"], successes * weight, failures * weight * level * season)
+
+
+@inline
+def limit_weight(series: Record, trials: float) -> None:
+    """Let a level rest on at most so many trials. Early rows may have had too low a variance."""
+    level = series["level"]
+    if level["successes"] + level["failures"] > trials:
+        _scale(level, trials / (level["successes"] + level["failures"]))
 
 
 @inline

@@ -1,12 +1,14 @@
 """From the watch's rows to the figures of a report."""
 
+import math
+
 import msgspec
 
 from bandit_policy.backend import Scale
 from streams.incidents.incident import Incident
 from streams.incidents.report import Condition, Figures, Report, Timeline, Trouble
 from streams.incidents.tables import STREAM
-from streams.incidents.wording import Subject
+from streams.incidents.wording import Subject, is_framed, reward
 
 
 def cost(shortfall: float, scale: Scale) -> float:
@@ -20,9 +22,13 @@ def trouble(incident: Incident, subject: Subject) -> Trouble:
     counts = series["rebound" if back else "trouble"]
     trials = 0.0 if silent else float(counts["trials"])
     mean, expected = (
-        float(subject.scale.to_units(counts[name] / trials)) if trials else None
+        float(subject.scale.to_units(reward(subject, counts[name] / trials))) if trials else None
         for name in ("total", "expected")
     )
+    if is_framed(subject) and series["overdue"] and counts["total"] == 0.0:
+        mean = None  # silence has no value in the user's units
+    elif is_framed(subject):
+        trials = float(math.ceil(trials / series["grain"]))  # about
     began = float(stream["stopped_at"] if slot == STREAM else series["began"])
     since = began if subject.experiment["clock"]["timed"] else None
     if (own := subject.traffic) is None:

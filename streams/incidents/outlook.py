@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from detector.compiled import Floats, Ints, Table, kernel
-from streams.incidents import evidence, expectation
+from streams.incidents import evidence, expectation, frame
 from streams.incidents.tables import FINE, HOUR, OUTLOOK
 from streams.incidents.trouble import is_watched
 
@@ -36,16 +36,26 @@ def outlooks(arms: Table, slots: Ints, experiments: Table, owner: int) -> Table:
             trials = rows * traffic["trials"] / traffic["rows"]
             outlook["pages_in_an_hour"] = evidence.pages_at(series, experiment, mean, trials)
             outlook["pages_in_a_day"] = evidence.pages_at(series, experiment, mean, 24.0 * trials)
+        own = experiment["frame"]
+        outlook["expected"] = frame.reward_of(own, outlook["expected"])
+        outlook["baseline"] = frame.reward_of(own, outlook["baseline"])
+        outlook["pages_in_an_hour"] = frame.reward_of(own, outlook["pages_in_an_hour"])
+        outlook["pages_in_a_day"] = frame.reward_of(own, outlook["pages_in_a_day"])
     return found
 
 
 @kernel
 def suspects(arms: Table, slots: Ints, experiments: Table, owner: int) -> Floats:
-    """Return what is expected of each arm that may be falling, and 0 for the others."""
-    expected = np.zeros(len(slots))
+    """Return what is expected of each arm that may be falling, and NaN for the others."""
+    expected = np.full(len(slots), np.nan)
     for i, slot in enumerate(slots):
         series = arms[slot]["series"]
         in_doubt = series["state"] == FINE and evidence.strongest(series) > _SUSPICION
         if in_doubt and is_watched(arms[slot], experiments[owner]):
-            expected[i] = series["expected"]
+            expected[i] = frame.reward_of(experiments[owner]["frame"], series["expected"])
     return expected
+
+
+@kernel
+def material(experiments: Table, owner: int, reward: float) -> float:
+    return frame.material(experiments[owner], reward, False)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel, subroutine
-from streams.incidents import evidence, expectation, season, silence, threshold, trouble
+from streams.incidents import evidence, expectation, frame, season, silence, threshold, trouble
 from streams.incidents.clock import believed, day_of, tick
 from streams.incidents.tables import (
     ACCEPTED,
@@ -27,6 +27,7 @@ from streams.incidents.trouble import NOTHING, is_watched
 
 _BLOCK_TRIALS, _BLOCK_SECONDS, _BLOCK_SHORTFALL = 32, 300.0, 1.5
 _INCIDENT_BLOCK_TRIALS = 4  # so that a recovery or a relapse is told from what came before it
+NOTHING_TO_TELL, OUTGROWN = -1, -2
 
 
 class Tables(NamedTuple):
@@ -48,17 +49,23 @@ def scan(
     trials: Floats,
     total: Floats,
     times: Floats,
+    measures: Table,
     expected: Floats,
     start: int,
     stop: int,
 ) -> tuple[int, int]:
     """Go on from a row, and write down what was `expected` of each.
 
-    Return the next row, and how many notices the one before it raised, or -1 with nothing to tell.
+    Return the next row, and how many notices the one before it raised. In place of that number
+    there may be `NOTHING_TO_TELL`, or `OUTGROWN` if the next row needs another frame first.
     """
     for row in range(start, stop):
         slot, owner, count = slots[row], owners[row], 0
         arm, experiment = tables.arms[slot], tables.experiments[owner]
+        continuous = len(measures) > 0 and measures[row]["continuous"]
+        measured = continuous and measures[row]["variance"] < math.inf
+        if measured and frame.is_outgrown(experiment, measures[row]):
+            return row, OUTGROWN
         clock, traffic = experiment["clock"], experiment["traffic"]
         origin, before = clock["origin"], clock["now"]
         resumed = tick(clock, times[row], trials[row])
@@ -74,14 +81,46 @@ def scan(
         if trials[row] > 0.0:
             silence.hear(arm["traffic"], traffic, trials[row], total[row], clock["now"])
             time = believed(clock, times[row])
-            if not time <= arm["counted_to"] <= time + DAY:
-                count = _take(tables, count, slot, owner, trials[row], total[row], time)
+            weight, successes = trials[row], total[row]
+            if continuous:
+                weight, successes = _counts(arm, experiment, measures[row], weight, successes)
+            if weight > 0.0 and not time <= arm["counted_to"] <= time + DAY:
+                single = trials[row] == 1.0
+                count = _take(tables, count, slot, owner, weight, successes, single, time)
             if silence.is_sweep_due(traffic, clock["now"]):
                 count = _sweep(tables, count, owner)
-        expected[row] = arm["series"]["expected"]
+        expected[row] = share = arm["series"]["expected"]
+        if continuous:
+            expected[row] = frame.reward_of(experiment["frame"], share) if share else math.nan
         if count > 0 or clock["now"] >= experiment["wake"]:
             return row + 1, count
-    return stop, -1
+    return stop, NOTHING_TO_TELL
+
+
+@inline
+def _counts(
+    arm: Record, experiment: Record, measure: Record, trials: float, total: float
+) -> tuple[float, float]:
+    """Return the trials and successes of a continuous row: none while it could be a wild one."""
+    own, series, pool = experiment["frame"], arm["series"], experiment["pool"]
+    own["continuous"] = True
+    if own["unit"] == 0.0 and 0.0 <= total <= trials:
+        return trials, total
+    if own["unit"] == 0.0 or measure["variance"] == math.inf:
+        return 0.0, 0.0
+    weight, successes = frame.counts(series, experiment, measure, trials)
+    own["trials"], own["counted"] = own["trials"] + trials, own["counted"] + weight
+    if series["state"] == FINE:
+        had = (
+            arm["traffic"]["rows"] * experiment["traffic"]["trials"] / experiment["traffic"]["rows"]
+        )
+        expectation.limit_weight(series, 2.0 * had * series["grain"])
+        pool["grain"], pool["tail"], pool["worth"] = (
+            series["grain"],
+            series["tail"],
+            series["worth"],
+        )
+    return weight, successes
 
 
 @subroutine
@@ -101,7 +140,14 @@ def _after_gap(tables: Tables, owner: int, trials: float, resumed: float, time: 
 
 @inline
 def _take(
-    tables: Tables, count: int, slot: int, owner: int, trials: float, total: float, time: float
+    tables: Tables,
+    count: int,
+    slot: int,
+    owner: int,
+    trials: float,
+    total: float,
+    single: bool,
+    time: float,
 ) -> int:
     arm, experiment = tables.arms[slot], tables.experiments[owner]
     series, pool, now = arm["series"], experiment["pool"], experiment["clock"]["now"]
@@ -120,7 +166,7 @@ def _take(
         if count > 0 or not stale:
             expectation.refresh(arm, experiment, time)
     # One arm's row of counts is not the mean of them all.
-    mixed = trials == 1.0 or pool["block_rows"] >= min(experiment["traffic"]["arms"], _BLOCK_TRIALS)
+    mixed = single or pool["block_rows"] >= min(experiment["traffic"]["arms"], _BLOCK_TRIALS)
     if pooled and mixed and _is_due(pool, now):
         count = _judge_pool(tables, count, owner)
     return count
@@ -139,9 +185,10 @@ def _add(series: Record, trials: float, total: float, expected: float, baseline:
 @inline
 def _is_due(series: Record, time: float) -> bool:
     block, in_incident = series["block"], series["state"] == FALLEN or series["recovering"]
+    shortfall, grain = series["block_baseline"] - block["total"], series["grain"]
     return bool(
-        series["block_baseline"] - block["total"] >= _BLOCK_SHORTFALL
-        or block["trials"] >= (_INCIDENT_BLOCK_TRIALS if in_incident else _BLOCK_TRIALS)
+        (shortfall >= _BLOCK_SHORTFALL and shortfall**2 >= _BLOCK_SHORTFALL**2 * grain)
+        or block["trials"] >= (_INCIDENT_BLOCK_TRIALS if in_incident else _BLOCK_TRIALS) * grain
         or abs(time - series["judged_at"]) > _BLOCK_SECONDS
     )
 

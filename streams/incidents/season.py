@@ -48,6 +48,21 @@ def end_day(experiment: Record, past: Record, day: int) -> None:
     _forecast(experiment, past, day)
 
 
+@kernel
+def rescale(experiment: Record, past: Record, slope: float) -> None:
+    """Multiply the season's logarithms, since odds have a new meaning. Today starts afresh."""
+    today = experiment["today"]
+    for hour in range(24):
+        experiment["season"][hour] **= slope
+        experiment["season_low"][hour] **= slope
+        today["hour_trials"][hour] = today["hour_total"][hour] = 0.0
+        today["hour_successes"][hour] = today["hour_failures"][hour] = 0.0
+        for slot in range(SEASON_DAYS if experiment["days"] else 0):
+            past["log_odds"][slot, hour] = round(slope * past["log_odds"][slot, hour])
+            past["log_factor"][slot, hour] = round(slope * past["log_factor"][slot, hour])
+            past["information"][slot, hour] /= max(slope, 0.01) ** 2
+
+
 @inline
 def _file(today: Record, past: Record, slot: int) -> None:
     # The healthy arms tell the day's level, unless they are too few to.

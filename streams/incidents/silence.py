@@ -9,6 +9,7 @@ return clears it soon.
 import math
 
 from detector.compiled import Record, inline, subroutine
+from streams.incidents import frame
 from streams.incidents.expectation import level_of, mean_of
 from streams.incidents.season import usual_trials
 from streams.incidents.tables import ACCEPTED, DAY, FALLEN, HOUR, RECOVERED, SILENT, WENT_SILENT
@@ -199,7 +200,10 @@ def _deserves_traffic(arm: Record, experiment: Record, rerouted: bool) -> bool:
         return False  # a new arm has taken its place
     trials = traffic["trials"] - mark["trials"]
     rivals = (traffic["total"] - mark["total"] + 1.0) / (trials + 2.0)
-    error = math.sqrt(rivals * (1.0 - rivals) * (1.0 / trials + 1.0 / own["rows"]))
+    if experiment["frame"]["unit"]:
+        rivals = frame.share_of(experiment["frame"], (traffic["total"] - mark["total"]) / trials)
+    variance = rivals * (1.0 - rivals) / arm["series"]["grain"]
+    error = math.sqrt(variance * (1.0 / trials + 1.0 / own["rows"]))
     lead = (mean_of(level_of(arm["series"], experiment["pool"]) * arm["season"]) - rivals) / error
     outperformed = own["share"] > 0.5 and lead < -2.0
     steady = own["habit"]["longest"] < _STEADY_DEFICIT and lifetime >= 3.0 * absence
@@ -276,10 +280,12 @@ def has_stopped(experiment: Record, past: Record, until: float) -> bool:
         return False
     if not (until - start >= shortest and known >= max(shortest, 1.0)):
         return False
+    grain = (experiment["frame"]["counted"] + 1.0) / (experiment["frame"]["trials"] + 1.0)
     time = start + shortest  # a row of counts covers the time after its stamp
     while time < min(until, start + 8 * DAY):
         hour = math.floor((time - origin) / HOUR)
-        rate = usual_trials(past, hour) / HOUR if experiment["days"] else traffic["trials"] / known
+        usual = usual_trials(past, hour) / grain
+        rate = usual / HOUR if experiment["days"] else traffic["trials"] / known
         step = min(origin + (hour + 1) * HOUR, until) - time
         if missing + rate * step >= rules["silence_trials"]:
             due = time + (rules["silence_trials"] - missing) / rate

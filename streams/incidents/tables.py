@@ -8,6 +8,8 @@ HOUR = 3_600.0
 DAY = 24 * HOUR
 SEASON_DAYS = 14  # two of each weekday
 PEAK_DAYS = 60
+# Rarer failures than this are as good as none, or a spotless arm would have no room at all.
+HIGHEST_MEAN = 1.0 - 1e-4
 
 # The tests of `evidence`, by the fall that each looks for.
 SLIGHT, CLEAR, HALF, DEAD, FLOOR = range(5)
@@ -39,7 +41,12 @@ RULES = np.dtype(
         ("pages_a_month", "f8"),
         ("drop", "f8"),
         ("failure_factor", "f8"),
-        ("floor", "f8"),  # as a reward; 0 without one
+        ("worse_share", "f8"),  # `worse_by` is this or the next, and both are 0 without it
+        ("worse_amount", "f8"),
+        ("zero", "f8"),  # the user's, as a reward
+        ("floor_reward", "f8"),  # NaN without one
+        ("floor", "f8"),  # as a share of successes; 0 without one
+        ("floor_odds", "f8"),  # its test sets this much over it against this much under
         ("broken_drop", "f8"),
         ("broken_failure_factor", "f8"),
         ("accept_after_seconds", "f8"),
@@ -47,6 +54,21 @@ RULES = np.dtype(
         ("silence_seconds", "f8"),
         ("enabled", "?"),
         ("silence", "?"),
+        ("lower_is_better", "?"),
+        ("bounded", "?"),
+    ],
+    align=True,
+)
+
+# How rewards count as successes and failures: see `frame`.
+FRAME = np.dtype(
+    [
+        ("zero", "f8"),
+        ("unit", "f8"),  # negative if lower is better, and 0 without a frame
+        ("variance", "f8"),  # of the arm that it was fitted to
+        ("trials", "f8"),  # all that have been counted in it, and the trials that they stood for
+        ("counted", "f8"),
+        ("continuous", "?"),  # some reward was not 0 or 1
     ],
     align=True,
 )
@@ -64,6 +86,11 @@ SERIES = np.dtype(
         ("block_rows", "i4"),
         ("state", "i4"),
         ("is_pool", "?"),
+        # Of its latest row in a frame: the trials that one counts as, the part of its variance that
+        # allows for the tail, and the reward that a missing success stands for.
+        ("grain", "f4"),
+        ("tail", "f4"),
+        ("worth", "f4"),
         ("judged_at", "f8"),
         ("expected", "f8"),  # the mean reward that is usual at this time
         ("baseline", "f8"),  # the least that it might be
@@ -207,6 +234,7 @@ EXPERIMENT_WATCH = np.dtype(
         ("traffic", EXPERIMENT_TRAFFIC),
         ("resolved", [("began", "f8"), ("at", "f8")]),  # its last incident
         ("rules", RULES),
+        ("frame", FRAME),
         ("pool", SERIES),
         ("loading", [("covariance", "f8"), ("variance", "f8")]),
         ("days", "i4"),  # that have ended
@@ -240,7 +268,11 @@ PAST_DAYS = np.dtype(
 
 ARM_SCHEMA = Schema(
     ARM_WATCH,
-    {"season": 1.0, "counted_to": -np.inf, "series": {"judged_at": -np.inf}},
+    {
+        "season": 1.0,
+        "counted_to": -np.inf,
+        "series": {"grain": 1.0, "worth": 1.0, "judged_at": -np.inf},
+    },
     unsaved=["muted", "listed"],
 )
 EXPERIMENT_SCHEMA = Schema(
@@ -248,7 +280,7 @@ EXPERIMENT_SCHEMA = Schema(
     {
         "wake": np.inf,
         "resolved": {"at": -np.inf},
-        "pool": {"is_pool": True},
+        "pool": {"grain": 1.0, "worth": 1.0, "is_pool": True},
         "paged_on_day": -1,
         "season": 1.0,
         "season_low": 1.0,

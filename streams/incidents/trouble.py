@@ -9,7 +9,7 @@ import math
 
 from detector.compiled import Record, inline, subroutine
 from detector.divergence import kl
-from streams.incidents import evidence, threshold
+from streams.incidents import evidence, frame, threshold
 from streams.incidents.tables import (
     ACCEPTED,
     CLEAR,
@@ -52,7 +52,7 @@ def fall(series: Record, experiment: Record, test: int) -> None:
     if not series["recovering"]:  # a relapse goes on with the figures of the trouble before
         _start(series, experiment, test)
         series["began_on_day"] = experiment["days"]
-    series["cost"] += series["run_expected"][test] - series["run_total"][test]
+    series["cost"] += series["worth"] * (series["run_expected"][test] - series["run_total"][test])
     series["state"], series["recovering"] = FALLEN, False
     series["recovery"] = series["worsening"] = 0.0
     threshold.note_page(experiment)
@@ -74,7 +74,7 @@ def _start(series: Record, experiment: Record, test: int) -> None:
 def _follow(series: Record, experiment: Record, mean: float) -> int:
     block, trouble, rebound = series["block"], series["trouble"], series["rebound"]
     now, rules = experiment["clock"]["now"], experiment["rules"]
-    series["cost"] += block["expected"] - block["total"]
+    series["cost"] += series["worth"] * (block["expected"] - block["total"])
     if series["worsening"] == 0.0:
         _clear(series["worse"])
         series["worse_began"] = now
@@ -109,7 +109,7 @@ def _review(series: Record, experiment: Record) -> int:
     if series["recovery"] > 0.0:  # a sparse arm takes days to show that it is back
         return NOTHING
     expected = trouble["expected"] / trouble["trials"]
-    broken = evidence.material(expected, rules["broken_drop"], rules["broken_failure_factor"])
+    broken = frame.bar_under(experiment, expected, True)
     if trouble["total"] / trouble["trials"] > max(broken, rules["floor"]):
         end(series)
         return ACCEPTED
@@ -135,11 +135,12 @@ def _has_recovered(series: Record, experiment: Record) -> bool:
     if series["recovery"] == 0.0:
         _clear(rebound)
     _add(rebound, block, 1.0)
-    bar, expected = evidence.bar_under(usual, rules), trouble["expected"] - rebound["expected"]
+    bar, expected = evidence.bar_under(usual, experiment), trouble["expected"] - rebound["expected"]
     left = (trouble["total"] - rebound["total"]) / (expected + 1e-9)
     # Against a deep trouble's own mean, a few late successes would be a recovery.
-    low = min(max(left * usual, evidence.fallen(usual, rules, CLEAR)), bar)
+    low = min(max(left * usual, evidence.fallen(usual, experiment, CLEAR)), bar)
     step = evidence.log_ratio(block["trials"], block["total"], usual, low)
+    step *= frame.tempering(series, experiment, usual, low)
     series["recovery"] = max(series["recovery"] + step, 0.0)
     tries = math.log1p(trouble["trials"] * kl(usual, low))
     if series["recovery"] < max(_LEAST_TO_RECOVER, tries + _RECOVERY_MARGIN):

@@ -46,7 +46,7 @@ def is_trailing(arm: Record, experiment: Record, now: float) -> bool:
         return False
     share = max(own["share"], own["recent"] / (traffic["recent"] + 1.0))
     pace = traffic["lasting"] / traffic["lasting_seconds"] * traffic["trials"] / traffic["rows"]
-    trials = share * pace * (now - arm["series"]["began"])
+    trials = share * pace * (now - arm["series"]["began"]) * arm["series"]["grain"]
     failures = trials * (1.0 - run["expected"] / run["trials"])
     no_surge = run["trials"] - run["total"] <= _MOST_FAILURES * failures
     return bool(no_surge and run["trials"] <= _MOST_TRIALS * trials)

@@ -8,17 +8,19 @@ from typing import Any, NamedTuple, TypeAlias
 import msgspec
 import numpy as np
 
+from bandit_policy.backend import Scale
 from detector.compiled import Floats, Ints, Record, Table, grown
 from streams.batch import Rows
+from streams.config.incidents import IncidentRules
 from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
-from streams.incidents import early, outlook, scan, silence, unwatched
+from streams.incidents import early, frame, outlook, scan, silence, unwatched
 from streams.incidents.archive import Archive
 from streams.incidents.clock import believed
 from streams.incidents.dispatcher import Dispatcher
-from streams.incidents.expectation import HIGHEST_MEAN
 from streams.incidents.incident import Incident
+from streams.incidents.reframing import reframe
 from streams.incidents.report import Report
 from streams.incidents.tables import (
     ACCEPTED,
@@ -111,20 +113,26 @@ class IncidentWatch(Part):
     def suspects(self, experiment: int, slots: Ints) -> Floats:
         return outlook.suspects(self._arms, slots, self._experiments, experiment)
 
+    def material(self, experiment: int, reward: float) -> float:
+        """Return the mean reward that is materially worse than this one."""
+        return outlook.material(self._experiments, experiment, reward)
+
     # For the engine.
 
-    def observe(self, rows: Rows, changes: Sequence[int]) -> Findings:
-        """Take a batch, and the rows at which the detectors found a change."""
+    def observe(self, rows: Rows, measures: Table, changes: Sequence[int]) -> Findings:
+        """Take a batch, the ledger's measures of it, and the rows at which it found a change."""
         self._dirty["arms"].add(rows.arm)
         self._dirty["experiments"].add(rows.experiment)
         tables, expected = self._tables(), np.empty(len(rows.arm))
-        columns = rows.arm, rows.experiment, rows.trials, rows.total, rows.time, expected
+        columns = rows.arm, rows.experiment, rows.trials, rows.total, rows.time, measures, expected
         events: list[tuple[int, Event]] = []
         outlooks, row = np.empty(len(changes), OUTLOOK), 0
         for number, stop in enumerate([*(change + 1 for change in changes), len(rows.arm)]):
             while row < stop:
                 row, count = scan.scan(tables, *columns, row, stop)
-                if count >= 0:
+                if count == scan.OUTGROWN:
+                    self._reframe(int(rows.experiment[row]), measures[row])
+                elif count != scan.NOTHING_TO_TELL:
                     experiment = int(rows.experiment[row - 1])
                     now = believed(self._experiments[experiment]["clock"], rows.time[row - 1])
                     self._note_doubt(rows, slice(row - 1, row))
@@ -135,6 +143,19 @@ class IncidentWatch(Part):
                 outlooks[number] = own[0]
         self._note_doubt(rows, slice(None))
         return Findings(events, expected, outlooks)
+
+    def _reframe(self, experiment: int, measure: Record) -> None:
+        slots = self._catalog.slots(experiment)
+        levels, kept = self._arms["series"]["level"], self._unwatched.get(experiment, [])
+        for each in kept:  # the levels that are kept for later must move too
+            levels[each.arm] = each.level
+        reframe(self._arms, slots, self._experiments, self._past, experiment, measure)
+        if kept:
+            kept[:] = [each._replace(level=levels[each.arm].tolist()) for each in kept]
+            self._dirty["unwatched"].add(experiment)
+        self._dirty["arms"].add(slots)
+        if self._experiments["days"][experiment]:
+            self._dirty["past"].add(experiment)
 
     def judge(self, alarm: Record) -> list[Event]:
         """Take an `early.ALARM`, about outcomes that have yet to settle."""
@@ -303,11 +324,8 @@ class IncidentWatch(Part):
         catalog = self._catalog
         profile, slots = catalog.profile(experiment), catalog.slots(experiment)
         rules, members = profile.settings.incidents, catalog.members[experiment]
-        floor = (
-            0.0 if rules.floor is None else min(profile.scale.to_reward(rules.floor), HIGHEST_MEAN)
-        )
-        values = msgspec.structs.asdict(rules) | {"floor": floor}
-        self._experiments["rules"][experiment] = tuple(values[name] for name in RULES.names or ())
+        self._experiments["rules"][experiment] = _rules(rules, profile.scale)
+        frame.place_floor(self._experiments[experiment])
         self._arms["muted"][slots] = catalog.arms["retired"][slots]
         self._arms["muted"][[each.arm for each in self._unwatched.get(experiment, ())]] = True
         self._arms["listed"][slots] = False
@@ -373,3 +391,13 @@ class IncidentWatch(Part):
         self._incidents.pop(experiment, None)
         if saved:
             self._incidents[experiment] = msgspec.convert(saved, list[Incident])
+
+
+def _rules(rules: IncidentRules, scale: Scale) -> tuple[float, ...]:
+    """Return a row of `RULES`, but for what `frame.place_floor` fills in."""
+    values = msgspec.structs.asdict(rules) | scale._asdict()
+    share, amount = rules.worse_sizes
+    values |= {"worse_share": share, "worse_amount": amount / (scale.high - scale.low)}
+    values |= {"zero": scale.to_reward(0.0), "floor": 0.0, "floor_odds": 1.0}
+    values["floor_reward"] = np.nan if rules.floor is None else scale.to_reward(rules.floor)
+    return tuple(values[name] for name in RULES.names or ())

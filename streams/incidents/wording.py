@@ -7,6 +7,7 @@ from typing import NamedTuple
 from bandit_policy.backend import Scale
 from detector.compiled import Record
 from streams.events import moment
+from streams.incidents.frame import reward_of
 from streams.incidents.tables import DAY, FLOOR, HOUR, POOL, SILENT, STREAM
 
 _NAMED = 3  # further arms in a sentence
@@ -52,8 +53,12 @@ def recovery(subject: Subject) -> str:
     series, name = subject.series, short(subject.name)
     if not series["recovering"]:
         return f"{name} is heard again"
-    depth = value(series["depth"], subject.scale)
-    return f"{name} is back at {_mean(subject, 'rebound')} from {depth}"
+    if _has_no_figures(subject):
+        return f"{name} is back to normal"
+    back = f"{name} is back at {_mean(subject, 'rebound')}"
+    if is_framed(subject) and series["overdue"]:
+        return back
+    return f"{back} from {_value(subject, series['depth'])}"
 
 
 def acceptance(subject: Subject) -> str:
@@ -61,6 +66,8 @@ def acceptance(subject: Subject) -> str:
         return "there are still no rewards, and the experiment now counts as ended"
     if subject.traffic is not None and subject.traffic["withdrawn"]:
         return f"{short(subject.name)} is still silent, and now counts as withdrawn"
+    if _has_no_figures(subject):
+        return f"{subject.name} has stayed worse, which now counts as usual"
     mean = _mean(subject, "trouble")
     return f"{short(subject.name)} has stayed at {mean}, which now counts as usual"
 
@@ -75,10 +82,12 @@ def others(how: str, names: Sequence[str]) -> list[str]:
     return [f"{how}: {', '.join(map(short, names[:_NAMED]))}{rest}"] if names else []
 
 
-def cost(shortfall: float, scale: Scale, suffix: str = "") -> list[str]:
-    """Say by how much the sum of rewards in [0, 1] has missed its expectation, if at all."""
+def cost(shortfall: float, scale: Scale, framed: bool, suffix: str = "") -> list[str]:
+    """Say by how much the sum of rewards has missed its expectation, if at all."""
     amount = float(f"{shortfall * (scale.high - scale.low):.2g}")
-    if (scale.low, scale.high) == (0.0, 1.0):
+    if scale.is_share and framed:  # a sum of rates means nothing
+        return []
+    if scale.is_share:
         failures = f"{amount:,.0f} more failure{'s' * (round(amount) > 1)}"
         return [f"about {failures} than expected{suffix}"] if amount >= 1.0 else []
     side = "more" if scale.lower_is_better else "less"
@@ -101,9 +110,9 @@ def short(name: str) -> str:
 
 
 def value(mean: float, scale: Scale) -> str:
-    """Spell a reward in [0, 1] in the user's units."""
-    own = scale.to_units(min(max(float(mean), 0.0), 1.0))
-    if (scale.low, scale.high) != (0.0, 1.0):
+    """Spell a reward in the user's units."""
+    own = scale.to_units(min(max(float(mean), 0.0), 1.0) if scale.bounded else float(mean))
+    if not scale.is_share:
         return _number(own)
     # Near either end, keep two figures of the distance to it.
     distance = 100.0 * min(own, 1.0 - own)
@@ -115,17 +124,49 @@ def _fall(subject: Subject, now: float) -> str:
     series, scale, counts = subject.series, subject.scale, subject.series["trouble"]
     mean, expected = counts["total"] / counts["trials"], counts["expected"] / counts["trials"]
     floor = subject.experiment["rules"]["floor"]
-    over = f"over {counts['trials']:,.0f} trials{_since(subject, ' since', series['began'], now)}"
+    over = f" over {counts['trials']:,.0f} trials{_since(subject, ' since', series['began'], now)}"
     if series["overdue"] and counts["total"] == 0.0:
         since = _since(subject, " since", series["began"], now)
         return f"has answered none of {counts['trials']:,.0f} decisions{since}"
+    if is_framed(subject):  # its counts are weights, and no trials
+        over = _since(subject, " since", series["began"], now)
+    at, usual = _value(subject, mean), _value(subject, expected)
     if mean < floor and (series["test"] == FLOOR or expected < floor):
         side = "over" if scale.lower_is_better else "under"
-        return f"is at {value(mean, scale)} {over}, {side} its floor of {value(floor, scale)}"
+        bound = f"{side} its floor of {_value(subject, floor)}"
+        return f"is {bound}{over}" if _has_no_figures(subject) else f"is at {at}{over}, {bound}"
     if expected <= mean:
-        return f"has been at {value(mean, scale)} {over}"
+        return f"has been at {at}{over}"
+    if _has_no_figures(subject):
+        return f"is {_how_much_worse(subject, mean, expected)} than expected{over}"
     verb = "rose" if scale.lower_is_better else "fell"
-    return f"{verb} from an expected {value(expected, scale)} to {value(mean, scale)} {over}"
+    return f"{verb} from an expected {usual} to {at}{over}"
+
+
+def _how_much_worse(subject: Subject, mean: float, expected: float) -> str:
+    own, usual = (subject.scale.to_units(reward(subject, each)) for each in (mean, expected))
+    if not (usual > 0.0 and 0.0 <= own < 100.0 * usual):
+        return "worse"
+    percent = 100.0 * abs(own / usual - 1.0)
+    side = "higher" if subject.scale.lower_is_better else "lower"
+    return f"{percent:,.0f}% {side}" if percent >= 1.0 else "worse"
+
+
+def is_framed(subject: Subject) -> bool:
+    return bool(subject.experiment["frame"]["unit"])
+
+
+def _has_no_figures(subject: Subject) -> bool:
+    """In a frame the pool weighs its arms by their variances, so its mean is no plain one."""
+    return subject.slot == POOL and is_framed(subject)
+
+
+def reward(subject: Subject, share: float) -> float:
+    return reward_of(subject.experiment["frame"], float(share))
+
+
+def _value(subject: Subject, share: float) -> str:
+    return value(reward(subject, share), subject.scale)
 
 
 def _silence(subject: Subject, now: float) -> str:
@@ -140,7 +181,7 @@ def _silence(subject: Subject, now: float) -> str:
 
 
 def _mean(subject: Subject, counts: str) -> str:
-    return value(subject.series[counts]["total"] / subject.series[counts]["trials"], subject.scale)
+    return _value(subject, subject.series[counts]["total"] / subject.series[counts]["trials"])
 
 
 def _number(number: float) -> str:

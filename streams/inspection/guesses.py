@@ -165,7 +165,12 @@ class Guesser:
             middle = np.median(list(field.numbers.values()) or [math.nan])
             fits = len(field.counts) > 2 and any(low <= middle <= high for low, high in ranges)
             points += -10 if is_mapped else 4 * fits
-            flags, notes = {k: v for k, v in flags.items() if k != "range"}, ()
+            flags, notes = {k: v for k, v in flags.items() if k != "continuous"}, ()
+        if any(section.continuous or section.judges for section in sections):
+            points += -10 if is_mapped else 4 * ("continuous" in flags)
+            flags, notes = {k: v for k, v in flags.items() if k != "continuous"}, ()
+        if any(section.judges for section in sections):
+            flags.pop("lower-is-better", None)
         if any(section.lower_is_better for section in sections):
             points += -10 if is_mapped else 3 * bool(flags.pop("lower-is-better", False))
             notes = ()

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from streams.config.fields import Fields
 from streams.decoding.masking import HIDDEN, is_secret_name, masked
 from streams.events import moment
@@ -19,6 +21,7 @@ from streams.text import count, printable, table
 _VALUES, _VALUE_LENGTH, _NOTE_LENGTH = 5, 40, 500
 _FIELDS, _ARMS, _ARMS_IN_JSON = 40, 10, 1000
 _VALUES_WIDTH = 60
+_UNITS = ("range", "continuous", "lower_is_better", "bad_above", "bad_below")
 _OUTCOMES = ("repeated", "conflicting", "timed_out", "too_late", "orphans")
 _BEFORE_QUOTE = re.compile(r"(?:item \d+: |the key: )*+(?:`(?P<field>.*?)` |.*?: )")
 
@@ -130,8 +133,8 @@ def _arguments(flags: Flags) -> list[str]:
     for flag, value in flags.items():
         if value is True:
             words.append(f"--{flag}")
-        elif flag == "range":
-            words += ["--range", *(f"{bound:.15g}" for bound in value)]
+        elif flag.replace("-", "_") in _UNITS:
+            words += [f"--{flag}", *(f"{number:.15g}" for number in np.atleast_1d(value))]
         else:
             for each in value if isinstance(value, tuple) else [value]:
                 words += [f"--{flag}", str(each)]
@@ -152,7 +155,7 @@ def _toml(suggestion: Suggestion) -> Iterator[str]:
     settings = suggestion.reading.settings
     sections = {
         "fields": {key: getattr(settings.fields, key) for key in Fields.__struct_fields__},
-        "defaults": {key: getattr(settings.defaults, key) for key in ("range", "lower_is_better")},
+        "defaults": {key: getattr(settings.defaults, key) for key in _UNITS},
     }
     for name, section in sections.items():
         if lines := [f"{k} = {_toml_value(v)}" for k, v in section.items() if _is_set(v)]:

@@ -125,11 +125,12 @@ def _as_measure(field: Field) -> Iterator[Guess]:
     flags: dict[str, Any] = {"lower-is-better": True} if _is_harm(field) else {}
     notes: tuple[str, ...] = ()
     if numbers.min() < 0 or numbers.max() > 1:
-        # A few outliers must not squeeze all the other values together.
-        low, high = np.quantile(numbers[numbers != 0], [0.01, 0.99], method="nearest").tolist()
-        flags["range"] = (-_round_up(-low) if low < 0 else 0, _round_up(high) if high > 0 else 0)
-        better = "Lower" if _is_harm(field) else "Higher"
-        notes = (f"`{field.name}` is clipped to a range that fits the sample. {better} is better.",)
+        flags["continuous"] = True
+        better = "lower" if _is_harm(field) else "higher"
+        notes = (
+            f"`{field.name}` is read as a measurement, of which {better} is better. To "
+            "count it as a success or a failure instead, give --bad-above or --bad-below.",
+        )
     yield Guess(points - 3 * (len(field.counts) == 1), flags, notes)
 
 
@@ -158,9 +159,3 @@ def _is_harm(field: Field) -> bool:
 
 def _rest_fails(field: Field) -> str:
     return f"Every other value of `{field.name}` counts as a failure."
-
-
-def _round_up(number: float) -> float:
-    """To 1, 2 or 5 times a power of ten."""
-    power = math.floor(math.log10(number))
-    return next(bound for step in (1, 2, 5, 10) if (bound := float(f"{step}e{power}")) >= number)

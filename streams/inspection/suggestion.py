@@ -213,7 +213,12 @@ class Inspector:
         if not survey.fields:
             return "No message has fields." if self._sample.size else "There is nothing to read."
         defaults = self._settings.defaults
-        if self._settings.fields != Fields() or defaults.range or defaults.lower_is_better:
+        if (
+            self._settings.fields != Fields()
+            or defaults.bounds != (0.0, 1.0)
+            or defaults.lower_is_better
+            or defaults.judges
+        ):
             return "Nothing is read with what was given. Leave some of it out to get a guess."
         if rewards := Guesser(survey, self._settings).rewards:
             return (

@@ -263,14 +263,15 @@ def _arrive(
         _hear(arm, experiment, now)
     _count_answer(arm["answers"], trials, late)
     _count_answer(experiment["answers"], trials, late)
-    if total > 0.0 and stamp >= arm["succeeded_to"]:
+    if not 0.0 <= total <= trials:
+        experiment["unbounded"] = True
+    # With no range there is no worst reward, so any answer is a sign of life.
+    if (total > 0.0 or experiment["unbounded"]) and stamp >= arm["succeeded_to"]:
         arm["succeeded_to"] = stamp
         if arm["limit"] < 1.0:
             _raise_limit(arm, max(min(total, trials), 1.0))
     arm["newest"] = max(arm["newest"], stamp)
     experiment["newest"] = max(experiment["newest"], stamp)
-    if not 0.0 <= total <= trials:
-        experiment["unbounded"] = True
     if experiment["unbounded"] or not timed:
         return False
 

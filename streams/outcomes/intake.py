@@ -78,6 +78,8 @@ def note_delay(
     output.delays[succeeded, bin] += 1.0
     output.delays[succeeded, len(DELAY_SECONDS) + 1] += seconds
     experiment["has_failures"] |= total == 0.0
+    if total < 0.0 < trials:
+        experiment["worst"] = min(experiment["worst"], total / trials)
 
 
 @inline

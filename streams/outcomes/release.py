@@ -140,6 +140,9 @@ def _release(tables: Tables, output: Output, experiment: Record, slot: int, test
         experiment["waiting"] -= 1
         experiment["has_timeouts"] = True
         output.counts[TIMEOUTS] += 1
+        # With no range, no answer earns nothing. But as a delay or a cost, that would be the best.
+        if experiment["units"]["lower_is_better"]:
+            total = trials * experiment["worst"]
     else:
         experiment["held"] -= 1
     if not entry["decided"]:

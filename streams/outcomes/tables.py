@@ -114,6 +114,7 @@ EXPERIMENT_OUTCOMES = np.dtype(
         ("decisions", "i8"),  # that have come as events
         ("undecided", "i8"),  # outcomes with an id that have had none since the first
         ("slowest_answer", "f8"),  # from a decision to its outcome
+        ("worst", "f8"),  # the lowest mean of an outcome, or 0
         ("waiting", "i8"),  # decisions
         ("held", "i8"),  # outcomes
         ("has_settled", "?"),  # anything, since its statistics last started

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,6 @@ from bandit_policy.backend import Scale
 from detector.compiled import Record
 from streams.engine.view import EngineView
 from streams.events import Change, IncidentResolved, PagingEvent
-from streams.incidents.evidence import material
 from streams.incidents.wording import value
 from streams.replay.run import Replay
 
@@ -30,17 +30,18 @@ def large_falls(replay: Replay) -> dict[str, str | None]:
     falls: dict[str, str | None] = {}
     pending: dict[tuple[str, str], list[str]] = defaultdict(list)  # the falls since its last rise
     in_trouble: dict[tuple[str, str], str] = {}  # with the incident
-    outlooks = iter(replay.outlooks)
+    catalog, outlooks = replay.engine.catalog, iter(replay.outlooks)
     for event in replay.events:
         if isinstance(event, Change):
             name, outlook = (event.experiment, event.arm), next(outlooks)
-            profile = replay.engine.catalog.profiles.of(event.experiment)
+            profile = catalog.profiles.of(event.experiment)
             rules, scale = profile.settings.incidents, profile.scale
+            material = partial(replay.engine.watch.material, catalog.slot_of[event.experiment])
             before, after = scale.to_reward(event.mean_before), scale.to_reward(event.mean_after)
             if after > before:
                 pending[name].clear()
-            elif after < material(before, rules.drop, rules.failure_factor):
-                usual = after >= material(outlook["baseline"], rules.drop, rules.failure_factor)
+            elif after < material(before):
+                usual = after >= material(outlook["baseline"])
                 watched = rules.enabled and not profile.retires(event.arm)
                 reason = _reason(outlook, usual, scale) if watched else "it is not watched"
                 falls[event.id] = None if name in in_trouble else reason

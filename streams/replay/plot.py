@@ -108,12 +108,12 @@ def _draw_arm(axes: Axes, trace: Trace) -> None:
     for trouble in trace.troubles:
         axes.axvspan(*x(np.fmin(trouble, trace.span[1])), **_INCIDENT)
     axes.set_xlim(x(trace.span))
-    low, high = trace.scale.low, trace.scale.high
     bottom, top = axes.get_ylim()
-    bottom, top = max(bottom, low), min(top, high)
+    if trace.scale.bounded:
+        bottom, top = max(bottom, trace.scale.low), min(top, trace.scale.high)
     axes.set_ylim(bottom - 0.14 * (top - bottom), top + 0.04 * (top - bottom))  # room for changes
     axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
-    if (low, high) == (0, 1):
+    if trace.scale.is_share:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
 
@@ -121,7 +121,8 @@ def _observed(trace: Trace) -> tuple[Floats, Floats, Floats]:
     """Pool neighbouring bins until each has enough trials to show a rate rather than noise."""
     trials, totals, expected = trace.bins
     mean = (totals.sum() + 0.5) / (trials.sum() + 1)
-    wanted = min(max(_TRIALS_PER_DOT, 3 / min(mean, 1 - mean)), trials.sum() / 10 + 1)
+    for_a_rate = max(_TRIALS_PER_DOT, 3 / min(mean, 1 - mean)) if not trace.continuous else 1
+    wanted = min(for_a_rate, trials.sum() / 10 + 1)
     dots = (np.cumsum(trials) - trials / 2) // wanted
     _, dot = np.unique(dots, return_inverse=True)
     centres = np.interp(np.arange(BINS) + 0.5, (0, BINS), trace.span)

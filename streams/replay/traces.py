@@ -30,6 +30,7 @@ class Trace:
     timed: bool
     first: float = math.inf  # the position of the arm's first reward, and of its last
     last: float = -math.inf
+    continuous: bool = False  # it has had a reward other than 0 or 1
     bins: Floats = field(default_factory=lambda: np.zeros((3, BINS)))  # trials, totals, expected
 
     def __post_init__(self) -> None:
@@ -37,6 +38,7 @@ class Trace:
         self._segments = np.zeros((2, len(self.changes) + 1))
 
     def add(self, trials: Floats, totals: Floats, expected: Floats, times: Floats) -> None:
+        self.continuous |= bool((totals != totals.clip(0.0, trials).round()).any())
         index = self._segments[0].sum() + np.cumsum(trials)
         position = times if self.timed else index
         placed = ~np.isnan(position)

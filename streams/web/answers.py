@@ -53,9 +53,9 @@ class Arm(Struct, gc=False):
     reward: Annotated[float, note("Their sum.")]
     trials: Annotated[int, note("Trials since the last restart.")]
     mean: Annotated[float | None, note("Their mean.")]
-    lower: Annotated[float, note("With `upper`, a 95% confidence interval for the mean.")]
-    upper: float
-    index: Annotated[float, note("The kl-UCB index: the best mean that is still plausible.")]
+    lower: Annotated[float | None, note("With `upper`, a 95% confidence interval for the mean.")]
+    upper: float | None
+    index: Annotated[float | None, note("The kl-UCB index: the best mean that is still plausible.")]
     weight: Annotated[float, note("The chance that a decision chooses it.")]
     weight_limit: Annotated[float, note("The most weight it may have: under 1 if it is limited.")]
     share: Annotated[float, note("Its observed share of the experiment's latest events.")]
@@ -99,7 +99,9 @@ class Experiment(Overview, kw_only=True):
     """An experiment in full."""
 
     name: str
-    range: Annotated[tuple[float, float], note("The lowest and the highest reward.")]
+    range: Annotated[
+        tuple[float, float] | None, note("The lowest and the highest reward, if there are such.")
+    ]
     lower_is_better: bool
     report: Annotated[dict[str, bool | float | str | None], note("The backend's own figures.")]
     shares: Annotated[dict[str, Share], note("The bounds on weights that apply now, by arm.")]

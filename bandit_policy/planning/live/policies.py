@@ -77,5 +77,6 @@ class StroquOOL(BackendPolicy):
         delta: float = 0.001,
         seed: int | None = None,
     ) -> None:
-        options = {"budget": budget, "resolution": resolution, "delta": delta}
-        super().__init__("stroquool", seed, box=box, **options)
+        super().__init__(
+            "stroquool", seed, box=box, budget=budget, resolution=resolution, delta=delta
+        )

@@ -79,7 +79,7 @@ function armsCard({ experiment, history }) {
         arm.weight_limit < 1 && badge("warning", "limited"),
         arm.retired && badge("", "retired"),
       ]],
-      ["Mean", (arm) => [reward(arm.mean), arm.mean !== null && html("small", {}, `${reward(arm.lower)}–${reward(arm.upper)}`)],
+      ["Mean", (arm) => [reward(arm.mean), arm.mean !== null && arm.lower !== null && html("small", {}, `${reward(arm.lower)}–${reward(arm.upper)}`)],
         "number", "Since the policy last restarted this arm, with a 95% interval"],
       ["Expected", (arm) => reward(arm.expected), "number wide", "What is usual for it at this time"],
       ["Weight", (arm) => shareBar(arm.weight, colour(arm.name)), null, "The chance that a decision chooses it"],

@@ -61,7 +61,7 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
         return Experiment(
             **msgspec.structs.asdict(_overview(outline)),
             name=outline.name,
-            range=(detail.scale.low, detail.scale.high),
+            range=(detail.scale.low, detail.scale.high) if detail.scale.bounded else None,
             lower_is_better=detail.scale.lower_is_better,
             report=dict(outline.report),
             shares=shard.view.shares(name),

@@ -134,7 +134,7 @@ CASES = {
     ),
     "latency": (
         lambda n: {"upstream": arm(n), "duration_ms": 9e5 if n == 9 else 50.5 + n, "bytes": n},
-        "--arm upstream --reward duration_ms --lower-is-better --range 0 500",
+        "--arm upstream --reward duration_ms --lower-is-better --continuous",
     ),
     "an error or none": (
         lambda n: (
@@ -196,7 +196,8 @@ def test_the_table_reads_as_the_flags_do(case, inspected, tmp_path):
     ("given", "added"),
     [
         ("--arm stream", "--reward status_code --success 200 --time ts"),
-        ("--reward latency_ms", "--arm model --lower-is-better --range 0 500 --time ts"),
+        ("--reward latency_ms", "--arm model --lower-is-better --continuous --time ts"),
+        ("--bad-above 300", "--arm model --reward latency_ms --time ts"),
         ("--range 0 900", "--arm model --reward latency_ms --lower-is-better --time ts"),
         ("--success 429 --delta 0.1", "--arm model --reward status_code --time ts"),
         ("--experiment model", "--single-arm --reward status_code --success 200 --time ts"),

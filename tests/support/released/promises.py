@@ -10,6 +10,7 @@ def promised(observation):
         if moment == "later":
             # Whether a verdict comes before a change of the same batch depends on the batch.
             seen["events"].sort(key=lambda event: event["type"] == "change")
+            _leave_out_the_test_of_continuous_rewards(seen)
         for experiment in seen["experiments"].values():
             for arm in experiment["arms"].values():
                 del arm["share"]
@@ -26,3 +27,15 @@ def promised(observation):
                 report["plans"] = report["plans"] > 1
                 del report["plan_value"]
     return observation
+
+
+def _leave_out_the_test_of_continuous_rewards(seen):
+    """Their changes must be as many and start as before, but are found by another test."""
+    experiment = seen["experiments"]["latency"]
+    changes = [e for e in seen["events"] if (e["type"], e["experiment"]) == ("change", "latency")]
+    for change in (*changes, *experiment["history"]):
+        for key in change.keys() - {"type", "experiment", "arm", "started_index"}:
+            del change[key]
+    for arm in experiment["arms"].values():
+        for key in ("lower", "upper", "index", "changed_at"):
+            del arm[key]

@@ -1,0 +1,99 @@
+"""`belief` for continuous rewards: normal distributions in place of Beta ones.
+
+The mean and the variance of an arm are its detector's (`detector.continuous`), so one wild value
+moves neither. In the arm's row, `new_trials` holds the variance of the suspected mean. Sizes are
+those that `belief` has for a fair coin, in units of the arm's own standard deviation.
+"""
+
+import math
+from typing import NamedTuple
+
+from bandit_policy import belief
+from detector.compiled import Record, inline
+
+TINY = 1e-200  # in place of a variance of zero
+
+
+class Suspicion(NamedTuple):
+    odds: float
+    mean: float
+    variance: float
+
+
+@inline
+def settled_mean(arm: Record) -> float:
+    """Some arms of a continuous experiment may have had only zeros and ones so far."""
+    return float(arm["level"]) if arm["continuous"] else belief.settled_mean(arm)
+
+
+@inline
+def variance(arm: Record) -> float:
+    """Return the variance of one reward. It is infinite until the arm has had a few."""
+    if arm["continuous"]:
+        return float(arm["variance"])
+    mean = belief.settled_mean(arm)
+    return mean * (1.0 - mean)
+
+
+@inline
+def expected_mean(arm: Record) -> float:
+    return float((settled_mean(arm) + arm["odds"] * arm["new_mean"]) / (1.0 + arm["odds"]))
+
+
+@inline
+def held(arm: Record) -> Suspicion:
+    return Suspicion(arm["odds"], arm["new_mean"], arm["new_trials"])
+
+
+@inline
+def accrued(arm: Record, experiment: Record, lead: float, patience: float) -> Suspicion:
+    before = arm["fell_from"]
+    moves, returns = belief.accrued_odds(arm, experiment, before != 0.0 and before > lead, patience)
+    gap, unit = lead - settled_mean(arm), math.sqrt(variance(arm)) / 2.0
+    spread = (belief.SPREAD * unit) ** 2 + gap**2 + TINY
+    moved = Suspicion(moves, lead - gap / 3.0 + belief.LIFT * unit, spread)
+    return _merge(moved, Suspicion(returns, before, spread / 3.0)) if returns else moved
+
+
+@inline
+def revise(arm: Record, experiment: Record, trials: float, value: float, reach: float) -> None:
+    """Weigh a row with the mean `value`, which is not yet counted in `arm` or `experiment`.
+
+    `reach` is how far the sum of a row has strayed at most.
+    """
+    own, settled = variance(arm), settled_mean(arm)
+    if own == math.inf or arm["trials"] == 0.0:
+        arm["odds"], arm["seen"] = 0.0, experiment["rounds"] + 1.0
+        return
+    odds, mean, spread = held(arm)
+    if odds == 0.0 or experiment["rounds"] - arm["seen"] >= belief.MERGE_EVERY:
+        new = accrued(arm, experiment, experiment["lead"], math.inf)
+        odds, mean, spread = _merge(held(arm), new)
+        arm["seen"] = experiment["rounds"] + 1.0
+    # As in Bernstein's inequality, the second term keeps one row from being worth over two nats.
+    step, reach = mean - settled, max(reach, trials * abs(value - settled))
+    noise = (own + abs(step) * reach / 2.0 + TINY) / trials
+    odds *= math.exp(max(step * (value - settled - step / 2.0) / noise, -700.0))
+    # A wild value may move the suspected mean only a few times as far as was thought possible.
+    room = 3.0 * math.sqrt(spread) + min(reach / trials, 30.0 * math.sqrt(own / trials))
+    gain = spread / (spread + own / trials + TINY)
+    arm["odds"] = min(odds, belief.MAX_ODDS)
+    arm["new_mean"] = mean + gain * min(max(value - mean, -room), room)
+    arm["new_trials"] = (1.0 - gain) * spread + TINY
+
+
+@inline
+def note_change(arm: Record, change: Record) -> None:
+    """Remember from where an arm fell, since outages end. Zero stands for no fall."""
+    before, earlier = change["mean_before"], arm["fell_from"]
+    highest = max(before, earlier) if earlier else before
+    arm["fell_from"] = highest if change["mean_after"] < before else 0.0
+
+
+@inline
+def _merge(old: Suspicion, new: Suspicion) -> Suspicion:
+    if old.odds == 0.0:
+        return new
+    share, step = new.odds / (old.odds + new.odds), new.mean - old.mean
+    spread = (1.0 - share) * (old.variance + share * step**2) + share * new.variance
+    return Suspicion(old.odds + new.odds, old.mean + share * step, spread)

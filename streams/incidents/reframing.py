@@ -1,0 +1,86 @@
+"""Carries what the watch has learned into a new `frame`.
+
+Levels, the season and the figures of open troubles keep their meaning in the user's units. Evidence
+that has yet to page is dropped: this happens once for most experiments, in their first rows.
+"""
+
+import math
+
+import numpy as np
+
+from detector.compiled import Ints, Record, Table, inline, kernel
+from streams.incidents import evidence, expectation, frame, season
+from streams.incidents.tables import FRAME
+
+_LEAST_TRIALS = 20.0  # a level of fewer may rest on a wild value, which coins cannot tell
+_STEP = 0.01  # in log-odds, over which a slope is taken
+
+
+@kernel
+def reframe(
+    arms: Table, slots: Ints, experiments: Table, past: Table, owner: int, measure: Record
+) -> None:
+    """Fit a frame to a row's `MEASURE`, for the experiment with the arms in these slots."""
+    experiment, earlier = experiments[owner], np.empty(1, FRAME)
+    earlier[0] = experiment["frame"]
+    frame.fit(experiment, measure)
+    old, new, pool = earlier[0], experiment["frame"], experiment["pool"]
+    level = expectation.level_of(pool, pool)
+    slope = _moved_log_odds(old, new, level * math.exp(_STEP)) - _moved_log_odds(old, new, level)
+    season.rescale(experiment, past[owner], min(slope / _STEP, 2.0) if slope > 0.0 else 0.0)
+
+    weight = 1.0
+    if old["unit"] == 0.0:  # so far each trial counted as one
+        pool["expected"] = 0.0
+        frame.counts(pool, experiment, measure, 1.0)
+        weight = pool["grain"]
+    _carry(pool, old, new, weight)
+    for slot in slots:
+        _carry(arms[slot]["series"], old, new, weight)
+    for slot in slots:
+        expectation.refresh(arms[slot], experiment, experiment["clock"]["now"])
+
+
+@inline
+def _moved(old: Record, new: Record, share: float) -> float:
+    return frame.share_of(new, frame.reward_of(old, share))
+
+
+@inline
+def _moved_log_odds(old: Record, new: Record, odds: float) -> float:
+    share = _moved(old, new, odds / (1.0 + odds))
+    return math.log(share / (1.0 - share))
+
+
+@kernel
+def _carry(series: Record, old: Record, new: Record, weight: float) -> None:
+    level = series["level"]
+    trials = level["successes"] + level["failures"]
+    if trials < _LEAST_TRIALS and old["unit"] == 0.0:
+        level["successes"] = level["failures"] = 0.0
+    elif trials > 0.0:
+        share = _moved(old, new, level["successes"] / trials)
+        level["successes"], level["failures"] = (
+            weight * trials * share,
+            weight * trials * (1 - share),
+        )
+    _carry_counts(series["trouble"], old, new, weight)
+    _carry_counts(series["rebound"], old, new, weight)
+    series["depth"], series["baseline"] = (
+        _moved(old, new, series["depth"]),
+        _moved(old, new, series["baseline"]),
+    )
+    _carry_counts(series["block"], old, new, 0.0)
+    series["block_baseline"], series["block_rows"] = 0.0, 0
+    series["residual"]["successes"] = series["residual"]["failures"] = 0.0
+    series["recovery"] = series["worsening"] = 0.0
+    evidence.discount(series, 0.0)
+
+
+@inline
+def _carry_counts(counts: Record, old: Record, new: Record, weight: float) -> None:
+    if counts["trials"] > 0.0:
+        trials = weight * counts["trials"]
+        counts["total"] = trials * _moved(old, new, counts["total"] / counts["trials"])
+        counts["expected"] = trials * _moved(old, new, counts["expected"] / counts["trials"])
+        counts["trials"] = trials
