@@ -23,6 +23,7 @@ RATE = 1000  # requests a second
 SECONDS = 4
 CONNECTIONS = 32
 SCRAPES = 5
+SHARES = "defaults.shares = { arm-0.max = 0.05, arm-1.min = 0.3 }"
 # What the status page asks for while it shows an experiment, in order.
 PAGE = (
     "/v1/status",
@@ -89,13 +90,14 @@ def decisions(broker, folder):
     print("| 1,000 requests a second | Events a second | p50, ms | p99, ms | p99 / the peer's |")
     print("|---|---:|---:|---:|---:|")
     floor = None
-    for name, paths, page in (
-        ("Peer: `/healthz`, which does no work", ["/healthz"], ()),
-        ("Decisions of one experiment", spread[:1], ()),
-        ("Decisions of 100 experiments", spread, ()),
-        ("The same, with the status page open", spread, PAGE),
+    for name, paths, page, config in (
+        ("Peer: `/healthz`, which does no work", ["/healthz"], (), None),
+        ("Decisions of one experiment", spread[:1], (), None),
+        ("Decisions of 100 experiments", spread, (), None),
+        ("The same, with the status page open", spread, PAGE, None),
+        ("The same, with bounds on two arms of each", spread, PAGE, SHARES),
     ):
-        daemon = RunningDaemon(Path(tempfile.mkdtemp(dir=folder)), *source)
+        daemon = RunningDaemon(Path(tempfile.mkdtemp(dir=folder)), *source, config=config)
         try:
             daemon.start().wait_for_count(1000, "steady-99")
             rate, p50, p99 = decide(daemon, paths, page)

@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
 from detector.compiled import Ints
@@ -130,8 +129,8 @@ class Overrides(Part):
     def bounds(self, experiment: int, slots: Ints) -> Bounds | None:
         if not (shares := self.shares(experiment)):
             return None
-        found = np.flatnonzero(np.isin(slots, list(shares))).tolist()
-        return Bounds.of({index: shares[slots[index]] for index in found}, len(slots))
+        found = {i: shares[slot] for i, slot in enumerate(slots.tolist()) if slot in shares}
+        return Bounds.of(found, len(slots))
 
     def unbounded_for(self, experiment: int, now: float) -> float:
         """Return the seconds since the experiment last had a bound, which is 0 while it has one."""
