@@ -142,7 +142,9 @@ class ClusterDaemon(Daemon):
         try:
             return self._relay.ask(command, _RELAY_SECONDS)
         except TimeoutError:
-            problem = "no owner has answered, as during a failover; try again"
+            problem = (
+                "no owner has answered, as in a failover; the outcome is unknown, so repeat it"
+            )
             return Answer(status=503, problem=problem)
 
     def _obey(self, command: Command) -> Future[Answer] | None:
