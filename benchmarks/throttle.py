@@ -45,8 +45,9 @@ def ratio(scenario: Scenario, rate: float, delay: int, rounds: int) -> float:
 
 @click.command()
 @click.option("--rate", default=20.0, show_default=True, help="Rounds a second.")
-@click.option("--rounds", default=40_000, show_default=True, help="The least for each scenario.")
-def main(rate: float, rounds: int) -> None:
+@click.option("--rounds", default=20_000, show_default=True, help="The least for each scenario.")
+@click.option("--longest", default=100_000, show_default=True, help="Leave out longer scenarios.")
+def main(rate: float, rounds: int, longest: int) -> None:
     random = np.random.default_rng(2027)
     groups = {
         "Examples": [read_scenario(path) for path in sorted(EXAMPLES.glob("*.json"))],
@@ -54,8 +55,13 @@ def main(rate: float, rounds: int) -> None:
     }
     print("| Scenarios | Delay | Ratio | Highest |\n|---|--:|--:|--:|")
     for name, scenarios in groups.items():
+        each = rounds * (8 if name == "Examples" else 1)  # they are too few for luck to even out
         for delay in (0, 200):
-            ratios = [ratio(scenario, rate, delay, rounds) for scenario in scenarios]
+            ratios = [
+                ratio(scenario, rate, delay, each)
+                for scenario in scenarios
+                if scenario.horizon <= longest
+            ]
             print(f"| {name} | {delay} | {geometric_mean(ratios):.2f} | {max(ratios):.2f} |")
 
 

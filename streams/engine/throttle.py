@@ -221,15 +221,22 @@ def _probes(arm: Record, experiment: Record, best: float) -> tuple[float, float]
     loss, back = min(1.0 - fallen / best, _MOST_LOSS), own["rebound"] >= _SURE_REBOUND
     cost = min(_MOST_PROBE_COST, experiment["seconds_a_row"] / _PROBE_SECONDS)
     cost /= math.sqrt(max((experiment["clock"]["now"] - own["run_after"]) / _FRESH_SECONDS, 1.0))
-    # A weight that climbs after each probe spaces them evenly, which shortens the longest waits.
-    due = (experiment["rows"] - arm["heard_row"]) * cost / loss
-    growth = (min(2.0 * due**2, 4.0) + math.expm1(_PROBE_GROWTH * own["rebound"])) / loss
-    least = _MOST_PROBES if back else min(cost * growth, _IN_DOUBT)
-    if usual < best:  # even its return would cost something
+    least = _MOST_PROBES if back else _probe_weight(arm, experiment, cost / loss)
+    if experiment["clock"]["now"] < own["paused_to"]:  # probes would tell the breaker nothing yet
+        least = 0.0
+    elif usual < best:  # even its return would cost something
         least = min(least, cost / (1.0 - usual / best)) if own["was_busy"] else 0.0
     # Where outcomes settle at once and in order, the policy knows as much.
     if back or is_prompt(arm, experiment):
         return least, 1.0
-    sure = own["evidence"] >= _SURE_FALL
-    most = max(cost, _POLICYS_PROBE_COST) * max(growth, 0.1)  # an arm in service never has none
-    return least, min(most, _IN_DOUBT) if sure else _IN_DOUBT
+    if own["evidence"] < _SURE_FALL:
+        return least, _IN_DOUBT
+    return least, _probe_weight(arm, experiment, max(cost, _POLICYS_PROBE_COST) / loss)
+
+
+@inline
+def _probe_weight(arm: Record, experiment: Record, mean: float) -> float:
+    """A weight that climbs after each probe spaces them evenly, and so shortens the worst waits."""
+    due = (experiment["rows"] - arm["heard_row"]) * mean
+    growth = min(2.0 * due**2, 4.0) + math.expm1(_PROBE_GROWTH * arm["breaker"]["rebound"])
+    return float(min(mean * max(growth, 0.1), _IN_DOUBT))
