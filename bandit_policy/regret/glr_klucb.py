@@ -1,4 +1,4 @@
-"""kl-UCB with GLR restarts: the default backend."""
+"""The default backend: a randomised variant of GLR-klUCB or, by option, the published form."""
 
 import math
 from numbers import Real
@@ -9,9 +9,15 @@ from bandit_policy.regret.default import DefaultRule
 from bandit_policy.regret.options import LOOKAHEAD, Horizon, Lookahead, Share
 from bandit_policy.regret.published import PublishedRule
 
+_ALPHA = 0.01  # of the order that Besson's thesis gives its experiments
+
 
 class GLRKLUCBBackend(CompiledBackend):
-    """`alpha` or `horizon` selects the published form, with constant or growing exploration."""
+    """`alpha` or `horizon` selects kl-UCB's index, with constant or growing forced exploration.
+
+    `published` does too, and makes the form exact: the highest index wins, and the ledger's owner
+    is to let a restart keep nothing.
+    """
 
     learns = False
 
@@ -20,7 +26,12 @@ class GLRKLUCBBackend(CompiledBackend):
         alpha: Share | None = None,
         horizon: Horizon | None = None,
         lookahead: Lookahead | None = None,
+        published: bool = False,
     ) -> None:
+        self.published = published
+        if published:
+            lookahead = lookahead or 1
+            alpha = _ALPHA if alpha is None and horizon is None else alpha
         if alpha is not None and horizon is not None:
             raise ValueError("give `alpha` or `horizon`, not both")
         if horizon is not None:
@@ -29,7 +40,7 @@ class GLRKLUCBBackend(CompiledBackend):
             super().__init__(PublishedRule(alpha, 0.0, lookahead or LOOKAHEAD))
         elif lookahead is not None:
             raise ValueError(
-                "glr-klucb uses `lookahead` only in its published form, with `alpha` or `horizon`; "
+                "glr-klucb uses `lookahead` only with `published`, `alpha` or `horizon`; "
                 "the default's weights serve any number of decisions"
             )
         else:
@@ -51,7 +62,7 @@ def standalone(
     if restart not in ("local", "global"):
         raise ValueError(f"restart must be 'local' or 'global', not {restart!r}")
     horizon = options.get("horizon")
-    published = horizon is not None or options.get("alpha") is not None
+    published = bool(options.get("published")) or (horizon, options.get("alpha")) != (None, None)
     if delta is None:
         # The authors' threshold, ln(n^1.5 sqrt(horizon)), lacks the factor 3 of ours.
         delta = 3 / math.sqrt(max(float(horizon), 10)) if isinstance(horizon, Real) else 0.01

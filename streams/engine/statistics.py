@@ -82,7 +82,8 @@ class Statistics(Part):
             self._dirty_experiments.add(experiment)
         settings, ledger = profile.settings, self._ledger
         proven, everywhere = settings.threshold == "proven", settings.restart == "global"
-        ledger.tune(experiment, delta=settings.delta, proven=proven, everywhere=everywhere)
+        restarts = {"everywhere": everywhere, "published": profile.published}
+        ledger.tune(experiment, delta=settings.delta, proven=proven, **restarts)
         ledger.arms["experiment"][slots] = experiment
         ledger.tune_arms(slots, settings.delta, proven)
         for name in profile.prototype.probe_arms:

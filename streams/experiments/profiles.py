@@ -11,6 +11,7 @@ from msgspec import structs
 from bandit_policy import registry
 from bandit_policy.backend import Backend, Scale
 from bandit_policy.regret.default import DefaultRule
+from bandit_policy.regret.glr_klucb import GLRKLUCBBackend
 from streams.config.experiment import ExperimentSettings
 from streams.config.settings import Settings
 from streams.errors import UsageError
@@ -53,6 +54,11 @@ class Profile:
     def settles_doubts(self) -> bool:
         """Whether the incident watch may ask for traffic. Other policies are run as defined."""
         return isinstance(getattr(self.prototype, "rule", None), DefaultRule)
+
+    @property
+    def published(self) -> bool:
+        """Whether a restart keeps nothing, as in the published GLR-klUCB."""
+        return isinstance(self.prototype, GLRKLUCBBackend) and self.prototype.published
 
     def retires(self, arm: str) -> bool:
         """A list of arms is complete: one that is not on it gets no traffic."""

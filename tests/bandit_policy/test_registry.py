@@ -28,7 +28,7 @@ def test_names_ignore_case_and_options_are_converted():
         ("glr-klucb", {"alpha": 0.1, "horizon": 100}, "not both"),
         ("sw-klucb", {"window": 10**9}, "'window' of sw-klucb"),
         ("sw-klucb", {"window": 10, "horizon": 100}, "only choose a `window`"),
-        ("glr-klucb", {"lookahead": 5}, "only in its published form"),
+        ("glr-klucb", {"lookahead": 5}, "only with `published`"),
         ("platypoos", {}, "needs the option 'model'"),
     ],
 )
