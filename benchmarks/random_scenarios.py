@@ -4,7 +4,18 @@ import numpy as np
 
 from bandit_policy.simulation.scenario import Scenario, Segment
 
-KINDS = ("stationary", "one arm", "many arms", "riser", "outage", "global", "swap", "drift")
+CYCLES = ("own cycles", "shared cycle")
+KINDS = (
+    "stationary",
+    "one arm",
+    "many arms",
+    "riser",
+    "outage",
+    "global",
+    "swap",
+    "drift",
+    *CYCLES,
+)
 # For each range of rates, the shortest and the longest horizon.
 RATES = {"wide": (2e3, 8e4), "close": (2e3, 8e4), "rare": (4e4, 5e5), "near 1": (1e4, 1.5e5)}
 _ARMS = (2, 3, 3, 4, 4, 5, 5, 6, 8, 10, 15, 30)
@@ -13,6 +24,8 @@ _ARMS = (2, 3, 3, 4, 4, 5, 5, 6, 8, 10, 15, 30)
 def random_scenario(kind: str, rates: str, random: np.random.Generator) -> Scenario:
     horizon = int(_log_uniform(*RATES[rates], random))
     low, high = _range(rates, random)
+    if kind in CYCLES:
+        return _daily(kind, horizon, low, high, random)
     few = {"stationary": 0, "riser": random.integers(1, 3), "outage": 2 * random.integers(1, 4)}
     changes = (few | {"drift": 30}).get(kind, random.integers(1, 10))
     lengths = random.dirichlet(np.full(changes + 1, 4.0))
@@ -25,6 +38,28 @@ def random_scenario(kind: str, rates: str, random: np.random.Generator) -> Scena
         means.append(_changed(kind, means, low, high, random))
     segments = [Segment(int(starts[i]) + i, row.tolist()) for i, row in enumerate(means)]
     return Scenario(horizon, segments)
+
+
+def _daily(
+    kind: str, horizon: int, low: float, high: float, random: np.random.Generator
+) -> Scenario:
+    """Two to eight days, by the hour. Each arm peaks at its own time, or all at about the same."""
+    arms, hours = random.choice(_ARMS), 24 * random.integers(2, 9)
+    swings = (high - low) * random.uniform(0.1, 0.35) * random.uniform(0.6, 1.2, arms)
+    phases = random.uniform(0, 2 * np.pi, arms)
+    if kind == "shared cycle":
+        phases = phases[0] + random.normal(0, 0.3, arms)
+    levels = random.uniform(low + swings, high - swings)
+    means = levels + swings * np.sin(np.arange(hours)[:, None] * np.pi / 12 + phases)
+    segments = [Segment(hour * horizon // hours, row.tolist()) for hour, row in enumerate(means)]
+    return Scenario(horizon, segments)
+
+
+def random_scenarios(seed: int, repeats: int) -> list[tuple[str, str, Scenario]]:
+    """Return so many problems of each kind in each range of rates."""
+    random = np.random.default_rng(seed)
+    labels = [(kind, rates) for _ in range(repeats) for kind in KINDS for rates in RATES]
+    return [(*label, random_scenario(*label, random)) for label in labels]
 
 
 def _range(rates: str, random: np.random.Generator) -> tuple[float, float]:

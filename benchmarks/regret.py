@@ -1,35 +1,25 @@
-"""The default policy's regret beside the published tuning's, the baselines' and river's."""
+"""The default policy's regret beside that of the best peer, tuned for each problem."""
 
 import argparse
-import math
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 
 import msgspec
 import numpy as np
 
-from bandit_policy.simulation.contenders import RIVER, Contender
-from bandit_policy.simulation.regret import measure
+from bandit_policy.registry import DEFAULT
+from bandit_policy.simulation.contenders import RIVER
 from bandit_policy.simulation.scenario import Scenario, Segment, read_scenario
-from benchmarks.random_scenarios import KINDS, RATES, random_scenario
+from benchmarks.random_scenarios import KINDS, RATES, random_scenarios
+from benchmarks.regret_peers import PEERS, regret, thesis_tuning
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "scenarios"
 PUBLISHED = ("published-local", "published-global")
 BASELINES = ("klucb", "sw-klucb", "discounted-ts", "exp3s", "cusum-ucb", "m-ucb", "fewa", "raw-ucb")
-# Besson's thesis (2019): local, global, kl-UCB and the oracle.
+# Besson's thesis (2019): local, global, kl-UCB and the oracle. Its GLR code has the level 3 ln t.
 THESIS = {"one-arm-at-a-time": (74, 97, 270, 37), "all-arms-together": (113, 134, 162, 45)}
-
-
-def regret(scenario: Scenario, policy: str, rounds: float, delay: int = 0) -> float:
-    """Return the mean over as many runs as make up about `rounds`."""
-    runs = math.ceil(rounds / scenario.horizon)
-    return float(measure(scenario, Contender.parse(policy), runs=runs, delay=delay).mean()[-1])
-
-
-def published(scenario: Scenario, rounds: float, delay: int = 0) -> float:
-    return min(regret(scenario, policy, rounds, delay) for policy in PUBLISHED)
+FRESH_SEED = 2027  # `benchmarks.fit_default` draws its problems from another
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -40,67 +30,64 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print("|", " | ".join(row), "|", flush=True)
 
 
-def examples(policies: Sequence[str], delay: int = 0, longest: float = math.inf) -> None:
-    scenarios = {path.stem: read_scenario(path) for path in sorted(EXAMPLES.glob("*.json"))}
-    scenarios = {name: each for name, each in scenarios.items() if each.horizon <= longest}
-
-    @cache
-    def regrets(policy: str) -> list[float]:
-        # Rivals get fewer runs, as they lose by a wide margin.
-        rounds = 4e4 if policy.startswith("river:") else 1e5 if policy in BASELINES else 1e6
-        return [regret(scenario, policy, rounds, delay) for scenario in scenarios.values()]
-
-    def row(policy: str) -> list[str]:
-        ratio = geometric_mean(regrets(policy) / np.minimum(*map(regrets, PUBLISHED)))
-        return [f"`{policy}`", *(f"{value:,.0f}" for value in regrets(policy)), f"{ratio:.2f}"]
-
-    table([f"Delay {delay}", *scenarios, "Ratio"], map(row, policies))
+def regrets(
+    scenarios: Sequence[Scenario], policy: str, rounds: float, delay: int = 0
+) -> np.ndarray:
+    return np.array([regret(scenario, policy, rounds, delay=delay) for scenario in scenarios])
 
 
-def families(rounds: float, repeats: int, rivals: Sequence[str]) -> None:
-    random = np.random.default_rng(2027)
-    labels = [(kind, rates) for _ in range(repeats) for kind in KINDS for rates in RATES]
-    scenarios = [random_scenario(*label, random) for label in labels]
-    bars = {delay: [published(each, rounds, delay) for each in scenarios] for delay in (0, 200)}
+def of_peers(scenarios: Sequence[Scenario], rounds: float) -> np.ndarray:
+    """Return a row for each scenario, with a column for each peer."""
+    return np.array([[peer(each, rounds) for peer in PEERS.values()] for each in scenarios])
 
-    def ratios(policy: str, effort: float, delay: int = 0) -> np.ndarray:
-        found = [regret(scenario, policy, effort, delay) for scenario in scenarios]
-        return np.maximum(found, 1.0) / np.maximum(bars[delay], 1.0)
 
-    prompt, late = ratios("glr-klucb", rounds), ratios("glr-klucb", rounds, 200)
+def ratio(ours: np.ndarray, theirs: np.ndarray) -> str:
+    return f"{geometric_mean(ours / theirs):.2f}"
+
+
+def examples(others: Sequence[str], rounds_of_others: float) -> None:
+    paths = sorted(EXAMPLES.glob("*.json"))
+    scenarios = [read_scenario(path) for path in paths]
+    ours, peers = regrets(scenarios, DEFAULT, 2e6), of_peers(scenarios, 6e5)
+    best = peers.min(axis=1)
+    rows = [
+        [path.stem, *(f"{value:,.0f}" for value in (own, *row)), f"{own / min(row):.2f}"]
+        for path, own, row in zip(paths, ours, peers, strict=True)
+    ]
+    rows.append(["Our ratio", "", *(ratio(ours, column) for column in peers.T), ratio(ours, best)])
+    table(["Example", "Default", *PEERS, "Ratio"], rows)
+
+    def row(policy: str, rounds: float, delay: int = 0) -> list[str]:
+        return [f"`{policy}`", str(delay), ratio(regrets(scenarios, policy, rounds, delay), best)]
+
+    rows = [row(policy, rounds_of_others) for policy in others]
+    rows += [row(policy, 4e5, 200) for policy in (DEFAULT, *PUBLISHED)]
+    table(["Untuned", "Delay", "Ratio to the best peer without a delay"], rows)
+
+
+def families() -> None:
+    problems = random_scenarios(FRESH_SEED, 2)
+    scenarios = [scenario for _, _, scenario in problems]
+    ours, peers = regrets(scenarios, DEFAULT, 6e5), of_peers(scenarios, 3e5)
+    best = peers.min(axis=1)
 
     def row(group: str) -> list[str]:
-        chosen = np.array([group in (*label, "all") for label in labels])
-        means = (geometric_mean(found[chosen]) for found in (prompt, late))
-        above = f"{(prompt[chosen] > 1.25).sum()} of {chosen.sum()}"
-        return [group, *(f"{mean:.2f}" for mean in means), f"{prompt[chosen].max():.2f}", above]
+        chosen = np.array([group in (kind, rates, "all") for kind, rates, _ in problems])
+        ratios = (ratio(ours[chosen], theirs[chosen]) for theirs in (*peers.T, best))
+        each = (ours / best)[chosen]
+        return [group, *ratios, f"{(each > 1.1).sum()} of {len(each)}", f"{each.max():.2f}"]
 
-    header = ["Random scenarios", "Ratio", "With delay 200", "Highest", "Above 1.25"]
+    header = ["Random scenarios", *PEERS, "The best", "Above 1.1", "Highest"]
     table(header, map(row, ("all", *KINDS, *RATES)))
-    rows = ([f"`{rival}`", f"{geometric_mean(ratios(rival, 1)):.2f}"] for rival in rivals)
-    table(["Rival", "Ratio on the random scenarios"], rows)
 
 
-def thesis_policies(horizon: int = 5000, changes: int = 4, arms: int = 3) -> list[str]:
-    """The thesis tunes for the number of changes, which for local restarts it counts by arm."""
-    policies = []
-    for restart, counted in (("local", arms * changes), ("global", changes)):
-        alpha = 0.05 * math.sqrt(counted * math.log(horizon) / horizon)
-        delta = 1 / math.sqrt(counted * horizon)
-        policies.append(f"glr-klucb:alpha={alpha},delta={delta},restart={restart}")
-    return [*policies, "klucb", "oracle"]
-
-
-def thesis_problem(name: str) -> Scenario:
-    scenario = read_scenario(EXAMPLES / f"{name}.json")
-    segments = [Segment(segment.start // 4, segment.means) for segment in scenario.segments]
-    return msgspec.structs.replace(scenario, horizon=5000, segments=segments)
-
-
-def thesis(rounds: float) -> None:
+def thesis() -> None:
     def row(name: str) -> list[str]:
-        found = (regret(thesis_problem(name), policy, rounds) for policy in thesis_policies())
-        pairs = zip(found, THESIS[name], strict=True)
+        scenario = read_scenario(EXAMPLES / f"{name}.json")
+        segments = [Segment(segment.start // 4, segment.means) for segment in scenario.segments]
+        short = msgspec.structs.replace(scenario, horizon=5000, segments=segments)
+        policies = thesis_tuning(short, "local"), thesis_tuning(short, "global"), "klucb", "oracle"
+        pairs = zip((regret(short, policy, 1e6) for policy in policies), THESIS[name], strict=True)
         return [name, *(f"{ours:.0f} ({theirs})" for ours, theirs in pairs)]
 
     table(["Ours (thesis)", "GLR local", "GLR global", "kl-UCB", "Oracle"], map(row, THESIS))
@@ -110,12 +97,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--river", action="store_true", help="play river's policies instead")
     if parser.parse_args().river:
-        examples(["glr-klucb", *(f"river:{name}" for name in RIVER)], longest=100_000)
+        examples([f"river:{name}" for name in RIVER], 4e4)
         return
-    examples(["glr-klucb", *PUBLISHED, "oracle", *BASELINES])
-    examples(["glr-klucb", *PUBLISHED], delay=200)
-    thesis(1e6)
-    families(2e5, 2, BASELINES)
+    examples([*PUBLISHED, "oracle", *BASELINES], 1e5)
+    thesis()
+    families()
 
 
 if __name__ == "__main__":

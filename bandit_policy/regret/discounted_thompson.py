@@ -58,7 +58,7 @@ class DiscountedThompsonBackend(CompiledBackend):
 
     def __init__(
         self,
-        discount: Annotated[float, Meta(gt=0, lt=1)] = 0.95,
+        discount: Annotated[float, Meta(gt=0, lt=1)] = 0.999,
         lookahead: Lookahead = LOOKAHEAD,
         seed: Annotated[int, Meta(ge=0)] | None = None,
     ) -> None:

@@ -11,7 +11,7 @@ from bandit_policy.regret import options
 from bandit_policy.regret.index import level_after, share_at_level, spread
 from detector.compiled import Bools, Floats, Ints, Record, Table, inline
 
-_MAX_WINDOW = 100_000
+MAX_WINDOW = 100_000
 
 
 class WindowRule(NamedTuple):
@@ -58,7 +58,7 @@ class SlidingWindowBackend(CompiledBackend):
         self,
         horizon: options.Horizon | None = None,
         changes: options.Changes | None = None,
-        window: Annotated[int, Meta(ge=1, le=_MAX_WINDOW)] | None = None,
+        window: Annotated[int, Meta(ge=1, le=MAX_WINDOW)] | None = None,
         lookahead: options.Lookahead = options.LOOKAHEAD,
     ) -> None:
         if window is not None and (horizon, changes) != (None, None):
@@ -66,7 +66,7 @@ class SlidingWindowBackend(CompiledBackend):
         horizon = horizon or options.HORIZON
         changes = options.CHANGES if changes is None else changes
         tuned = 2 * math.sqrt(math.log(horizon) / options.change_rate(horizon, changes))
-        size = (window or min(round(tuned), _MAX_WINDOW)) + 1
+        size = (window or min(round(tuned), MAX_WINDOW)) + 1
         ring = np.zeros(size, np.int64), np.zeros(size), np.zeros(size), np.zeros(3, np.int64)
         super().__init__(WindowRule(lookahead, np.zeros(1), np.zeros(1), *ring))
 

@@ -91,7 +91,7 @@ def test_exp3s():
 
 def test_discounted_thompson_gives_each_arm_its_chance_of_being_best():
     random, counts, errors = np.random.default_rng(0), np.zeros((3, 2)), []
-    for arm, reward, weights in follow("discounted-ts", {}):
+    for arm, reward, weights in follow("discounted-ts", {"discount": 0.95}):
         counts *= 0.95
         counts[arm] += reward, 1 - reward
         drawn = random.beta(1 + counts[:, 0], 1 + counts[:, 1], (500, 3)).argmax(axis=1)

@@ -146,6 +146,6 @@ def test_regret_is_far_below_the_published_tunings(delay, target):
             for policy in ("glr-klucb", "published-local", "published-global")
         )
         ratios.append(ours / min(published))
-    assert len(ratios) == 7
+    assert len(ratios) == 8
     assert geometric_mean(ratios) < target
     assert max(ratios) < 1.25
