@@ -48,11 +48,14 @@ def advance(experiment: Record, time: float, now: float) -> float:
     clock = experiment["clock"]
     before, stride = clock["now"], clock["stride"]
     if not math.isnan(time):
-        if math.isnan(experiment["began"]):
-            experiment["began"] = experiment["lateness"]["reviewed_at"] = time
         tick(clock, time, 0.0)
+        if not experiment["began"] <= clock["now"]:  # it is the first time, or that one was wild
+            experiment["began"] = experiment["lateness"]["reviewed_at"] = clock["now"]
     elif not clock["timed"]:
         clock["now"] = now
+    if clock["now"] > before:
+        experiment["usual_trailing"] += (experiment["trailing"] - experiment["usual_trailing"]) / 16
+        experiment["trailing"] = 0.0
     if clock["now"] - before > max(_SLACK * experiment["wait"], 4.0 * stride) and before:
         experiment["jumped_from"], experiment["jumped_to"] = before, clock["now"]
     return stamp_of(experiment, time, now)
@@ -77,6 +80,7 @@ def note_delay(
         bin += 1
     output.delays[succeeded, bin] += 1.0
     output.delays[succeeded, len(DELAY_SECONDS) + 1] += seconds
+    experiment["trailing"] += 1.0
     experiment["has_failures"] |= total == 0.0
     if total < 0.0 < trials:
         experiment["worst"] = min(experiment["worst"], total / trials)

@@ -34,6 +34,8 @@ from streams.outcomes.tables import (
     Tables,
 )
 
+_LONGEST_LAG_WAITS = 6.0  # of the decisions behind their outcomes
+
 
 @subroutine
 def join(
@@ -79,8 +81,9 @@ def _covers(scope: int, experiment: Record) -> bool:
 def _is_same_decision(entry: Record, experiment: Record, stamp: float, is_outcome: bool) -> bool:
     """An id may be used again much later, but not while its decision lacks an outcome."""
     unanswered = is_outcome and entry["state"] in (WAITING, TIMED_OUT)
-    # A decision's entry may have a later time than its stamp: see `start_of_wait`.
-    apart = stamp - entry["time"] if entry["decided"] else abs(stamp - entry["time"])
+    # An entry may have a later time than its stamp: see `start_of_wait` and `lag.dither`.
+    apart = stamp - entry["time"]
+    apart = apart if entry["decided"] or experiment["lag"]["rung"] else abs(apart)
     return bool(unanswered or apart <= REMEMBERED_WAITS * experiment["wait"])
 
 
@@ -153,7 +156,7 @@ def _take_decision(
     shared["heard_at"] = now
     advance(shared, time, now)
     if early == NONE:
-        release.expire_early(tables, output, release.waited_to(shared))
+        release.expire_early(tables, output, release.waited_to(shared), len(tables.entries))
     if not entries.has_room(tables, output):
         # Turning new decisions away loses a fair sample. Ending old ones would lose successes.
         rows.codes[row] = TOO_MANY_WAITING
@@ -260,7 +263,10 @@ def _take_armless(
     if early != NONE:
         output.counts[REPEATED] += 1
         output.counts[CONFLICTING] += tables.entries[early]["total"] != reward
-    elif sharing < MAX_SHARING and entries.has_room(tables, output):
+        return -1
+    # Decisions may also have ended for good. With two at most, a wild time costs little.
+    release.expire_early(tables, output, stamp - _LONGEST_LAG_WAITS * shared["wait"], 2)
+    if sharing < MAX_SHARING and entries.has_room(tables, output):
         slot = entries.add(tables, id, scope, stamp, stamp == time, trials, reward)
         entries.place(tables, shared, slot, EARLY)
     else:

@@ -87,14 +87,15 @@ def learn(tables: Tables, experiment: Record, arm: Record, failed: bool) -> bool
     own["rows"] += 1
     if own["rows"] == _BLOCK:
         _end_block(experiment, tables.shard[0]["misfit"])
-    if own["start"]["after"] < _MOST_AFTER and not own["rung"]:
+    if not own["start"]["over"] and not own["rung"]:
         _watch_start(experiment, arm["group"], failed)
-    return bool(own["rung"] and not known and _is_young(experiment))
+    return bool(own["rung"] and not known and _age(experiment) < 2.0)
 
 
 @inline
-def _is_young(experiment: Record) -> bool:
-    return bool(experiment["clock"]["now"] - experiment["began"] < experiment["wait"])
+def _age(experiment: Record) -> float:
+    """In waits. A doubt may begin during the first, and lasts up to one more."""
+    return float((experiment["clock"]["now"] - experiment["began"]) / experiment["wait"])
 
 
 @inline
@@ -182,7 +183,7 @@ def _end_block(experiment: Record, misfit: Floats) -> None:
             proven |= min(lasts[rung], follows[rung]) > needed
     if proven:
         _adopt(experiment, best)
-    elif explains[best] > _TO_DOUBT and not own["rung"] and _is_young(experiment):
+    elif explains[best] > _TO_DOUBT and not own["rung"] and _age(experiment) < 1.0:
         own["doubt_until"] = max(own["doubt_until"], now + _DOUBT_BLOCKS * elapsed)
 
 
@@ -193,7 +194,8 @@ def _watch_start(experiment: Record, group: int, failed: bool) -> None:
     In an outage they would come in the successes' place. Where failures are rare, the two differ
     too little to tell in time.
     """
-    start, age = experiment["lag"]["start"], experiment["clock"]["now"] - experiment["began"]
+    start, now = experiment["lag"]["start"], experiment["clock"]["now"]
+    age = now - experiment["began"]
     if not (failed or start["after"]):
         start["before"] += 1.0
         return
@@ -201,7 +203,7 @@ def _watch_start(experiment: Record, group: int, failed: bool) -> None:
         start["lasted"] = age
         if start["before"] >= _FEWEST_BEFORE and _LAGS[1] <= age < experiment["wait"]:
             doubt = min(_DOUBT_LAGS * age, experiment["wait"])
-            experiment["lag"]["doubt_until"] = experiment["clock"]["now"] + doubt
+            experiment["lag"]["doubt_until"] = now + doubt
     start["after"] += 1
     start["successes"] += not failed
     start["failing"] |= failed << group
@@ -212,11 +214,14 @@ def _watch_start(experiment: Record, group: int, failed: bool) -> None:
     burst = start["after"] == _BLOCK and share * start["before"] < 0.5
     if (slower and pace > _TO_BELIEVE) or burst:
         experiment["lag"]["doubt_until"] = 0.0
+    start["over"] = start["after"] >= _MOST_AFTER and now >= experiment["lag"]["doubt_until"]
     several = start["failing"] & (start["failing"] - 1)
-    if failed or not several or start["before"] < _FEWEST_BEFORE:
+    if (failed and not start["over"]) or not several or start["before"] < _FEWEST_BEFORE:
         return
     plausible = _LAGS[1] <= start["lasted"] < min(age, experiment["wait"], _LAGS[-1])
-    on_top = plausible and _deviance(start["after"], start["before"], share) > _TO_LENGTHEN
+    # At the last look, the likelier of the two is taken.
+    needed = pace + _TO_DOUBT if start["over"] else _TO_LENGTHEN
+    on_top = plausible and _deviance(start["after"], start["before"], share) > needed
     if on_top and pace < _CHANCE_PACE:
         rung = 1 + round(2.0 * math.log2(start["lasted"]))
         _adopt(experiment, rung - (_LAGS[rung] >= experiment["wait"]))

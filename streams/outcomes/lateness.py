@@ -17,10 +17,11 @@ _MARGIN = 1.1
 _TO_HOLD, _TO_KEEP = 4.0, 2.0
 _MEAN_OF = 200.0  # outcomes of an arm
 _SUMS_OF = 20_000.0  # outcomes, after which the sums are halved
-# A review needs at least this many outcomes, and this many times the longest lateness.
+# A review needs at least this many outcomes, and this many times their lateness within the wait.
 _REVIEW_ROWS, _REVIEW_SPANS = 1_000.0, 5.0
-# The reach grows for so many outcomes beyond it, if they are this share of all.
-_FAR_ROWS, _FAR_SHARE = 10.0, 0.01
+# The reach grows for so many outcomes beyond it, if they are this share of all, and have kept
+# coming for this part of their lateness.
+_FAR_ROWS, _FAR_SHARE, _FAR_SPAN = 10.0, 0.01, 0.1
 _FARTHEST = 2 * 86_400.0  # seconds
 
 
@@ -41,6 +42,7 @@ def learn(experiment: Record, arm: Record, reward: float, late: float) -> None:
     own["residual"] += residual
     own["residual_squared"] += residual * residual
     own["rows"] += 1.0
+    own["far_others"] += 1.0
     if late > 0.0:
         own["lateness"] += late
         own["lateness_squared"] += late * late
@@ -58,15 +60,20 @@ def learn_far(experiment: Record, arm: Record, reward: float, late: float) -> bo
     own = experiment["lateness"]
     if late > _FARTHEST or not arm["arrivals"]:
         return False
-    own["far_nearest"] = min(own["far_nearest"], late) if own["far"] else late
+    now = experiment["clock"]["now"]
+    if not own["far"]:
+        own["far_since"], own["far_nearest"] = now, late
+        own["far_others"] = own["far_residual"] = 0.0
+    own["far_nearest"] = min(own["far_nearest"], late)
     own["far"] += 1.0
     own["far_residual"] += reward - arm["mean"]
-    # The first term stands for a difference that so few outcomes may not have shown yet.
+    # Their difference counts as one more residual, so that a few equal rewards prove nothing.
     variance = ((own["far_residual"] / own["far"]) ** 2 + own["residual_squared"]) / own["count"]
     chance = variance * own["far"] * (1.0 + own["far"] / arm["arrivals"])
     differ = own["far_residual"] ** 2 > _TO_HOLD**2 * chance
-    if differ and own["far"] >= max(_FAR_ROWS, _FAR_SHARE * own["rows"]):
-        own["reach"], own["far"], own["far_residual"] = 2.0 * own["far_nearest"], 0.0, 0.0
+    lasting = now - own["far_since"] >= _FAR_SPAN * own["far_nearest"]
+    if differ and lasting and own["far"] >= max(_FAR_ROWS, _FAR_SHARE * own["far_others"]):
+        own["reach"], own["far"] = 2.0 * own["far_nearest"], 0.0
     return bool(differ)
 
 
@@ -93,12 +100,15 @@ def _is_correlated(own: Record, errors: float) -> bool:
 @subroutine
 def _review(experiment: Record) -> None:
     own, now = experiment["lateness"], experiment["clock"]["now"]
-    if abs(now - own["reviewed_at"]) < _REVIEW_SPANS * max(own["longest"], own["longest_before"]):
+    longest = max(own["longest"], own["longest_before"])
+    period = max(_REVIEW_SPANS * min(longest, experiment["wait"]), longest)
+    if abs(now - own["reviewed_at"]) < period:
         return
     own["longest_before"], own["longest"] = own["longest"], 0.0
     own["reviewed_at"], own["rows"] = now, 0.0
     own["reach"] = min(own["reach"], 2.0 * own["longest_before"])
-    own["far"] = own["far_residual"] = 0.0
+    if own["far"] < _FAR_SHARE * own["far_others"] or own["far"] > _SUMS_OF:
+        own["far"] = 0.0
     needed = experiment["lag"]["rung"] or (own["hold"] and _is_correlated(own, _TO_KEEP))
     own["hold"] = _enough(experiment) if needed else 0.0
     if own["count"] >= _SUMS_OF:

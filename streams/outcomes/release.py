@@ -156,13 +156,15 @@ def _release(tables: Tables, output: Output, experiment: Record, slot: int, test
         copy_extras(tables.extras, slot, output.settled_extras, row)
     else:
         set_aside(tables, arm, trials, total)
+        reached = min(entry["time"], experiment["clock"]["now"])
+        tables.arms[arm]["settled_to"] = max(tables.arms[arm]["settled_to"], reached)
 
 
 @subroutine
-def expire_early(tables: Tables, output: Output, before: float) -> None:
+def expire_early(tables: Tables, output: Output, before: float, most: int) -> None:
     """Give up on the decisions of outcomes that came first."""
     memory = tables.shard[0]["shared"]["memory"]
-    while True:
+    for _ in range(most):
         slot = queue.peek(memory, tables.entries)
         if slot == NONE or tables.entries[slot]["time"] >= before:
             return

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from detector.compiled import Floats, Ints, Table, grown
+from detector.compiled import Bools, Floats, Ints, Table, grown
 from streams.batch import Rows
 from streams.config.limits import Limits
 from streams.events import Event
@@ -40,6 +40,7 @@ _STEP_ROWS = 65_536  # that may settle in one step, beyond those that came
 # take twice its memory. Pages that are never written take none.
 _LARGE = 1 << 20
 _PAGE_ROWS = 4096
+_SPARSE_ROWS = 30  # fewer unsettled rows than this cannot raise a false change
 
 
 class Step(NamedTuple):
@@ -115,15 +116,17 @@ class Settling(Part):
         due = (own["held"] > 0) & (idle >= own["lateness"]["hold"])
         due |= (own["waiting"] > 0) & (idle >= own["wait"])
         orphaned = now - max(shared["heard_at"], listening_since) >= shared["wait"]
-        return self._drain(np.flatnonzero(due), idle, np.full(len(own), math.inf), orphaned)
+        tested_to = np.full(len(own), math.inf)
+        if len(quiet := np.flatnonzero(due)):
+            stalled = quiet[_has_stalled(own[quiet])]
+            tested_to[stalled] = _complete_to(own[stalled])
+        return self._drain(quiet, idle, tested_to, orphaned)
 
     def finish(self) -> Iterator[Step]:
         """Settle all at the end of a log. The last outcomes may be missing, and raise nothing."""
         own = self._experiments
-        slowest = np.maximum(own["slowest_answer"], own["lateness"]["hold"])
-        tested_to = np.where(own["clock"]["timed"], own["clock"]["now"] - slowest, np.inf)
         due = np.flatnonzero(own["held"] + own["waiting"])
-        return self._drain(due, np.full(len(own), math.inf), tested_to, True)
+        return self._drain(due, np.full(len(own), math.inf), _complete_to(own), True)
 
     def _drain(self, due: Ints, idle: Floats, tested_to: Floats, orphaned: bool) -> Iterator[Step]:
         self._reserve_entries(0, 0)
@@ -132,7 +135,7 @@ class Settling(Part):
             output, tables = self._output(0), self._tables()
             done += release.drain_each(tables, output, due[done:], idle, tested_to)
             if orphaned:
-                release.expire_early(tables, output, math.inf)
+                release.expire_early(tables, output, math.inf, self.entries)
             orphaned = False
             yield _step(output)
 
@@ -260,6 +263,26 @@ class Settling(Part):
         ENTRY_SCHEMA.load(self._entries, rows, saved["rows"])
         self._extras[rows] = np.nan
         self._extras[rows, : extras.shape[1]] = extras
+
+
+def _complete_to(experiments: Table) -> Floats:
+    """Return the times up to which every outcome that will come has come."""
+    slowest = np.maximum(experiments["slowest_answer"], experiments["lateness"]["hold"])
+    clock = experiments["clock"]
+    return np.where(clock["timed"], clock["now"] - slowest, np.inf)
+
+
+def _has_stalled(quiet: Table) -> Bools:
+    """Which quiet streams were cut off with outcomes on their way.
+
+    When decisions stop, the late outcomes still trail in. A stream that is sparse or comes in
+    bursts falls quiet all the time, and so must be tested.
+    """
+    resumed, complete_to = np.fmax(quiet["began"], quiet["jumped_to"]), _complete_to(quiet)
+    stalled: Bools = complete_to - resumed > quiet["clock"]["now"] - complete_to
+    stalled &= quiet["held"] + quiet["waiting"] >= _SPARSE_ROWS
+    stalled &= quiet["trailing"] < 6.0 * (quiet["usual_trailing"] + 1.0)
+    return stalled
 
 
 def _step(output: Output) -> Step:

@@ -51,8 +51,10 @@ LATENESS = np.dtype(
         ("residual_squared", "f8"),
         ("product", "f8"),
         ("reach", "f8"),  # how late an outcome may be and still be held for, if beyond the wait
-        # Of the outcomes beyond the reach since the last review.
+        # Of the outcomes beyond the reach, while they are a real share of all.
+        ("far_since", "f8"),
         ("far", "f4"),
+        ("far_others", "f4"),  # the outcomes within it since then
         ("far_residual", "f4"),
         ("far_nearest", "f4"),
         ("stragglers", "i4"),  # in a row
@@ -68,8 +70,9 @@ START = np.dtype(
     [
         ("lasted", "f4"),  # seconds to the first failure
         ("before", "f4"),  # outcomes before it
-        ("after", "u2"),  # and from it on
-        ("successes", "u2"),  # among those
+        ("after", "f4"),  # and from it on
+        ("successes", "f4"),  # among those
+        ("over", "?"),
         ("failing", "u1"),  # a bit for each group that has had a failure
     ],
     align=True,
@@ -88,7 +91,8 @@ LAG = np.dtype(
         ("trials", "f4", GROUPS),
         ("total", "f4", GROUPS),
         ("successes", "f4", (GROUPS, RUNGS)),  # on the ladder
-        ("faults", "f4", RUNGS),
+        ("faults", "f4", RUNGS),  # the surplus, on its way down the ladder
+        # The CUSUMs that the module `lag` describes.
         ("explains", "f4", RUNGS),
         ("lasts", "f4", RUNGS),
         ("follows", "f4", RUNGS),
@@ -115,6 +119,8 @@ EXPERIMENT_OUTCOMES = np.dtype(
         ("undecided", "i8"),  # outcomes with an id that have had none since the first
         ("slowest_answer", "f8"),  # from a decision to its outcome
         ("worst", "f8"),  # the lowest mean of an outcome, or 0
+        ("trailing", "f4"),  # outcomes since the clock last moved
+        ("usual_trailing", "f4"),
         ("waiting", "i8"),  # decisions
         ("held", "i8"),  # outcomes
         ("has_settled", "?"),  # anything, since its statistics last started

@@ -40,6 +40,8 @@ def take(tables: Tables, rows: Input, output: Output, row: int, id: int, now: fl
             lateness.learn(experiment, arm, total / trials, max(late, 0.0))
         elif late > 0.0:
             straggles = lateness.learn_far(experiment, arm, total / trials, late)
+    if arm["settled_to"] > experiment["clock"]["now"]:  # the clock has been set back
+        arm["settled_to"] = -math.inf
     settled_to = experiment["lag"]["covered_to"] if lags else arm["settled_to"]
     straggles |= near and own["hold"] > 0.0 and stamp < settled_to
     is_untested = _count_stragglers(experiment, output, owner, straggles)
@@ -55,7 +57,8 @@ def take(tables: Tables, rows: Input, output: Output, row: int, id: int, now: fl
         # The outcomes around it have settled, so tested now it would be one of a burst.
         output.counts[STRAGGLERS] += 1
         set_aside(tables, slot, trials, total)
-        own["started_unfairly"] |= experiment["has_settled"] and stamp - experiment["began"] <= late
+        from_the_start = near and stamp - experiment["began"] <= late
+        own["started_unfairly"] |= experiment["has_settled"] and from_the_start
     else:
         place = release.settle(tables, output, slot, trials, total, time)
         copy_extras(rows.extras, row, output.settled_extras, place)

@@ -11,6 +11,7 @@ from streams.batch import Batch
 
 _ROWS = 65_536
 _STANDARD_ERRORS = 6.0
+_STRAYS = 0.001  # the share of rows that may have a wild time
 
 
 class Sorter:
@@ -105,7 +106,8 @@ def _shows_late_outcomes(times: Floats, key: Ints, trials: Floats, reward: Float
     so that the engine sees the lateness and allows for it.
     """
     late = np.nan_to_num(np.fmax.accumulate(times) - times)
-    if not 0.0 < 4.0 * late.max() < np.nanmax(times) - np.nanmin(times):
+    late = np.minimum(late, np.quantile(late, 1.0 - _STRAYS))
+    if not 0.0 < 4.0 * late.max() < np.nanmax(times) - np.nanquantile(times, _STRAYS):
         return False
     if np.isnan(reward).any():  # decisions, which wait for their outcomes
         return True

@@ -81,3 +81,8 @@ def test_an_id_can_be_used_again_and_again():
     for t in range(0, 9_000, 30):
         fed.feed(event(t, "p", "a"), event(t + 1, "p", None, 1))
     assert fed.finish().counts == {"accepted": 300}
+
+
+def test_outcomes_do_not_pile_up_where_no_decisions_come():
+    fed = Fed(MINUTE).feed(*(event(t, t + 1, None, 1) for t in range(2_000)))
+    assert fed.engine.settling.entries < 400 and fed.counts["orphans"] > 1_600

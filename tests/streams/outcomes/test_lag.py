@@ -18,6 +18,17 @@ def test_the_lag_is_learned_without_a_page_and_the_best_arm_leads(problem, lag):
     assert played.weights[played.seconds > 600, 0].mean() > 0.7
 
 
+@pytest.mark.parametrize("mean", [0.6, 0.9])
+def test_a_lag_from_the_start_is_learned_without_a_shift(mean):
+    random, second = np.random.default_rng(1), np.arange(30_000) / 20
+    reward = random.random(len(second)) < mean
+    order = np.argsort(arrival := second + 120 * ~reward)[:25_000]
+    arms = random.choice(["a", "b"], len(order))
+    fed = Fed()
+    fed.take(fed.engine.process(batch_of(arms, reward[order], times=START + arrival[order])))
+    assert "incident.opened" not in [event.type for event in fed.events]
+
+
 def test_real_changes_are_not_taken_for_a_lag():
     def changing(random, second, arms):
         means = np.random.default_rng(int(second // 100)).uniform(0, 1, 3)

@@ -66,6 +66,28 @@ def test_a_few_ancient_failures_or_a_slow_clock_hold_nothing(share):
     assert hold(fed_with(batch)) == 0
 
 
+@pytest.mark.parametrize("old", [1, 15])
+def test_a_burst_of_old_failures_neither_wipes_nor_holds_an_experiment(old):
+    second = np.arange(40_000.0)
+    reward = np.random.default_rng(1).random(len(second)) < 0.97
+    second[36_000 : 36_000 + old], reward[36_000 : 36_000 + old] = 14_000, False
+    fed = fed_with(batch_of("a", reward, times=START + second))
+    assert hold(fed) == 0 and figures_of(fed.engine)["trials"][0] > 39_900
+
+
+def test_a_wild_first_time_leaves_no_lasting_harm():
+    wild = batch_of("a", np.ones(1), times=START + 3e7)
+    batch = shifting(1, DELAYS["spread zeros"])
+    assert figures_of(fed_with(wild, batch).finish().engine)["trials"].sum() > 30_000
+
+
+def test_a_stall_of_the_stream_raises_nothing():
+    before, after = cut(shifting(1, DELAYS["late ones"]), [22_000])
+    fed = fed_with(before)
+    assert fed.take(fed.engine.pass_time(100, 0)).engine.settling.entries == 0
+    assert fed.take(fed.engine.process(after, 100)).finish().events == []
+
+
 def test_the_end_of_a_log_raises_nothing_for_the_successes_that_it_lacks():
     batch, _ = cut(shifting(1, DELAYS["late ones"]), [30_000])
     assert fed_with(batch).finish().events == []
