@@ -42,7 +42,8 @@ class Unwatched(NamedTuple):
 def is_trailing(arm: Record, experiment: Record, now: float) -> bool:
     """Whether the fall just found is only the late failures of traffic that has gone."""
     own, traffic, run = arm["traffic"], experiment["traffic"], arm["series"]["trouble"]
-    if not (experiment["clock"]["timed"] and traffic["lasting_seconds"] > 0.0):
+    counts_trials = experiment["frame"]["unit"] == 0.0  # continuous rewards are weighted instead
+    if not (counts_trials and experiment["clock"]["timed"] and traffic["lasting_seconds"] > 0.0):
         return False
     share = max(own["share"], own["recent"] / (traffic["recent"] + 1.0))
     pace = traffic["lasting"] / traffic["lasting_seconds"] * traffic["trials"] / traffic["rows"]
