@@ -202,7 +202,7 @@ function chartCard(view) {
         svg("rect", { class: "selection", x: from, y: frame.top, width: to - from, height: frame.bottom - frame.top })),
     html("p", { id: "keys", class: "aside" },
       key("solid", "observed"), key("dashed", "expected"), key("ring", "change"), key("incident", "incident"),
-      key("override", "override"), html("span", {}, "Sparse steps are pooled, and the sparsest not drawn."),
-      html("span", { class: "wide" }, "Drag to zoom. Arrow keys read values.")),
+      key("override", "override"), html("span", {}, "Sparse steps are pooled or left out."),
+      html("span", { class: "wide" }, "Drag to zoom.")),
     readout(view, frame, lines, marks, step));
 }

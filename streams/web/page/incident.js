@@ -22,8 +22,9 @@ function timesOf(incident, experiment, now) {
   };
 }
 
-function costInWords(cost, experiment) {
+function costInWords({ cost, opening }, experiment) {
   if (cost === null) return null;
+  if (!cost && opening.troubles.some((each) => each.condition === "silent")) return "not known, as rewards were missing";
   if (!isRate(experiment)) return `${ROUGH.format(cost)} worse than expected, in sum`;
   return cost < 0.5 ? "no extra failures" : `about ${counted(Math.round(cost), "extra failure", ROUGH)}`;
 }
@@ -53,7 +54,7 @@ function troublesTable(id, troubles, { experiment, history, around }, current) {
     ["Observed", meanCell, "number", "Since it fell or, if it is recovering, since it came back"],
     current && ["Lately", (each) => meanCell(each.condition === "fallen" && latestOf(around, each)), "number wide", "Its latest trials"],
     ["Expected", (each) => reward(each.expected), "number"],
-    ["Traffic", (each) => [share(each.share), current && armOf(each) && html("small", {}, `weight ${share(armOf(each).weight)}`)],
+    ["Traffic", (each) => [share(each.condition === "silent" ? null : each.share), current && armOf(each) && html("small", {}, `weight ${share(armOf(each).weight)}`)],
       "number", "Its share of the latest events"],
   ].filter(Boolean));
 }
@@ -110,7 +111,7 @@ function incidentView(view, status) {
       ["Opened", when(opened)],
       ["Resolved", !open && when(times.ended)],
       ["Open for", !isNaN(opened) && lasting(times.ended - opened)],
-      [open ? "Cost so far" : "Cost", costInWords(incident.cost, experiment)],
+      [open ? "Cost so far" : "Cost", costInWords(incident, experiment)],
     ]),
     open && staleNotice(experiment, now),
     overridesCard((experiment?.overrides ?? []).filter((each) => !each.ended_at && (open || incident.arms.includes(each.arm)))),

@@ -35,16 +35,21 @@ function runsOf(series, least, edges = new Set()) {
     open.trials += trials;
     if (open.trials >= least) open = null;
   });
+  // The few trials at the very end would look like a sudden move.
+  const before = runs.at(-2);
+  if (open?.trials < least / 2 && before?.first < before?.last && before.last === open.first - 1) {
+    if (!edges.has(open.first) && !series.changes[open.first]) before.last = runs.pop().last;
+  }
   return runs.map(({ first, last }) => pooled(series, first, last));
 }
 
 // A line has a gap where the arm had no trials, unless it is sparse anyway.
 function pathOf(runs, key, xOf, y) {
+  const joined = (a, b) => a && b && b.first - a.last - 1 <= Math.max(a.last - a.first, b.last - b.first);
   return runs.filter((run) => !isNaN(run[key])).map((run, i, all) => {
-    const before = all[i - 1];
-    const reach = before && Math.max(run.last - run.first, before.last - before.first);
-    const joined = before && run.first - before.last - 1 <= reach;
-    return `${joined ? "L" : "M"}${xOf(run.first)},${y(run[key])}H${xOf(run.last)}`;
+    // A step that stands alone is as wide as its time, or it could not be seen.
+    const reach = joined(all[i - 1], run) || joined(run, all[i + 1]) ? 0 : 0.45;
+    return `${joined(all[i - 1], run) ? "L" : "M"}${xOf(run.first - reach)},${y(run[key])}H${xOf(run.last + reach)}`;
   }).join("");
 }
 
@@ -121,7 +126,8 @@ function rewardPlot(frame, lines, experiment, singled, marks) {
     ticks.map((level) => gridLine(frame, y(level), label(level))),
     svg("path", {
       class: "dots", "--arm": lines[0].colour,
-      d: pathOf(dots.filter((dot) => dot.mean >= ticks[0] && dot.mean <= ticks.at(-1)), "mean", frame.xOf, y).replaceAll("L", "M"),
+      d: dots.filter(({ mean }) => mean >= ticks[0] && mean <= ticks.at(-1))
+        .map(({ first, mean }) => `M${frame.xOf(first)},${y(mean)}h0`).join(""),
     }),
     (singled ? drawn.toReversed() : drawn).map((line) =>
       svg("g", { "--arm": line.colour, class: kind(line) },
