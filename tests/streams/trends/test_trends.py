@@ -93,11 +93,11 @@ def test_a_busy_arm_takes_the_series_of_one_that_has_long_been_silent():
 def test_a_freed_series_starts_empty_also_after_a_restart():
     config = "defaults.expire_after_seconds = 10"
     saved = Saved(config)
-    saved.process(batch_of("old", [1] * 99, times=START + np.arange(99)), now=0)
-    saved.engine.expire(now=60)
+    saved.process(batch_of("old", [1] * 99, times=START + np.arange(99)), now=0.0)
+    saved.engine.expire(now=60.0)
     saved.save()
     saved = Saved(config, saved.records)
-    saved.process(batch_of("new", [1], times=START + 50), now=60)
+    saved.process(batch_of("new", [1], times=START + 50), now=60.0)
     assert chart(saved.engine, start=START).window.sums[:, :, TRIALS].sum(axis=1).tolist() == [1, 1]
 
 

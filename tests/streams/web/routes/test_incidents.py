@@ -90,7 +90,7 @@ def test_past_incidents_go_after_half_a_year_or_for_want_of_room():
 
     saved = Saved()
     for number in range(8):
-        saved = resolve(saved, str(number), START + number)
+        saved = resolve(saved, str(number), float(START + number))
     assert kept(saved) == ["5", "6", "7"]
     saved.engine.expire(START + 6.5 + KEPT_SECONDS)
     saved.save()
