@@ -123,7 +123,8 @@ class Dispatcher:
         slots = self._costliest(incident.troubled)
         slots += self._costliest([s for s, until in incident.members.items() if until is not None])
         troubles = [figures.trouble(incident, self._subject(s)) for s in slots[:SHOWN_TROUBLES]]
-        return Figures(summary, names, figures.cost(self._cost(incident), self._scale), troubles)
+        cost = figures.cost(self._cost(incident), self._scale)
+        return Figures(summary, names, cost, troubles, self._scale.is_share and not self._framed)
 
     def _costliest(self, slots: list[int]) -> list[int]:
         """The pool and the stream come first."""

@@ -40,6 +40,7 @@ class Figures(msgspec.Struct, frozen=True):
     arms: list[str]
     cost: float | None  # by how much the sum of rewards has been worse than expected
     troubles: list[Trouble] = []  # the costliest
+    counts_failures: bool = True  # every reward is 0 or 1, so the cost is a number of failures
 
 
 class Timeline(msgspec.Struct):

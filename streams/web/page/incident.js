@@ -22,10 +22,10 @@ function timesOf(incident, experiment, now) {
   };
 }
 
-function costInWords({ cost, opening }, experiment) {
+function costInWords({ cost, cost_unit, opening }) {
   if (cost === null) return null;
   if (!cost && opening.troubles.some((each) => each.condition === "silent")) return "not known, as rewards were missing";
-  if (!isRate(experiment)) return `${ROUGH.format(cost)} worse than expected, in sum`;
+  if (cost_unit !== "failures") return `about ${ROUGH.format(cost)} worse than expected, in sum`;
   return cost < 0.5 ? "no extra failures" : `about ${counted(Math.round(cost), "extra failure", ROUGH)}`;
 }
 
@@ -111,7 +111,7 @@ function incidentView(view, status) {
       ["Opened", when(opened)],
       ["Resolved", !open && when(times.ended)],
       ["Open for", !isNaN(opened) && lasting(times.ended - opened)],
-      [open ? "Cost so far" : "Cost", costInWords(incident, experiment)],
+      [open ? "Cost so far" : "Cost", costInWords(incident)],
     ]),
     open && staleNotice(experiment, now),
     overridesCard((experiment?.overrides ?? []).filter((each) => !each.ended_at && (open || incident.arms.includes(each.arm)))),

@@ -60,6 +60,7 @@ class IncidentReport(Struct):
     reason: Literal["recovered", "accepted"] | None
     summary: str
     cost: Annotated[float | None, note("How much worse than expected its rewards were, in sum.")]
+    cost_unit: Literal["failures", "rewards"]
     troubles: Annotated[list[Trouble], note("Up to 20, the costliest first. None once resolved.")]
     opening: Opening
     timeline: list[TimelineEntry]
@@ -145,6 +146,7 @@ def _answer(daemon: Daemon, found: report.Report) -> IncidentReport:
         reason=found.reason,
         summary=latest.summary,
         cost=latest.cost,
+        cost_unit="failures" if latest.counts_failures else "rewards",
         troubles=_troubles(latest),
         opening=Opening(opening.summary, opening.arms, opening.cost, _troubles(opening)),
         timeline=[TimelineEntry(moment(e.at), e.step, e.summary) for e in found.timeline.entries],

@@ -64,8 +64,9 @@ def test_a_silence_that_ended_is_on_record(serve):
     assert incident["resolved_at"] > incident["opened_at"]
 
 
-def test_figures_and_history_are_in_the_users_units(serve):
-    served = serve("defaults = { range = [0, 200], lower_is_better = true }")
+@pytest.mark.parametrize("units", ["range = [0, 200]", "continuous = true"])
+def test_figures_and_history_are_in_the_users_units(serve, units):
+    served = serve(f"defaults = {{ {units}, lower_is_better = true }}")
     served.feed(rewards("a", [10, 30] * 1500 + [170, 190] * 150, start=START))
     [incident] = listed(served)
     assert incident["troubles"][0]["mean"] == pytest.approx(180, rel=0.05)
@@ -75,7 +76,8 @@ def test_figures_and_history_are_in_the_users_units(serve):
     series = history["arms"]["a"]
     assert series["trials"] == history["overall"]["trials"] == [60] * 55
     assert series["mean"] == pytest.approx([20] * 50 + [180] * 5)
-    assert series["expected"][-1] == pytest.approx(20, rel=0.1)
+    assert series["expected"] == pytest.approx([20] * 55, rel=0.25)
+    assert incident["cost_unit"] == "rewards"
     assert history["unrecorded"] == ["unknown"]
 
 
