@@ -1,8 +1,12 @@
-"""The detector beside river's ADWIN and focus-cpt, in CPU time per sample."""
+"""The detector beside river's ADWIN and focus-cpt, in CPU time per sample.
+
+Each timing has a new detector and a stream that it has not seen, since a processor learns the
+branches of a repeated one. The loops of single calls read no result, for ADWIN or for us.
+"""
 
 import importlib.util
 import time
-import timeit
+from statistics import median
 
 import numpy as np
 from river.drift import ADWIN
@@ -16,61 +20,62 @@ KINDS = {
 }
 
 
-def nanoseconds(work, samples, repeat=3):
-    return (
-        min(timeit.repeat(work, number=1, repeat=repeat, timer=time.process_time)) / samples * 1e9
-    )
+def nanoseconds(work, rewards):
+    started = time.process_time()
+    work(rewards)
+    return (time.process_time() - started) / len(rewards) * 1e9
 
 
-def one_at_a_time(kind, rewards):
-    detector, alarms = kind(), 0
-    for reward in rewards:
-        detector.update(reward)
-        alarms += detector.drift_detected
-    return alarms
+def one_at_a_time(kind):
+    def work(rewards):
+        detector = kind()
+        for reward in rewards:
+            detector.update(reward)
+
+    return work
 
 
-def beside_focus(rewards, ours):
+def as_a_batch(rewards):
+    BernoulliGLR().update_many(rewards)
+
+
+def focus(rewards):
     if not importlib.util.find_spec("focus_cpt"):
-        return "not installed | "
+        return "not installed"
     from focus_cpt import focus_offline
 
     options = {"threshold": np.inf, "type": "univariate", "family": "bernoulli"}
-    theirs = nanoseconds(lambda: focus_offline(rewards, **options), len(rewards), repeat=1)
-    return f"{theirs:,.0f} | {theirs / ours:.0f}x"
+    return f"{nanoseconds(lambda values: focus_offline(values, **options), rewards):,.0f}"
 
 
-def compare(name, rewards):
-    values, size = rewards.tolist(), len(rewards)
-    many = nanoseconds(lambda: BernoulliGLR().update_many(rewards), size)
-    single = nanoseconds(lambda: one_at_a_time(BernoulliGLR, values), size)
-    adwin = nanoseconds(lambda: one_at_a_time(ADWIN, values), size)
+def compare(name, size, random, repeats=9):
+    def draw():
+        return KINDS[name](random, size)
+
+    timings = [
+        (
+            nanoseconds(one_at_a_time(ADWIN), draw().tolist()),
+            nanoseconds(one_at_a_time(BernoulliGLR), draw().tolist()),
+            nanoseconds(as_a_batch, draw()),
+        )
+        for _ in range(repeats)
+    ]
+    adwin, single, batch = map(median, zip(*timings, strict=True))
     print(
-        f"| {name} | {adwin:.0f} | {many:.1f} | {adwin / many:.0f}x | {single:.0f} | "
-        f"{adwin / single:.2f}x | {beside_focus(rewards, many)} |"
+        f"| {name} | {size:,} | {adwin:.0f} | {single:.0f} | {adwin / single:.2f} | {batch:.1f} | "
+        f"{adwin / batch:.0f} | {focus(draw())} |",
+        flush=True,
     )
-
-
-def time_at_length(random, size):
-    glr, spent, piece = BernoulliGLR(), 0.0, min(size, 10**6)
-    for _ in range(size // piece):
-        rewards = KINDS["binary, mean 0.5"](random, piece)
-        started = time.process_time()
-        glr.update_many(rewards)
-        spent += time.process_time() - started
-    return spent / size * 1e9
 
 
 def main():
     random = np.random.default_rng()
-    one_at_a_time(BernoulliGLR, [0.0]), BernoulliGLR().update_many([0.0])  # load the kernels
-    print("| ns a sample | ADWIN | `update_many` | ratio | `update` | ratio | focus-cpt | ratio |")
+    one_at_a_time(BernoulliGLR)([0.0]), as_a_batch([0.0])  # load the kernels
+    print("| Rewards | Samples | ADWIN | `update` | Ratio | `update_many` | Ratio | focus-cpt |")
     print("|---" * 8 + "|")
-    for name, draw in KINDS.items():
-        compare(name, draw(random, 10**6))
-    print("\n| Samples in the stream | `update_many`, ns a sample |\n|---|---|")
-    for power in (4, 6, 8):
-        print(f"| 10^{power} | {time_at_length(random, 10**power):.1f} |")
+    for size in (10**6, 10**4):
+        for name in KINDS:
+            compare(name, size, random)
 
 
 if __name__ == "__main__":

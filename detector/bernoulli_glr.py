@@ -1,20 +1,14 @@
 """One detector, with river's interface."""
 
-import functools
-import struct
-from array import array
-from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from detector import glr
+from detector import glr, runs
 from detector.bank import DetectorBank
 from detector.base import Change, Detector, columns
-from detector.compiled import Floats, Table, inline, unchecked
-
-_MAX_PENDING = 4096
+from detector.compiled import Floats, Table, inline, kernel, unchecked
 
 
 class BernoulliGLR(Detector):
@@ -48,21 +42,18 @@ class BernoulliGLR(Detector):
         self, delta: float = 0.01, threshold: Literal["practical", "proven"] = "practical"
     ) -> None:
         super().__init__(delta, threshold)
-        self._bank = DetectorBank()
-        self._bank.open(0, delta, threshold == "proven")
-        self._pending: list[float] = []
-        self._slack = self._base_cost = self._reward_cost = 0.0
+        bank = DetectorBank()
+        bank.open(0, delta, threshold == "proven")
+        self._states, self._hull = bank.states, bank.hull
 
     def update(self, x: float) -> None:
         """Take one reward, and set `drift_detected`."""
-        x = x * 1.0  # so that all that follows is arithmetic on floats, which CPython specialises
-        if not (x >= 0.0 and x <= 1.0):
-            raise ValueError(f"a reward must lie in [0, 1], not {x!r}")
-        # No alarm is possible while slack remains, so until then the kernel need not be called.
-        self._pending.append(x)
-        self._slack -= self._base_cost + self._reward_cost * x
-        if self._slack <= 0.0:
-            self._flush()
+        try:
+            self.drift_detected = alarm = _take_unchecked(self._states, self._hull, x)
+        except ValueError:
+            raise ValueError(f"a reward must lie in [0, 1], not {x!r}") from None
+        if alarm:
+            self._split()
 
     def update_many(self, rewards: ArrayLike, trials: ArrayLike | None = None) -> list[Change]:
         """Take rewards in order, and return the changes. `drift_detected` says if there were any.
@@ -71,30 +62,16 @@ class BernoulliGLR(Detector):
         before any is taken.
         """
         totals, counts = _checked(rewards, trials)
-        if self._pending:
-            self._flush()
         changes, row, alarm = [], 0, True
         while alarm:
-            row, alarm, *_ = _scan(self._bank.states, self._bank.hull, totals, counts, row)
+            row, alarm = _scan(self._states, self._hull, totals, counts, row)
             if alarm:
                 changes.append(self._split())
         self.drift_detected = bool(changes)
-        self._slack = 0.0  # the next `update` asks the kernel
         return changes
 
-    def _flush(self) -> None:
-        """Hand over the pending rewards. Only the last of them can raise an alarm."""
-        bank, pending = self._bank, self._pending
-        packed = array("d", struct.pack(f"{len(pending)}d", *pending))  # quicker than from a list
-        _, self.drift_detected, self._slack, self._base_cost, self._reward_cost = _scan_pending()(
-            bank.states, bank.hull, packed, None, 0
-        )
-        pending.clear()
-        if self.drift_detected:
-            self._split()
-
     def _split(self) -> Change:
-        glr.split(self._bank.states[0], self._bank.hull, 0, self._found[0])
+        glr.split(self._states[0], self._hull, 0, self._found[0])
         return self._take_change()
 
 
@@ -108,25 +85,34 @@ def _checked(rewards: ArrayLike, trials: ArrayLike | None) -> tuple[Floats, Floa
     return totals, counts
 
 
-@inline
+@kernel
 def _scan(
-    states: Table, hull: Table, totals: Floats, counts: Floats | None, start: int
-) -> tuple[int, bool, float, float, float]:
-    """Step to the next alarm or the end. Return the next row, the alarm and the bound's terms."""
+    states: Table, hull: Table, totals: Floats, counts: Floats | None, row: int
+) -> tuple[int, bool]:
+    """Step to the next alarm or the end. Return the next row, and whether there was an alarm."""
     state = states[0]
-    for row in range(start, len(totals)):
+    walk, places = np.empty((3, runs.LONGEST + 1)), np.empty(runs.LONGEST + 1, np.int64)
+    while row < len(totals):
         if glr.step(state, hull, 0, 1.0 if counts is None else counts[row], totals[row], np.nan):
-            return row + 1, True, 0.0, 0.0, 0.0
-    if state["trials"] > 0.0:
-        glr.evaluate(state, hull, 0)
-    # A small toll on every reward keeps the caller's buffer short.
-    base_cost = state["failure_cost"] + abs(state["slack"]) / _MAX_PENDING
-    reward_cost = state["success_cost"] - state["failure_cost"]
-    return len(totals), False, state["slack"], base_cost, reward_cost
+            return row + 1, True
+        row += 1
+        if counts is None:
+            row += runs.take(state, hull, totals[row:], walk, places)
+    return row, False
 
 
-@functools.cache
-def _scan_pending() -> Callable[..., tuple[int, bool, float, float, float]]:
-    """`_scan` for a buffer, without numba's look at the types, which costs more than the work."""
-    bank = DetectorBank()
-    return unchecked(_scan, bank.states, bank.hull, array("d"), None, 0)
+@inline
+def _take(states: Table, hull: Table, reward: float) -> bool:
+    if not 0.0 <= reward <= 1.0:
+        raise ValueError
+    return glr.step(states[0], hull, 0, 1.0, reward, np.nan)
+
+
+def _take_unchecked(states: Table, hull: Table, reward: float) -> bool:
+    """On its first call, this replaces itself with the compiled `_take`.
+
+    One step takes less time than numba's look at the types, or than releasing the GIL.
+    """
+    cast(Any, _take).targetoptions["nogil"] = False
+    compiled = globals()["_take_unchecked"] = unchecked(_take, states, hull, 0.0)
+    return bool(compiled(states, hull, reward))

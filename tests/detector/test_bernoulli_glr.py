@@ -80,6 +80,21 @@ def test_any_mix_of_calls_gives_the_same_changes(continuous):
     assert found == whole
 
 
+@pytest.mark.parametrize("mean", [0.003, 0.1, 0.5, 0.97])
+@pytest.mark.parametrize("levels", [1, 4, 1000])
+def test_long_runs_taken_at_once_give_the_changes_of_single_steps(mean, levels):
+    random = np.random.default_rng(levels)
+    odds = mean / (1 - mean) * np.exp(random.normal(0, random.choice([0.2, 2], 60)))
+    means = np.repeat(odds / (1 + odds), (10 ** random.uniform(0.5, 4.3, 60)).astype(int))
+    rewards = random.binomial(levels, means) / levels
+    glr, found = BernoulliGLR(delta=0.5), []
+    for reward in rewards.tolist():
+        glr.update(reward)
+        if glr.drift_detected:
+            found.append(glr.last_change)
+    assert BernoulliGLR(delta=0.5).update_many(rewards) == found != []
+
+
 def test_false_alarms_stay_under_delta():
     random = np.random.default_rng(3)
     alarms = [
