@@ -67,6 +67,7 @@ class Verdict(NamedTuple):
     verdict: str
     samples: int
     withdrawn: bool = False
+    summary: str = ""  # a sentence for people, which follows the experiment's name and a colon
 
 
 class Scale(NamedTuple):
@@ -159,6 +160,10 @@ class Backend(ABC):
     def report(self) -> Mapping[str, float | str | None]:
         """Describe the backend for the API. Numbers, in the user's units, also become metrics."""
         return {}
+
+    def progress(self) -> str | None:
+        """While a verdict is awaited, say in a sentence where it stands and what it still needs."""
+        return None
 
     def save(self) -> dict[str, Any]:
         """Return all that was learned, as JSON values and numeric numpy arrays, nested at will."""

@@ -64,12 +64,14 @@ class VerdictReached(_Event, frozen=True, kw_only=True, tag="verdict"):
     policy: str
     verdict: str
     samples: int
+    summary: str = ""  # empty only in an event that 0.1.0 left waiting
 
 
 class VerdictWithdrawn(_Event, frozen=True, kw_only=True, tag="verdict.withdrawn"):
     policy: str
     verdict: str
     samples: int
+    summary: str = ""  # empty only in an event that 0.1.0 left waiting
 
 
 OverrideKind: TypeAlias = Literal["drain", "pin", "bound", "mute"]
@@ -111,19 +113,22 @@ def moment(seconds: float) -> datetime | None:
     return None if math.isnan(seconds) else _EPOCH + timedelta(seconds=float(seconds))
 
 
+def plain_verdict(policy: str, verdict: str, samples: int, withdrawn: bool) -> str:
+    """Word a verdict whose backend gave no sentence."""
+    if withdrawn:
+        return f"{policy} withdrew its verdict of {verdict}."
+    return f"the verdict of {policy} is {verdict} after {samples:,} samples."
+
+
 def sentence(event: Event) -> str:
     """Say in plain words what happened."""
     match event:
         case Change():
             means = f"from {event.mean_before:.4g} to {event.mean_after:.4g}"
             return f"{event.experiment}: {event.arm} changed {means}."
-        case VerdictReached():
-            grounds = f"after {event.samples:,} samples"
-            return (
-                f"{event.experiment}: the verdict of {event.policy} is {event.verdict} {grounds}."
-            )
-        case VerdictWithdrawn():
-            return f"{event.experiment}: {event.policy} withdrew its verdict of {event.verdict}."
+        case VerdictReached() | VerdictWithdrawn() if not event.summary:
+            facts = event.policy, event.verdict, event.samples, isinstance(event, VerdictWithdrawn)
+            return f"{event.experiment}: {plain_verdict(*facts)}"
         case OverrideStarted():
             until = (
                 f"until {event.until:%Y-%m-%d %H:%M:%S} UTC" if event.until else "until restored"

@@ -84,15 +84,16 @@ def _test(attempt: Record, arms: Table) -> bool:
     attempt["due_samples"] = samples + min(max(samples / 200.0, size), 100.0 * size)
     attempt["due_rows"] = size // 16
     if not (attempt["continuous"] or attempt["unbounded"]):
-        return _judge(attempt, arms)
+        return judge(attempt, arms)
     question, coins, _, _ = as_coins(attempt, arms)
-    turned = _judge(question[0], coins)
+    turned = judge(question[0], coins)
     take_answer(attempt, arms, question, coins)
     return turned
 
 
 @kernel
-def _judge(attempt: Record, arms: Table) -> bool:
+def judge(attempt: Record, arms: Table) -> bool:
+    """Try to prove a verdict, or to refute the one that stands, from samples that are coins."""
     if attempt["answer"] != OPEN:
         return bool(attempt["revisable"]) and _refuted(attempt, arms, _NO_ARM)
     if attempt["kind"] == tables.SERVICE_LEVEL:

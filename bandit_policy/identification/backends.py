@@ -138,6 +138,10 @@ class MurphyBackend(IdentificationBackend):
         steer: bool = False,
         seed: int | None = None,
     ) -> None:
+        if sampling != "murphy" and not steer:
+            raise ValueError(
+                "murphy uses `sampling` only with `steer`; else kl-UCB sets the weights"
+            )
         super().__init__(
             kind=tables.SERVICE_LEVEL,
             delta=delta,

@@ -11,9 +11,11 @@ from bandit_policy import registry
 from bandit_policy.backend import MEASURE, Arms, Backend, Restart, Rewards, Scale, Verdict
 from bandit_policy.identification import attempt
 from bandit_policy.identification.tables import ABOVE, ARM_SAMPLES, ATTEMPT, BELOW, OPEN, PROGRESS
+from bandit_policy.identification.wording import Wording
 from detector.compiled import Bools, Floats, Record, Table, grown
 
 _WORDS = {BELOW: "below", ABOVE: "above"}
+_CLAIMS = {BELOW: "an arm misses the service level", ABOVE: "every arm meets the service level"}
 _NO_MEASURES = np.zeros(0, MEASURE)
 
 
@@ -27,6 +29,7 @@ class IdentificationBackend(Backend):
         self._table: Table = np.zeros(0, ARM_SAMPLES)
         self._names: list[str] = []
         self._verdict: str | None = None
+        self.summary = ""  # of the latest verdict
         self._attempts = 1
         # Arms came or went since the last event. The next one draws the consequences, as only
         # `update` can announce them, and an arm may be retired in the moment after it was added.
@@ -85,23 +88,31 @@ class IdentificationBackend(Backend):
         while row < len(rewards.arm):
             row, turned = attempt.observe(self.attempt, self.arms, *columns, measures, row)
             if turned:
-                verdicts += self._announce() if self._verdict is None else self._reopen(fresh=True)
+                verdicts += (
+                    self._announce()
+                    if self._verdict is None
+                    else self._reopen("later rewards contradict it")
+                )
         return verdicts
 
     def restart(self, change: Restart) -> Sequence[Verdict]:
         since = change.arm, change.trials, change.total, change.everywhere
         material = attempt.note_change(self.attempt, self.arms, *since)
-        return self._reopen(fresh=True) if material else ()
+        return (
+            self._reopen(f"the mean of {self._names[change.arm]} has changed") if material else ()
+        )
 
     def _settle(self) -> list[Verdict]:
         arms, verdicts = self.arms, []
         newcomers = self._newcomers()
+        joined = f"it does not cover {self._names[newcomers.argmax()]}" if newcomers.any() else ""
         if newcomers.any() and self._starts_again_for_newcomers():
-            verdicts = self._reopen(fresh=True)
+            verdicts = self._reopen(joined)
         elif self._verdict is not None and (
             self._outgrown() or attempt.unsupported(self.attempt, arms)
         ):
-            verdicts = self._reopen(fresh=False)  # no mean has moved, so the samples still hold
+            reason = joined if self._outgrown() else "an arm that it rested on is out of service"
+            verdicts = self._reopen(reason, fresh=False)  # no mean has moved, so the samples hold
         for field in ("trials", "total", "early_trials", "early_total"):
             arms[field][newcomers] = 0.0  # no change was heeded while the arm was retired
         arms["known"] = ~arms["retired"]
@@ -120,14 +131,23 @@ class IdentificationBackend(Backend):
 
     def _announce(self) -> list[Verdict]:
         self._verdict = _WORDS.get(int(self.attempt["answer"])) or self._name(self.leader)
-        return [Verdict(str(self._verdict), int(self.attempt["samples"]))]
+        summary = self.summary = self._wording().verdict()
+        return [Verdict(str(self._verdict), int(self.attempt["samples"]), summary=summary)]
 
-    def _reopen(self, *, fresh: bool) -> list[Verdict]:
+    def _reopen(self, reason: str, *, fresh: bool = True) -> list[Verdict]:
         verdict, samples = self._verdict, int(self.attempt["samples"])
+        claim = _CLAIMS.get(int(self.attempt["answer"]), f"{verdict} is the best arm")
+        summary = f"the verdict that {claim} is withdrawn, because {reason}. The test goes on."
         attempt.reopen(self.attempt, self.arms, fresh)
         self._verdict = None
         self._attempts += fresh
-        return [] if verdict is None else [Verdict(verdict, samples, withdrawn=True)]
+        return [] if verdict is None else [Verdict(verdict, samples, True, summary)]
+
+    def progress(self) -> str | None:
+        return self._wording().undecided() if self.verdict is None else None
+
+    def _wording(self) -> Wording:
+        return Wording(self.attempt, self.arms, self._names, self.scale)
 
     @property
     def leader(self) -> int | None:

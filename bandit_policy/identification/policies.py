@@ -19,6 +19,11 @@ class _Identifying(BackendPolicy):
     def backend(self) -> IdentificationBackend:
         return cast(IdentificationBackend, super().backend)
 
+    @property
+    def summary(self) -> str:
+        """The verdict as a sentence or, before one, what it still needs."""
+        return self.backend.progress() or self.backend.summary
+
     def retire(self, arm_id: ArmID) -> None:
         """Leave an arm out of the question, from the next reward on."""
         if arm_id not in self.arm_ids:
@@ -53,6 +58,8 @@ class P1(_BestArm):
         Start again when a change puts another arm ahead of the recommended one.
     seed
         Makes the draws repeatable.
+    common
+        `range`, `lower_is_better` and the others that `BackendPolicy` describes.
 
     Examples
     --------
@@ -65,9 +72,14 @@ class P1(_BestArm):
     """
 
     def __init__(
-        self, budget: int | None = None, restart: bool = False, seed: int | None = None
+        self,
+        budget: int | None = None,
+        restart: bool = False,
+        seed: int | None = None,
+        **common: Any,
     ) -> None:
-        super().__init__("p1", seed, budget=budget, restart=restart)
+        super().__init__("p1", seed, budget=budget, restart=restart, **common)
+        self.common = common
 
 
 class TrackAndStop(_BestArm):
@@ -86,8 +98,8 @@ class TrackAndStop(_BestArm):
         "tracking", or "uniform" for comparison.
     seed
         Makes the draws repeatable.
-    continuous
-        Rewards are any finite numbers, of which more is better.
+    common
+        `range`, `lower_is_better` and the others that `BackendPolicy` describes.
 
     Examples
     --------
@@ -106,14 +118,13 @@ class TrackAndStop(_BestArm):
         stopping: BestArmStopping = "proven",
         sampling: BestArmSampling = "tracking",
         seed: int | None = None,
-        continuous: bool = False,
+        **common: Any,
     ) -> None:
-        rules: dict[str, Any] = {
-            "continuous": continuous,
-            "stopping": stopping,
-            "sampling": sampling,
-        }
-        super().__init__("track-and-stop", seed, delta=delta, tolerance=tolerance, **rules)
+        rules: dict[str, Any] = {"stopping": stopping, "sampling": sampling}
+        super().__init__(
+            "track-and-stop", seed, delta=delta, tolerance=tolerance, **rules, **common
+        )
+        self.common = common
 
 
 class Murphy(_Identifying):
@@ -122,7 +133,7 @@ class Murphy(_Identifying):
     Parameters
     ----------
     threshold
-        The service level, strictly between 0 and 1 unless rewards are continuous.
+        The service level, in the rewards' units and strictly inside their range.
     delta
         The highest chance that an attempt ends in a wrong verdict.
     tolerance
@@ -136,8 +147,8 @@ class Murphy(_Identifying):
         False leaves the pulls to kl-UCB from the start, as the daemon does by default.
     seed
         Makes the draws repeatable.
-    continuous
-        Rewards are any finite numbers, of which more is better.
+    common
+        `range`, `lower_is_better` and the others that `BackendPolicy` describes.
 
     Examples
     --------
@@ -158,11 +169,12 @@ class Murphy(_Identifying):
         sampling: MurphySampling = "murphy",
         steer: bool = True,
         seed: int | None = None,
-        continuous: bool = False,
+        **common: Any,
     ) -> None:
         question: dict[str, Any] = {"threshold": threshold, "delta": delta, "tolerance": tolerance}
         rules: dict[str, Any] = {"stopping": stopping, "sampling": sampling, "steer": steer}
-        super().__init__("murphy", seed, continuous=continuous, **question, **rules)
+        super().__init__("murphy", seed, **question, **rules, **common)
+        self.common = common
 
     @property
     def verdict(self) -> str | None:

@@ -127,7 +127,8 @@ def _sure_rewards(scenario: Scenario) -> int:
 
 
 def _question(contender: Contender, rewards: int) -> Table:
-    options = ({"budget": rewards} if contender.name == "p1" else {}) | contender.options
+    given: dict[str, dict[str, Any]] = {"p1": {"budget": rewards}, "murphy": {"steer": True}}
+    options = given.get(contender.name, {}) | contender.options
     if options.get("steer") is False:
         raise ValueError("in a simulation Murphy samples by its own rule, so `steer` must be true")
     backend = registry.create(contender.name, options, seed=0)

@@ -35,8 +35,8 @@ class GLRKLUCB(BackendPolicy):
         Whether a change empties that arm alone, or all arms.
     seed
         Makes the draws repeatable.
-    continuous
-        Rewards are any finite numbers, of which more is better.
+    common
+        `range`, `lower_is_better` and the others that `BackendPolicy` describes.
 
     Examples
     --------
@@ -61,20 +61,22 @@ class GLRKLUCB(BackendPolicy):
         threshold: Literal["practical", "proven"] = "practical",
         restart: Literal["local", "global"] = "local",
         seed: int | None = None,
-        continuous: bool = False,
+        **common: Any,
     ) -> None:
         options, tuning = standalone(delta, threshold, restart, alpha=alpha, horizon=horizon)
-        super().__init__(registry.DEFAULT, seed, continuous=continuous, **options)
+        super().__init__(registry.DEFAULT, seed, **common, **options)
+        self.common = common
         self.delta, self.threshold, self.restart = delta, threshold, restart
         self._ledger.tune(0, **tuning)
+        # The short way is for zeros and ones that need no translation.
+        self._is_plain = self._scale[:3] == (0.0, 1.0, False) and self.reward_obj is None
         self._has_only_coins = True
         self._rule = cast(CompiledBackend, self._backend).rule
         self._change = np.zeros(1, CHANGE)
         self._offered: list[ArmID] | None = None  # the last `arm_ids`, to which these two belong
         self._mask, self._weights = np.zeros(0, np.bool_), np.zeros(0)
 
-    def pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
-        """Choose one of these arms."""
+    def _pull(self, arm_ids: Sequence[ArmID]) -> ArmID:
         offered, ledger = list(arm_ids), self._ledger
         if offered != self._offered or len(self._mask) != len(self._names):
             self._mask, self._offered = self._eligible(offered), offered
@@ -84,14 +86,17 @@ class GLRKLUCB(BackendPolicy):
         self._propensity = self._weights[arm]
         return self._arm_ids[arm]
 
-    def update(self, arm_id: ArmID, reward: float, **more: Any) -> None:
+    def update(self, arm_id: ArmID, reward: Any, *prediction: Any, **more: Any) -> None:
         """Take a reward or, with `trials=`, the sum of so many."""
         arm = self._positions.get(arm_id)
-        if arm is None or more or not (self._has_only_coins and (reward in (0, 1))):
-            super().update(arm_id, reward, **more)
+        is_short = self._is_plain and self._has_only_coins and not (prediction or more)
+        if arm is None or not (is_short and reward in (0, 1)):
+            super().update(arm_id, reward, *prediction, **more)
             self._has_only_coins = not self._ledger.experiments["continuous"][0]
             self._ledger.catch_up()
             return
+        self._counts[arm_id] += 1
+        self._n += 1
         ledger, bank = self._ledger, self._ledger.bank
         _taker()(ledger.arms, ledger.experiments, bank.states, bank.hull, self._change, arm, reward)
 

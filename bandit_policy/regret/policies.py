@@ -10,6 +10,7 @@ class _Named(BackendPolicy):
 
     def __init__(self, seed: int | None = None, **options: Any) -> None:
         super().__init__(self._name, seed, **options)
+        self.options = options  # with those of `BackendPolicy`, for a clone
 
 
 class KLUCB(_Named):

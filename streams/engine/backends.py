@@ -18,7 +18,7 @@ from detector.compiled import Bools, Floats, Table
 from streams.batch import Rows
 from streams.engine.guard import BackendError, Guard, PolicyCalls
 from streams.engine.learner import Learner, NewArms, SavedLearner
-from streams.events import Event, VerdictReached, VerdictWithdrawn, event_id
+from streams.events import Event, VerdictReached, VerdictWithdrawn, event_id, plain_verdict
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.state.pages import Dirty, SavedTable, saved_objects
@@ -178,6 +178,13 @@ class Backends(Part):
         learner = self._learners.get(experiment)
         return learner.saved.verdict.verdict if learner and learner.saved.verdict else None
 
+    def verdict_summary(self, experiment: int) -> str | None:
+        """Return the sentence of the verdict that stands or, before one, of what it needs."""
+        learner = self._learners.get(experiment)
+        if learner and learner.saved.verdict:
+            return _summary(learner.saved.policy, learner.saved.verdict)
+        return self._ask(experiment, "progress", _progress)
+
     def guard(self, experiment: int) -> Guard:
         return self._guards[experiment]
 
@@ -323,14 +330,29 @@ def _announce(experiment: str, saved: SavedLearner, verdict: Verdict) -> Event:
         policy=saved.policy,
         verdict=verdict.verdict,
         samples=verdict.samples,
+        summary=f"{experiment}: {_summary(saved.policy, verdict)}",
     )
+
+
+def _summary(policy: str, verdict: Verdict) -> str:
+    if verdict.summary:
+        return verdict.summary
+    return plain_verdict(policy, verdict.verdict, verdict.samples, verdict.withdrawn)
+
+
+def _progress(backend: Backend) -> str | None:
+    progress = backend.progress()
+    return None if progress is None else str(progress)
 
 
 def _withdraw(experiment: str, saved: SavedLearner) -> list[Event]:
     """Take back the verdict of a backend that is replaced."""
     if saved.verdict is None:
         return []
-    return [_announce(experiment, saved, saved.verdict._replace(withdrawn=True))]
+    summary = (
+        f"the verdict {saved.verdict.verdict} is withdrawn, because {saved.policy} starts afresh."
+    )
+    return [_announce(experiment, saved, saved.verdict._replace(withdrawn=True, summary=summary))]
 
 
 def _shares(backend: Backend, arms: Arms, allowed: Bools) -> Floats:

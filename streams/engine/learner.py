@@ -103,8 +103,9 @@ class Learner:
             start = end
 
     def _note(self, verdicts: Iterable[Verdict], row: int) -> None:
-        for verdict, samples, withdrawn in verdicts:
-            self.reached.append((row, Verdict(str(verdict), int(samples), bool(withdrawn))))
+        for verdict, samples, withdrawn, summary in verdicts:
+            plain = Verdict(str(verdict), int(samples), bool(withdrawn), str(summary))
+            self.reached.append((row, plain))
 
     def save(self, check: bool) -> None:
         """With `check`, make sure here that the state can be stored, and take a copy of it."""

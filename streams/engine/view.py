@@ -129,6 +129,11 @@ class EngineView:
     def outline(self, name: str) -> Outline | None:
         return next(iter(self.outlines([name])), None)
 
+    def verdict_summary(self, name: str) -> str | None:
+        with self._lock:
+            slot = self._described(name)
+            return None if slot is None else self._backends.verdict_summary(slot)
+
     def outlines(self, names: Iterable[str]) -> list[Outline]:
         """Ingest waits meanwhile, so ask for a few hundred at a time."""
         with self._lock:

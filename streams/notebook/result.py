@@ -72,6 +72,7 @@ class ReplayResult:
                 if isinstance(each, VerdictReached | VerdictWithdrawn)
             ),
             {"experiment": str, "policy": str, "verdict": str, "samples": int, "withdrawn": bool},
+            {"summary": str},
         )
 
     @cached_property

@@ -25,6 +25,18 @@ class ArmOutlook(NamedTuple):
     smallest_fall: float  # that would page within an hour
 
 
+def undecided(replay: Replay, most: int) -> dict[str, str]:
+    """Return what the first experiments that end without a verdict still need, by name."""
+    view, catalog, found = EngineView(replay.engine), replay.engine.catalog, dict[str, str]()
+    for name in catalog.slot_of:
+        if len(found) == most:
+            break
+        outline = view.outline(name) if catalog.profiles.of(name).prototype.learns else None
+        if outline and outline.verdict is None and (summary := view.verdict_summary(name)):
+            found[name] = summary
+    return found
+
+
 def large_falls(replay: Replay) -> dict[str, str | None]:
     """Return, by id, why each materially large fall did not page, or None if it did."""
     falls: dict[str, str | None] = {}

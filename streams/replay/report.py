@@ -7,9 +7,9 @@ from datetime import datetime
 
 import msgspec
 
-from streams.events import Change, Event, IncidentUpdated, VerdictReached, VerdictWithdrawn, moment
+from streams.events import Change, IncidentUpdated, VerdictReached, VerdictWithdrawn, moment
 from streams.incidents.wording import duration, short
-from streams.replay.explanations import arm_outlooks, large_falls
+from streams.replay.explanations import arm_outlooks, large_falls, undecided
 from streams.replay.run import Replay
 from streams.text import count, table
 
@@ -42,6 +42,7 @@ def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
             "type": "summary",
             **counts(replay, rejected),
             "arms": [outlook._asdict() for outlook in arm_outlooks(replay, _MOST_ARMS_IN_JSON)],
+            "undecided": undecided(replay, _MOST_ARMS_IN_JSON),
             "not_paged": {change: why for change, why in large_falls(replay).items() if why},
         }
     )
@@ -66,8 +67,8 @@ def text_lines(replay: Replay, rejected: int) -> Iterator[str]:
     )
     yield from table(
         "Verdicts",
-        ("samples", "experiment", "policy", "verdict"),
-        [row for event in replay.events if (row := _verdict_row(event))],
+        ("policy", "verdict", "what it means"),
+        list(_verdict_rows(replay)),
     )
     yield from table("Incidents", ("opened", "ended", "what happened"), list(incident_rows(replay)))
     yield from conclusion(replay, rejected)
@@ -92,11 +93,14 @@ def _number(mean: float) -> str:
     return "-" if math.isnan(mean) else f"{mean:,.0f}" if abs(mean) >= 1_000 else f"{mean:.4g}"
 
 
-def _verdict_row(event: Event) -> tuple[str, ...] | None:
-    if not isinstance(event, VerdictReached | VerdictWithdrawn):
-        return None
-    withdrawn = " (withdrawn)" if isinstance(event, VerdictWithdrawn) else ""
-    return f"{event.samples:,}", short(event.experiment), event.policy, event.verdict + withdrawn
+def _verdict_rows(replay: Replay) -> Iterator[tuple[str, ...]]:
+    for event in replay.events:
+        if isinstance(event, VerdictReached | VerdictWithdrawn):
+            withdrawn = " (withdrawn)" * isinstance(event, VerdictWithdrawn)
+            yield event.policy, short(event.verdict) + withdrawn, event.summary
+    for name, summary in undecided(replay, _MOST_ARMS).items():
+        policy = replay.engine.catalog.profiles.of(name).settings.policy.lower()
+        yield policy, "(undecided)", f"{name}: {summary}"
 
 
 def incident_rows(replay: Replay) -> Iterator[tuple[str, ...]]:

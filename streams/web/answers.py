@@ -103,6 +103,9 @@ class Experiment(Overview, kw_only=True):
         tuple[float, float] | None, note("The lowest and the highest reward, if there are such.")
     ]
     lower_is_better: bool
+    verdict_summary: Annotated[
+        str | None, note("The verdict as a sentence or, before one, what it still needs.")
+    ]
     report: Annotated[dict[str, bool | float | str | None], note("The backend's own figures.")]
     shares: Annotated[dict[str, Share], note("The bounds on weights that apply now, by arm.")]
     overrides: Annotated[list[Override], note("Those in force and recent ones, the oldest first.")]

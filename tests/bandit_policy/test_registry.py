@@ -29,6 +29,7 @@ def test_names_ignore_case_and_options_are_converted():
         ("sw-klucb", {"window": 10**9}, "'window' of sw-klucb"),
         ("sw-klucb", {"window": 10, "horizon": 100}, "only choose a `window`"),
         ("glr-klucb", {"lookahead": 5}, "only with `published`"),
+        ("murphy", {"threshold": 0.5, "sampling": "lcb"}, "only with `steer`"),
         ("platypoos", {}, "needs the option 'model'"),
     ],
 )

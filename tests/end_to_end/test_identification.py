@@ -96,6 +96,8 @@ def test_a_below_verdict_reaches_a_hook_while_traffic_goes_to_the_best_arm(site)
     site.send("routes", {"good": 0.97, "bad": 0.7}, 1000)
     site.expect("routes", "below")
     described = site.daemon.experiment("routes")
+    assert described["verdict_summary"].startswith("bad misses the service level of 90%")
+    assert f"routes: {described['verdict_summary']}" == site.receiver.accepted()[-1]["summary"]
     assert described["report"]["worst_arm"] == "bad"
     assert 0.7 < described["report"]["minimum_upper_bound"] < 0.9
     assert described["arms"]["good"]["weight"] > 0.8

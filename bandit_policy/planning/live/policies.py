@@ -23,7 +23,7 @@ class _Planner(BackendPolicy):
 class SmoothCruiser(_Planner):
     """Pulls by the softmax of the first moves' values, in a model whose rewards are arms' means.
 
-    The parameters are those of `SmoothCruiserBackend`.
+    The parameters are those of `SmoothCruiserBackend`, and the common ones of `BackendPolicy`.
     """
 
     def __init__(
@@ -33,15 +33,17 @@ class SmoothCruiser(_Planner):
         budget: int = 100_000,
         explore: float = 0.06,
         seed: int | None = None,
+        **common: Any,
     ) -> None:
-        options = {"temperature": temperature, "budget": budget, "explore": explore}
-        super().__init__("smoothcruiser", seed, model=model, **options)
+        options: dict[str, Any] = {"temperature": temperature, "budget": budget, "explore": explore}
+        super().__init__("smoothcruiser", seed, model=model, **options, **common)
+        self.common = common
 
 
 class PlaTyPOOS(_Planner):
     """Pulls the best first move of a deterministic model whose rewards are arms' means.
 
-    The parameters are those of `PlaTyPOOSBackend`.
+    The parameters are those of `PlaTyPOOSBackend`, and the common ones of `BackendPolicy`.
     """
 
     def __init__(
@@ -50,14 +52,16 @@ class PlaTyPOOS(_Planner):
         budget: int = 100_000,
         explore: float = 0.06,
         seed: int | None = None,
+        **common: Any,
     ) -> None:
-        super().__init__("platypoos", seed, model=model, budget=budget, explore=explore)
+        super().__init__("platypoos", seed, model=model, budget=budget, explore=explore, **common)
+        self.common = common
 
 
 class StroquOOL(BackendPolicy):
     """Tunes a continuous setting: after each pull, `point` is the setting to try.
 
-    The parameters are those of `StroquOOLBackend`.
+    The parameters are those of `StroquOOLBackend`, and the common ones of `BackendPolicy`.
 
     Examples
     --------
@@ -76,7 +80,9 @@ class StroquOOL(BackendPolicy):
         resolution: float = 0.005,
         delta: float = 0.001,
         seed: int | None = None,
+        **common: Any,
     ) -> None:
         super().__init__(
-            "stroquool", seed, box=box, budget=budget, resolution=resolution, delta=delta
+            "stroquool", seed, box=box, budget=budget, resolution=resolution, delta=delta, **common
         )
+        self.common = common

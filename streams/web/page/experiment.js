@@ -41,7 +41,7 @@ function experimentFacts(experiment, now) {
   return facts([
     ...Object.entries(experiment.labels ?? {}),
     ["Policy", experiment.policy],
-    ["Verdict", experiment.verdict],
+    ["Verdict", experiment.verdict_summary],
     ["Events", WHOLE.format(experiment.events)],
     ["Changes", WHOLE.format(experiment.changes)],
     ["Incidents so far", WHOLE.format(experiment.incidents)],

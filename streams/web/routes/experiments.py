@@ -63,6 +63,7 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
             name=outline.name,
             range=(detail.scale.low, detail.scale.high) if detail.scale.bounded else None,
             lower_is_better=detail.scale.lower_is_better,
+            verdict_summary=shard.view.verdict_summary(name),
             report=dict(outline.report),
             shares=shard.view.shares(name),
             overrides=[*map(described, shard.view.overrides(name))],

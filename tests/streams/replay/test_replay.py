@@ -205,6 +205,19 @@ def test_a_named_field_that_json_events_lack_gets_a_warning(caplog):
     assert "no field 'at' for --time; saw 'arm', 'reward', 'meta.at'" in caplog.text
 
 
+def test_a_verdict_is_a_sentence_and_an_undecided_replay_says_what_it_needs():
+    rows = "arm,reward\n" + "a,1\nb,0\na,1\nb,1\n" * 10
+    [verdict, summary] = events("-", "--policy", "murphy:threshold=0.99", input=rows)
+    assert (verdict["verdict"], summary["undecided"]) == ("below", {})
+    assert verdict["summary"].startswith("default: b misses the service level of 99%, with 99% ")
+    assert verdict["summary"] in replay("-", "--policy", "murphy:threshold=0.99", input=rows).stdout
+
+    [summary] = events("-", "--policy", "track-and-stop", input=rows)
+    assert "it needs about" in summary["undecided"]["default"]
+    shown = replay("-", "--policy", "track-and-stop", input=rows).stdout
+    assert f"(undecided)  default: {summary['undecided']['default']}" in shown
+
+
 def test_the_table_points_to_the_flag_when_no_time_was_read():
     assert "--time" in replay("-", input="date,arm,reward\n2024-01-31,a,1\n").stdout
 
