@@ -52,7 +52,7 @@ class Wording:
         if attempt["kind"] != tables.SERVICE_LEVEL and len(serving) < 2:
             return f"{start}: there must be two arms to compare."
         if not len(self._sampled):
-            return f"{start}: it waits for rewards."
+            return f"{start}: it waits for more rewards."
         if attempt["kind"] == tables.FIXED_BUDGET:
             left = attempt["budget"] - attempt["samples"]
             needed = f"It needs {left:,.0f} more" if left < math.inf else "It needs a `budget`"
@@ -60,7 +60,7 @@ class Wording:
         more, unsampled = self._more_samples(), np.setdiff1d(serving, self._sampled)
         if more == math.inf and len(unsampled):
             names = _listed([self._names[arm] for arm in unsampled[:_MOST_NAMES]], len(unsampled))
-            return f"{start}: it waits for rewards of {names}."
+            return f"{start}: it waits for more rewards of {names}."
         if attempt["kind"] == tables.SERVICE_LEVEL:
             standing = f"against {self._service_level()}, the worst is {self._mean(self._worst())}"
             tie = "At these means it would never end, as that arm is at the level"

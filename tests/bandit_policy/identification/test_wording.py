@@ -57,8 +57,8 @@ def test_each_state_of_an_attempt_has_its_sentence(policy, means, words):
 def test_an_attempt_says_whose_rewards_it_waits_for():
     policy = TrackAndStop()
     policy.weights(["a", "b", "c"])
-    assert policy.summary == "no verdict after 0 samples: it waits for rewards."
-    assert fed(policy, 1, a=0.5).summary.endswith("it waits for rewards of b and c.")
+    assert policy.summary == "no verdict after 0 samples: it waits for more rewards."
+    assert fed(policy, 1, a=0.5).summary.endswith("it waits for more rewards of b and c.")
 
 
 @pytest.mark.parametrize("policy", [TrackAndStop, lambda: Murphy(0.52), lambda: Murphy(0.48)])
