@@ -60,7 +60,9 @@ class Engine(Checkpointed):
         self.trends = Trends(catalog, settings.limits.history_series if charted else 0)
         self.archive = Archive(settings.limits.past_incident_bytes)
         self.overrides = Overrides(catalog)
-        self.watch = IncidentWatch(catalog, self.archive, left_out, self._is_excused)
+        self.watch = IncidentWatch(
+            catalog, self.archive, left_out, self._is_excused, self.settling.delay
+        )
         self.activity = Activity(catalog)
         self.backends = Backends(catalog, self.lock, isolate)
         # The catalog is the first to be loaded and configured, and the last to close a slot.

@@ -124,6 +124,19 @@ def _note_dip(own: Record, traffic: Record) -> None:
         own["dip"] = max(own["dip"] + step / max(traffic["dispersion"], 1.0), 0.0)
 
 
+def learn_steering(own: Record, settling_seconds: float) -> bool:
+    """Return whether a steady share may only have been a policy's wait for the first outcomes.
+
+    Such an arm is from then on not taken to be in a fixed split.
+    """
+    lifetime = own["mark"]["rows"] - own["first_row"]
+    steady = own["habit"]["longest"] < _STEADY_DEFICIT
+    if not (steady and 0.0 < lifetime < 3.0 * settling_seconds * own["pace"]):
+        return False
+    own["habit"]["longest"] = _STEADY_DEFICIT
+    return True
+
+
 @subroutine
 def confirm(arm: Record, experiment: Record) -> None:
     """Start a silence that `visit` has noticed, and for which callers are not to blame."""

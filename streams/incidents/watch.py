@@ -66,8 +66,14 @@ class Findings(NamedTuple):
 
 class IncidentWatch(Part):
     def __init__(
-        self, catalog: Catalog, archive: Archive, left_out: LeftOut | None, excused: Excused
+        self,
+        catalog: Catalog,
+        archive: Archive,
+        left_out: LeftOut | None,
+        excused: Excused,
+        settling_seconds: Callable[[int], float],  # of an experiment's outcomes
     ) -> None:
+        self._settling_seconds = settling_seconds
         self.wall_time = 0.0  # the caller's clock, for the records of events without times
         self._archive = archive
         self._catalog, self._left_out, self._excused = catalog, left_out, excused
@@ -246,8 +252,11 @@ class IncidentWatch(Part):
             if slot >= 0 and kind == FELL and self._overlooks_fall(experiment, slot, now):
                 continue
             if slot >= 0 and kind == WENT_SILENT:
+                own = self._arms[slot]["traffic"]
+                if silence.learn_steering(own, self._settling_seconds(experiment)):
+                    continue  # the next sweep notices it again, if there is another reason
                 if excused := self._is_excused(experiment, slot):
-                    silence.excuse(self._arms[slot]["traffic"], row)
+                    silence.excuse(own, row)
                 if excused or excused is None:  # in doubt, the next sweep notices it again
                     continue
                 silence.confirm(self._arms[slot], row)

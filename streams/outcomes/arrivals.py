@@ -227,11 +227,16 @@ def _settle(arm: Record, clock: Record, total: float, time: float) -> None:
     arm["settled_to"] = max(min(arm["settled_to"], clock["now"]), stamp)
     # A failure is a sign of life only once the policy knows of it, and if it is no surprise.
     failed = total <= 0.0 and stamp >= arm["succeeded_to"]
-    if arm["limit"] < 1.0 and failed and arm["breaker"]["evidence"] == 0.0:
+    if arm["limit"] < 1.0 and failed and _is_used_to_failing(arm["breaker"]):
         _raise_limit(arm, 1.0)
     closes_at = arm["breaker"]["closes_at"]
     if closes_at < math.inf and stamp >= min(closes_at, clock["now"]):
         breaker.close(arm["breaker"])
+
+
+@subroutine
+def _is_used_to_failing(own: Record) -> bool:
+    return bool(own["evidence"] == 0.0 or (not own["open"] and breaker.means(own)[0] < 0.5))
 
 
 @inline
@@ -282,8 +287,8 @@ def _arrive(
     if breaker.is_due_to_open(own, experiment["seconds_a_row"]):
         own["open"], own["was_busy"] = True, arm["spacing"] < _BUSY_SPACING
         own["paused_to"] = stamp + _HIDDEN_LATENESS if is_prompt(arm, experiment) else -math.inf
-    # The watch knows as much of prompt outcomes. It is told again of a run only when that has
-    # grown, since each alarm cuts the batch.
+    # Prompt outcomes reach the incident watch at once, and so need no alarm. A run raises another
+    # alarm only when its evidence has grown, since each alarm cuts the batch.
     has_grown = own["evidence"] > 1.05 * own["told"] + 1.0
     if not (own["open"] and has_grown) or is_prompt(arm, experiment):
         return False

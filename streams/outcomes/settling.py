@@ -90,6 +90,11 @@ class Settling(Part):
         own = self._experiments[experiment]
         return Backlog(int(own["waiting"]), int(own["held"]), float(own["lateness"]["hold"]))
 
+    def delay(self, experiment: int) -> float:
+        """Return about how many seconds its outcomes take to settle."""
+        own = self._experiments[experiment]
+        return float(max(own["lateness"]["hold"], own["wait"] * own["has_timeouts"]))
+
     def set_aside(self, slots: Ints) -> tuple[Floats, Floats]:
         """Return the trials and totals that these arms have had beyond the ledger's."""
         return self._arms["trials"][slots], self._arms["total"][slots]

@@ -192,3 +192,22 @@ def test_misspelt_arms_have_next_to_no_weight_from_the_first_request(misspelt):
     for engine in (first, restarted):
         weights = EngineView(engine).allocation("e").weights
         assert 0.998 < weights["a"] + weights["b"] < 1.0
+
+
+def test_the_arms_that_a_policy_leaves_once_the_first_clicks_settle_are_not_missed():
+    def clicks(random, second, arms):
+        rewards = random.random(len(arms)) < np.take([0.05, 0.04, 0.03, 0.02], arms)
+        return rewards, np.where(rewards, random.exponential(30, len(arms)), np.inf)
+
+    play(router := Rearm(4), clicks, 1_500, seed=1, stamp="joined")
+    assert router.pages == []
+
+
+def test_an_arm_that_mostly_fails_regains_its_traffic_by_answering():
+    def clicks(random, second, arms):
+        hung = (arms == 0) & (600 <= second < 700)
+        return random.random(len(arms)) < np.take([0.05, 0.01], arms), np.where(hung, np.inf, 0.0)
+
+    for seed in range(3):
+        played = play(Rearm(2), clicks, 900, seed)
+        assert leader(played, 660, 700).max() < 0.1 < 0.5 < leader(played, 820, 900).mean()
