@@ -17,6 +17,7 @@ MEASURE = np.dtype(
             "continuous",
             "?",
         ),  # False, with no other field set, while its experiment has only 0 and 1
+        ("fell", "?"),  # its last change was for the worse
         ("value", "f8"),  # the row's mean or, if that is a new extreme, the one that it displaces
         ("level", "f8"),  # the mean of such values since the last change
         ("variance", "f8"),  # of one reward, with caution; infinite for a segment's first rows

@@ -255,8 +255,6 @@ def _record_continuous(
         changed = continuous.step(state, hull, slot, trials, total, time)
     else:
         changed = glr.step(coin, coin_hull, slot, trials, total, time)
-    # A row that ends a segment is measured as the last of that one.
-    _measure(arm, state, total / trials, measure)
     if changed:
         if arm["continuous"]:
             continuous.split(state, hull, slot, change)
@@ -267,9 +265,9 @@ def _record_continuous(
         _restart(arm, experiment, coin)
         arm["trials"] = change["trials_after"]
         arm["total"] = change["trials_after"] * change["mean_after"]
+    _measure(arm, state, total / trials, measure)
     if arm["continuous"]:
-        arm["level"] = continuous.mean(state) if changed else measure["level"]
-        arm["variance"] = continuous.variance(state) if changed else measure["variance"]
+        arm["level"], arm["variance"] = measure["level"], measure["variance"]
         # The level may rest on fewer trials than the arm has had since its change started.
         arm["variance"] *= max(arm["trials"] / state["walks"][continuous.PLAIN]["trials"], 1.0)
     if gaussian.variance(arm) < math.inf:
@@ -279,7 +277,7 @@ def _record_continuous(
 
 @inline
 def _measure(arm: Record, state: Record, value: float, measure: Record) -> None:
-    measure["continuous"] = True
+    measure["continuous"], measure["fell"] = True, arm["fell_from"] != 0.0
     if arm["continuous"]:
         plain = state["walks"][continuous.PLAIN]
         measure["value"] = state["origin"] + plain["last_value"] if plain["rows"] else value

@@ -45,7 +45,16 @@ STATE = np.dtype(
         ("least", "f8"),  # no threshold of a walk is lower
         ("walks", walk.WALK, (2,)),
         ("runs", far.RUN, (2,)),
-        ("alarm", [("walk", "i2"), ("side", "i2"), ("statistic", "f8"), ("threshold", "f8")]),
+        (
+            "alarm",
+            [
+                ("walk", "i2"),
+                ("side", "i2"),
+                ("by_run", "?"),
+                ("statistic", "f8"),
+                ("threshold", "f8"),
+            ],
+        ),
         ("recent", [("trials", "f8"), ("value", "f8"), ("time", "f8")], (RECENT,)),
     ],
     align=True,
@@ -77,9 +86,9 @@ def _take(state: Record, hull: Table, arm: int, trials: float, value: float, tim
         state["origin"] = tame
 
     if value > state["runs"][UP]["beyond"]:
-        alarm = _take_far(state, UP, trials, value, highest)
+        alarm = _take_far(state, UP, trials, value, highest, time)
     if -value > state["runs"][DOWN]["beyond"]:
-        alarm = _take_far(state, DOWN, trials, value, lowest) or alarm
+        alarm = _take_far(state, DOWN, trials, value, lowest, time) or alarm
     far.widen(state["runs"][UP], tame)
     far.widen(state["runs"][DOWN], -tame)
 
@@ -107,14 +116,16 @@ def _take(state: Record, hull: Table, arm: int, trials: float, value: float, tim
 
 
 @subroutine
-def _take_far(state: Record, side: int, trials: float, value: float, extreme: float) -> bool:
+def _take_far(
+    state: Record, side: int, trials: float, value: float, extreme: float, time: float
+) -> bool:
     outward, plain = 1.0 - 2.0 * side, state["walks"][PLAIN]
     deviation = trials * outward * (value - state["origin"] - plain["mean"])
     extreme = trials * abs(extreme - state["origin"] - plain["mean"])
-    nats = far.take(state["runs"][side], plain, side, outward * value, deviation, extreme)
+    nats = far.take(state["runs"][side], plain, side, outward * value, deviation, extreme, time)
     if nats <= 0.0 or state["proven"]:
         return False
-    return _raise(state, PLAIN, side, nats, far.level(state["delta"]))
+    return _raise(state, PLAIN, side, nats, far.level(state["delta"]), True)
 
 
 @inline
@@ -124,15 +135,17 @@ def _test(state: Record, hull: Table, arm: int, which: int) -> bool:
     _, statistic, level = walk.best_split(
         own, hull, 2 * arm + which, side, state["delta"], state["proven"], state["least"]
     )
-    return _raise(state, which, side, statistic, level)
+    return _raise(state, which, side, statistic, level, False)
 
 
 @inline
-def _raise(state: Record, which: int, side: int, statistic: float, level: float) -> bool:
+def _raise(
+    state: Record, which: int, side: int, statistic: float, level: float, by_run: bool
+) -> bool:
     if not statistic >= level:
         return False
     alarm = state["alarm"]
-    alarm["walk"], alarm["side"] = which, side
+    alarm["walk"], alarm["side"], alarm["by_run"] = which, side, by_run
     alarm["statistic"], alarm["threshold"] = statistic, level
     return True
 
@@ -164,7 +177,14 @@ def split(state: Record, hull: Table, arm: int, change: Record) -> None:
     depth, _, _ = walk.best_split(own, hull, place, side, 0.5, True, 0.0)
     after, mean_before, mean_after = 0.0, mean(state), math.nan
     change["started_at"] = math.nan
-    if depth >= 0:
+    run = state["runs"][side]
+    if alarm["by_run"] and run["apart"] >= far.APART:
+        # The walk lacks one of these values, and so takes the last alone for the change.
+        after, change["started_at"] = plain["trials"] - run["trials"], run["time"]
+        held_out = (1.0 - 2.0 * side) * (run["furthest"] - run["extreme"])
+        mean_before = state["origin"] + run["total"] / run["trials"]
+        mean_after = state["origin"] + (plain["total"] - run["total"] + held_out) / after
+    elif depth >= 0:
         vertex = hull[depth, place, side]
         after, change["started_at"] = own["trials"] - vertex["trials"], vertex["time"]
         mean_before = state["origin"] + vertex["mark"] / (plain["trials"] - after)

@@ -19,7 +19,7 @@ from detector.compiled import Record, inline, subroutine
 _LEAST_ROWS = 16.0
 # A value that is so many times as far out as the extreme stands apart. It has nothing to do with a
 # run of nearer ones, and two of its kind make a run.
-_APART = 8.0
+APART = 8.0
 _BURST_POWER = 0.6  # bursts of extremes are shorter than the inflation: about this power of it
 
 # For one side. Values have the sign that makes them grow outward.
@@ -31,7 +31,11 @@ RUN = np.dtype(
         ("extreme", "f8"),  # the deviation of the most extreme value before the run
         ("apart", "f8"),  # the run's least deviation, as a multiple of that
         ("burst", "f8"),  # rows
+        ("furthest", "f8"),  # its largest deviation
         ("first_row", "f8"),
+        ("trials", "f8"),  # the walk's before that row, with their sum, and the row's time
+        ("total", "f8"),
+        ("time", "f8"),
         ("last_row", "f8"),
         ("count", "f8"),  # 0 without a run
         ("repeats", "f8"),  # k - 1
@@ -41,23 +45,31 @@ RUN = np.dtype(
 
 @subroutine
 def take(
-    run: Record, walk: Record, side: int, value: float, deviation: float, extreme: float
+    run: Record,
+    walk: Record,
+    side: int,
+    value: float,
+    deviation: float,
+    extreme: float,
+    time: float,
 ) -> float:
     """Take a value that passes `beyond`, before the walk does. Return the run's evidence."""
     rows = walk["rows"]
     if run["count"] > 0.0 and deviation <= run["reach"]:
         return 0.0
     spent = _tries(run) * (rows - run["first_row"]) > rows
-    if run["count"] == 0.0 or spent or deviation > _APART * extreme:
+    if run["count"] == 0.0 or spent or deviation > APART * extreme:
         run["beyond"], run["reach"], run["extreme"] = run["edge"], walk["reach"][side], extreme
         run["count"] = value > run["edge"] and deviation > run["reach"] and rows >= _LEAST_ROWS
         run["apart"], run["burst"] = deviation / extreme, walk["inflation"] ** _BURST_POWER
         run["first_row"], run["last_row"], run["repeats"] = rows, rows, 0.0
+        run["trials"], run["total"], run["time"] = walk["trials"], walk["total"], time
+        run["furthest"] = deviation
         return 0.0
-    run["count"] += 1.0
+    run["count"], run["furthest"] = run["count"] + 1.0, max(run["furthest"], deviation)
     run["repeats"] += min((rows - run["last_row"]) / run["burst"], 1.0)
     run["last_row"], run["apart"] = rows, min(run["apart"], deviation / run["extreme"])
-    if run["count"] < 3.0 and run["apart"] < _APART:
+    if run["count"] < 3.0 and run["apart"] < APART:
         return 0.0
     return float(run["repeats"] * math.log(rows / (_tries(run) * (rows - run["first_row"]))))
 

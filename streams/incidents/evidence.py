@@ -45,7 +45,10 @@ def least_alive(series: Record, experiment: Record) -> float:
     """Return a mean that is expected of a series whatever its history and the other arms."""
     pool, floor = experiment["pool"], experiment["rules"]["floor"]
     level = level_of(series, pool)
-    if series["level"]["successes"] < _FEW_SUCCESSES:  # it may have been dead almost from the start
+    # It may have been dead almost from the start. But continuous rewards may simply be small.
+    successes, framed = series["level"]["successes"], experiment["frame"]["unit"] != 0.0
+    only_zeros = successes + series["block"]["total"] == 0.0 and experiment["frame"]["unit"] > 0.0
+    if only_zeros if framed else successes < _FEW_SUCCESSES:
         level = max(level, level_of(pool, pool))
     return float(max(_OF_BASELINE * series["baseline"], _OF_LEVEL * mean_of(level), floor))
 

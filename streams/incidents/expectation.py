@@ -14,6 +14,7 @@ import math
 
 from detector.compiled import Record, inline, subroutine
 from streams.incidents.clock import hour_of
+from streams.incidents.frame import learn_variance
 from streams.incidents.tables import DAY, FALLEN, FINE, HIGHEST_MEAN, HOUR, OF_POOL
 
 _LEVEL_DAYS = 30.0
@@ -98,8 +99,8 @@ def _fade(series: Record, now: float) -> None:
 
 
 @inline
-def learn(arm: Record, experiment: Record, time: float) -> None:
-    """Take the arm's block, which was expected as `refresh` left it."""
+def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
+    """Take the arm's block, which was expected as `refresh` left it. A `held` level is kept."""
     series, pool, today = arm["series"], experiment["pool"], experiment["today"]
     trials, successes = series["block"]["trials"], series["block"]["total"]
     failures, expected, season = trials - successes, series["expected"], arm["season"]
@@ -109,7 +110,9 @@ def learn(arm: Record, experiment: Record, time: float) -> None:
     # If a dip does not come, the level would rise by as much as the season is wrong.
     known = series["level"]["successes"] + series["level"]["failures"] >= _LEAST_TRIALS
     healthy = healthy and not (known and experiment["in_dip"][hour])
-    if healthy:
+    if healthy and not held:
+        if series["weight"]:
+            learn_variance(series, arm["traffic"]["rows"])
         elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
         _scale(series["level"], 1.0 - elapsed / (_LEVEL_DAYS * DAY))
         weight = (1.0 + level) / (1.0 + level * season)
@@ -142,14 +145,6 @@ def learn(arm: Record, experiment: Record, time: float) -> None:
         _add(today["overall"], successes * weight, failures * weight * level * season)
         if healthy:
             _add(today["healthy"], successes * weight, failures * weight * level * season)
-
-
-@inline
-def limit_weight(series: Record, trials: float) -> None:
-    """Let a level rest on at most so many trials. Early rows may have had too low a variance."""
-    level = series["level"]
-    if level["successes"] + level["failures"] > trials:
-        _scale(level, trials / (level["successes"] + level["failures"]))
 
 
 @inline

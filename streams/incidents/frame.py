@@ -8,6 +8,7 @@ latency or a revenue. Where rewards are negative, the zero is moved under them.
 The weight k = e (1 + e) / v, at an expected amount e, gives the counts the evidence that a variance
 of v does. As in Bernstein's inequality, v is the arm's variance plus half the material gap times
 the furthest that a reward has fallen short. So one reward is never worth more than a few nats.
+The variance is at least the arm's usual one, as a short segment may lack the rare large rewards.
 
 An experiment has no frame, and its rewards count as they are, while they lie in [0, 1] and vary
 about as much as coins do.
@@ -16,7 +17,7 @@ about as much as coins do.
 import math
 
 from detector.compiled import Record, inline, subroutine
-from streams.incidents.tables import HIGHEST_MEAN
+from streams.incidents.tables import FALLEN, HIGHEST_MEAN
 
 _SLOWER = 0.2  # the material rise of a delay or a cost, by default
 _BROKEN = 3.0  # a fall is too deep to accept at so many times that, or `worse_by`
@@ -24,6 +25,9 @@ _LEAST_AMOUNT = 1.0 - HIGHEST_MEAN
 # Near a mean of zero any fall is a large part. So the gap is at least this part of how far the
 # zero was moved.
 _LEAST_GAP = 0.05
+_CALM_TRIALS = 20.0  # of unit weight, in which a usual variance fades by a factor of e
+_UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
+_DOUBT = 1.0  # nats
 _FLOOR_ODDS = 1.15  # the floor's test sets at most this much over it against this much under
 
 
@@ -83,9 +87,12 @@ def bar_under(experiment: Record, share: float, broken: bool) -> float:
 
 @inline
 def counts(
-    series: Record, experiment: Record, measure: Record, trials: float
+    series: Record, experiment: Record, measure: Record, trials: float, rows: float
 ) -> tuple[float, float]:
-    """Return the trials and successes that a row stands for, and note their worth in `series`."""
+    """Return the trials and successes that a row stands for, and note their weight in `series`.
+
+    Its arm has had so many `rows`. The first few may lack a rare bad one, which is allowed for.
+    """
     frame = experiment["frame"]
     level = _amount(frame, measure["level"])
     expected = _amount_at(frame, series["expected"]) if series["expected"] > 0.0 else level
@@ -93,14 +100,67 @@ def counts(
     usual, size = frame["zero"] + frame["unit"] * expected, abs(frame["unit"])
     gap = max(usual - material(experiment, usual, False), 1e-6 * size * expected)
     reach = measure["fall"] + trials * max(usual - measure["level"], 0.0)
-    tail = gap * max(reach, trials * gap) / 2.0
+    tail = gap * max(reach, trials * gap) / (2.0 * size**2)
     # Rewards that have all been zero tell nothing of the size of the next.
-    variance = max(measure["variance"], frame["variance"] if level == 0.0 else 0.0) + tail
-    weight = expected * (1.0 + expected) * size**2 / variance
+    unknown = level == 0.0 and series["state"] != FALLEN
+    own = max(measure["variance"], frame["variance"] if unknown else 0.0) / size**2
+    if measure["fell"] and frame["unit"] < 0.0 and level > expected:
+        # Were it as quick as usual, it would vary less.
+        own *= (expected / level) ** 2
+    series["shifted"] = measure["fell"] and usual - measure["level"] > gap
+    unseen = min(expected, _UNSEEN_GAPS * gap / size) ** 2 * trials / rows
+    variance = max(own, series["usual_variance"]) + unseen + tail
+    series["weight"] = min(max(expected * (1.0 + expected) / variance, 1e-30), 1e30)
+    weight = float(series["weight"])
     series["grain"], series["tail"] = weight * (1.0 + expected), tail / variance
-    series["worth"] = variance / (expected * size)
+    series["variance"] = min(own, 1e30)
     amount, weight = _amount(frame, measure["value"]), weight * trials
     return weight * (1.0 + amount), weight if frame["unit"] < 0.0 else weight * amount
+
+
+@inline
+def learn_variance(series: Record, rows: float) -> None:
+    """Take a block that was as expected, of an arm that has had so many rows.
+
+    The usual variance at most doubles with a block, so the first rows of a change do not become
+    usual. It fades the more slowly the larger it is, since a calm then proves less. The level loses
+    the weight that it was given while the variance seemed lower.
+    """
+    usual, small = series["usual_variance"], (0.1 * (series["grain"] / series["weight"] - 1.0)) ** 2
+    trials = series["block"]["trials"] / series["grain"]
+    faded = usual * math.exp(-trials / (1.0 + _CALM_TRIALS / series["weight"]))
+    series["usual_variance"] = max(min(series["variance"], 2.0 * usual + small), faded)
+    level, most = series["level"], 2.0 * rows * trials / series["block_rows"] * series["grain"]
+    if (
+        series["variance"] <= series["usual_variance"]
+        and level["successes"] + level["failures"] > most
+    ):
+        kept = most / (level["successes"] + level["failures"])
+        level["successes"] *= kept
+        level["failures"] *= kept
+
+
+@inline
+def holds_level(series: Record, experiment: Record, evidence: float) -> bool:
+    """Whether a level must not learn, since a few rewards could move it so far that none pages.
+
+    Some evidence of a fall is reason enough, unless the level may simply be wrong.
+    """
+    level, expected = series["level"], series["expected"]
+    if series["shifted"] or series["weight"] == 0.0 or evidence < _DOUBT:
+        return bool(series["shifted"])
+    bar = bar_under(experiment, expected, False)
+    gap = expected * (1.0 - bar) / (bar * (1.0 - expected)) - 1.0  # as a ratio of odds
+    return bool(1.0 / level["successes"] + 1.0 / level["failures"] < (gap / 3.0) ** 2)
+
+
+@inline
+def cost(series: Record, experiment: Record, shortfall: float) -> float:
+    """Return the reward that some missing successes stand for."""
+    if series["weight"] == 0.0:
+        return shortfall
+    weight = float(series["weight"])
+    return float(shortfall * abs(experiment["frame"]["unit"]) * series["grain"] / weight**2)
 
 
 @inline

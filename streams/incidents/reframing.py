@@ -29,14 +29,18 @@ def reframe(
     slope = _moved_log_odds(old, new, level * math.exp(_STEP)) - _moved_log_odds(old, new, level)
     season.rescale(experiment, past[owner], min(slope / _STEP, 2.0) if slope > 0.0 else 0.0)
 
-    weight = 1.0
+    weight = grain = 1.0
     if old["unit"] == 0.0:  # so far each trial counted as one
         pool["expected"] = 0.0
-        frame.counts(pool, experiment, measure, 1.0)
-        weight = pool["grain"]
-    _carry(pool, old, new, weight)
+        frame.counts(pool, experiment, measure, 1.0, max(experiment["traffic"]["rows"], 1.0))
+        weight, grain = pool["weight"], pool["grain"]
+    _carry(pool, old, new, grain)
     for slot in slots:
-        _carry(arms[slot]["series"], old, new, weight)
+        series = arms[slot]["series"]
+        _carry(series, old, new, grain)
+        if old["unit"] == 0.0:
+            series["weight"], series["grain"] = weight, grain
+        series["usual_variance"] *= (old["unit"] / new["unit"]) ** 2
     for slot in slots:
         expectation.refresh(arms[slot], experiment, experiment["clock"]["now"])
 

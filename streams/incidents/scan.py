@@ -108,17 +108,13 @@ def _counts(
         return trials, total
     if own["unit"] == 0.0 or measure["variance"] == math.inf:
         return 0.0, 0.0
-    weight, successes = frame.counts(series, experiment, measure, trials)
+    weight, successes = frame.counts(series, experiment, measure, trials, arm["traffic"]["rows"])
     own["trials"], own["counted"] = own["trials"] + trials, own["counted"] + weight
     if series["state"] == FINE:
-        had = (
-            arm["traffic"]["rows"] * experiment["traffic"]["trials"] / experiment["traffic"]["rows"]
-        )
-        expectation.limit_weight(series, 2.0 * had * series["grain"])
-        pool["grain"], pool["tail"], pool["worth"] = (
+        pool["weight"], pool["grain"], pool["tail"] = (
+            series["weight"],
             series["grain"],
             series["tail"],
-            series["worth"],
         )
     return weight, successes
 
@@ -208,7 +204,8 @@ def _judge_arm(tables: Tables, count: int, slot: int, owner: int, time: float) -
     kind = trouble.judge(series, experiment, is_watched(arm, experiment))
     if kind == FELL:
         leave_pool(series, experiment, cost)
-    expectation.learn(arm, experiment, time)
+    held = frame.holds_level(series, experiment, evidence.strongest(series))
+    expectation.learn(arm, experiment, time, held)
     if kind == ACCEPTED:
         expectation.accept(series, series["trouble"])
     clear_block(series, time)

@@ -86,11 +86,14 @@ SERIES = np.dtype(
         ("block_rows", "i4"),
         ("state", "i4"),
         ("is_pool", "?"),
-        # Of its latest row in a frame: the trials that one counts as, the part of its variance that
-        # allows for the tail, and the reward that a missing success stands for.
+        ("shifted", "?"),  # its continuous rewards have changed for materially worse
+        # Of its latest row in a frame: the weight k, the trials that one counts as, the part of the
+        # variance that allows for the tail, and the rest of it, in the frame's units.
+        ("weight", "f4"),
         ("grain", "f4"),
         ("tail", "f4"),
-        ("worth", "f4"),
+        ("variance", "f4"),
+        ("usual_variance", "f4"),
         ("judged_at", "f8"),
         ("expected", "f8"),  # the mean reward that is usual at this time
         ("baseline", "f8"),  # the least that it might be
@@ -271,7 +274,7 @@ ARM_SCHEMA = Schema(
     {
         "season": 1.0,
         "counted_to": -np.inf,
-        "series": {"grain": 1.0, "worth": 1.0, "judged_at": -np.inf},
+        "series": {"grain": 1.0, "judged_at": -np.inf},
     },
     unsaved=["muted", "listed"],
 )
@@ -280,7 +283,7 @@ EXPERIMENT_SCHEMA = Schema(
     {
         "wake": np.inf,
         "resolved": {"at": -np.inf},
-        "pool": {"grain": 1.0, "worth": 1.0, "is_pool": True},
+        "pool": {"grain": 1.0, "is_pool": True},
         "paged_on_day": -1,
         "season": 1.0,
         "season_low": 1.0,

@@ -52,7 +52,9 @@ def fall(series: Record, experiment: Record, test: int) -> None:
     if not series["recovering"]:  # a relapse goes on with the figures of the trouble before
         _start(series, experiment, test)
         series["began_on_day"] = experiment["days"]
-    series["cost"] += series["worth"] * (series["run_expected"][test] - series["run_total"][test])
+    series["cost"] += frame.cost(
+        series, experiment, series["run_expected"][test] - series["run_total"][test]
+    )
     series["state"], series["recovering"] = FALLEN, False
     series["recovery"] = series["worsening"] = 0.0
     threshold.note_page(experiment)
@@ -74,7 +76,7 @@ def _start(series: Record, experiment: Record, test: int) -> None:
 def _follow(series: Record, experiment: Record, mean: float) -> int:
     block, trouble, rebound = series["block"], series["trouble"], series["rebound"]
     now, rules = experiment["clock"]["now"], experiment["rules"]
-    series["cost"] += series["worth"] * (block["expected"] - block["total"])
+    series["cost"] += frame.cost(series, experiment, block["expected"] - block["total"])
     if series["worsening"] == 0.0:
         _clear(series["worse"])
         series["worse_began"] = now

@@ -185,7 +185,7 @@ def _mean(subject: Subject, counts: str) -> str:
 
 
 def _number(number: float) -> str:
-    return f"{number:,.0f}" if abs(number) >= 1_000 else f"{number:.4g}"
+    return f"{number:,.0f}" if 1_000 <= abs(number) < 1e15 else f"{number:.4g}"
 
 
 def _percent(share: float) -> str:

@@ -95,6 +95,7 @@ def test_a_few_percent_of_hangs_are_a_change():
         changes(usual(random, 10_000), mixed(usual, HANG, 0.02)(random, 999)) for _ in range(15)
     ]
     assert np.median([each[0].detected_index for each in found]) < 10_150
+    assert 3 < np.median([each[0].mean_after for each in found]) < 6
 
 
 def test_a_return_is_found_after_a_short_outage():

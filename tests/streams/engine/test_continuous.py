@@ -81,6 +81,22 @@ def test_a_page_takes_a_fifth_or_what_the_user_says(config, rule, level, pages):
     assert [kind for kind in kinds(events) if kind != "change"] == ["opened", "resolved"] * pages
 
 
+@pytest.mark.parametrize(("usual", "worse"), [(1, 1_000), (0, 5), (1e-9, 2e-9)])
+def test_a_rise_of_any_size_pages_soon_and_recovers(usual, worse):
+    values = np.repeat([usual, worse, usual], [1_000, 100, 1_000]) * steps([1], [2_100], 0.1)
+    events = events_of(SLOWER, timed(values))
+    assert kinds(events) == ["change", "opened", "change", "resolved"]
+    assert events[1].at.timestamp() < 1.7e9 + 10 * 1_030
+
+
+@pytest.mark.parametrize("config", [ANY, SLOWER])
+def test_young_arms_and_arms_of_other_sizes_do_not_page(config):
+    random, row = np.random.default_rng(1), np.arange(60_000)
+    scores = random.choice([1, 9, 10], len(row), p=[0.08, 0.12, 0.8]) * np.where(row % 2, 1, 200)
+    batch = batch_of(row % 2, scores, experiments=row // 2_000, times=1.7e9 + 10.0 * (row % 2_000))
+    assert "opened" not in kinds(events_of(config, batch))
+
+
 @pytest.mark.parametrize(("usual", "worse"), [(-100, -130), (10, -50), (0, -3)])
 def test_negative_rewards_page_with_true_figures(usual, worse):
     events = events_of(ANY, timed(steps([usual, worse], [2_000, 200])))
