@@ -87,7 +87,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         self._random = random.Random(None if seed is None else f"pulls {seed}")
         own_seed = self._random.getrandbits(63)
         self._backend = registry.create(policy, options, seed=own_seed, scale=self._scale)
-        self._ledger = Ledger.single()
+        self._ledger = Ledger.single(published=getattr(self._backend, "published", False))
         self._positions: dict[ArmID, int] = {}
         self._arm_ids: list[ArmID] = []
         self._names: list[str] = []

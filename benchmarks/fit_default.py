@@ -26,9 +26,8 @@ from benchmarks.regret_peers import regret
 
 SEED = 1
 DELAYS = (0, 0, 0, 200)
-_FITTED = ("PRIOR_CHANGES", "PRIOR_ROUNDS", "UNNOTICED", "RECOVERY", "LIFT", "SPREAD")
-_IN_BELIEF = {name.lstrip("_"): name for name in vars(belief) if name.lstrip("_") in _FITTED}
-CONSTANTS = DefaultRule()._asdict() | {name: getattr(belief, _IN_BELIEF[name]) for name in _FITTED}
+_IN_BELIEF = ("_PRIOR_CHANGES", "_PRIOR_ROUNDS", "_UNNOTICED", "_RECOVERY", "LIFT", "SPREAD")
+CONSTANTS = DefaultRule()._asdict() | {name: getattr(belief, name) for name in _IN_BELIEF}
 
 
 class Candidate(Contender):
@@ -51,7 +50,7 @@ def regrets(constants: dict[str, float], repeats: int, seeds: list[int]) -> np.n
 
 
 def _play(constants: dict[str, float], repeats: int, seeds: list[int]) -> np.ndarray:
-    vars(belief).update({_IN_BELIEF[name]: constants[name] for name in _FITTED})
+    vars(belief).update({name: constants[name] for name in _IN_BELIEF})
     candidate, problems = Candidate("", "", constants), random_scenarios(SEED, repeats)
     delays = np.random.default_rng(SEED).choice(DELAYS, len(problems)).tolist()
     found = [

@@ -1,4 +1,6 @@
-"""GLR-klUCB that needs no tuning: it explores an arm as far as it may be the best by now.
+"""A randomised variant of GLR-klUCB: it explores an arm as far as it may be the best by now.
+
+It computes no kl-UCB index, and its constants are fitted: see `benchmarks.fit_default`.
 
 kl-UCB pulls an arm while trials * kl(mean, leader's mean) is under a level. Here the arm's weight
 fades with the excess over the level instead, so one set of weights can serve many decisions. In

@@ -61,8 +61,10 @@ def standalone(
         raise ValueError(f"threshold must be 'practical' or 'proven', not {threshold!r}")
     if restart not in ("local", "global"):
         raise ValueError(f"restart must be 'local' or 'global', not {restart!r}")
-    horizon = options.get("horizon")
-    published = bool(options.get("published")) or (horizon, options.get("alpha")) != (None, None)
+    horizon, published = options.get("horizon"), options.get("published", False)
+    if not isinstance(published, bool):
+        raise ValueError(f"published must be true or false, not {published!r}")
+    published = published or horizon is not None or options.get("alpha") is not None
     if delta is None:
         # The authors' threshold, ln(n^1.5 sqrt(horizon)), lacks the factor 3 of ours.
         delta = 3 / math.sqrt(max(float(horizon), 10)) if isinstance(horizon, Real) else 0.01

@@ -19,7 +19,8 @@ from detector.glr import CHANGE
 class GLRKLUCB(BackendPolicy):
     """kl-UCB with GLR restarts, for rewards whose means may change at any time.
 
-    By default it is the daemon's policy, and is told neither the horizon nor the changes.
+    By default it is the daemon's policy: a randomised variant with fitted constants, which computes
+    no kl-UCB index, and is told neither the horizon nor the changes.
 
     Parameters
     ----------

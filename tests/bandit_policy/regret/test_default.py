@@ -136,6 +136,13 @@ def test_the_published_form_forces_its_share_of_exploration():
     assert policy.weights(["good", "poor"]) == pytest.approx({"good": 0.95, "poor": 0.05})
 
 
+def test_a_published_restart_empties_the_arm_of_a_wrapped_backend():
+    policy = BackendPolicy(published=True)
+    for arm, total in (("a", 90), ("b", 50), ("a", 10)):
+        policy.update(arm, total, trials=100)
+    assert policy.weights(["a", "b"]) == pytest.approx({"a": 0.995, "b": 0.005})
+
+
 @pytest.mark.parametrize(("delay", "target"), [(0, 0.5), (200, 0.7)])
 def test_regret_is_far_below_the_published_tunings(delay, target):
     ratios = []

@@ -101,6 +101,7 @@ def test_a_bad_scenario_is_explained(simulate, scenario, message):
         ("--policy best", "unknown policy 'best'; the known ones are: glr-klucb"),
         ("--policy klucb:fast", "as key=value"),
         ("--policy glr-klucb:restart=never", "restart must be"),
+        ("--policy glr-klucb:published=no", "published must be true or false"),
         ("--policy published-local:horizon=long", "'horizon'"),
         ("--policy river:UCB:gamma=1", "bad options for river:ucb"),
         ("--policy stroquool", "tunes a continuous setting"),
