@@ -48,7 +48,8 @@ function troublesTable(id, troubles, { experiment, history, around }, current) {
   return troubles.length > 0 && table(id, troubles, [
     ["Arm", (each) => [
       each.arm === null ? armLabel("All arms", "var(--text)") : armLink(each.arm, colour(each.arm)),
-      badge(each.condition === "recovering" ? "warning" : "critical", each.condition),
+      badge(each.condition === "recovering" ? "warning" : "critical",
+        each.condition === "fallen" && experiment?.lower_is_better ? "risen" : each.condition),
       current && overridesOn(experiment, each.arm),
     ]],
     ["Observed", meanCell, "number", "Since it fell or, if it is recovering, since it came back"],
