@@ -17,7 +17,7 @@ from streams.daemon.rejects import RejectLog
 from streams.daemon.shard import Shard
 from streams.daemon.tally import CheckpointStatus
 from streams.engine.allocation import Allocation
-from streams.engine.overrides import Answer, Command, Override, RefusedError
+from streams.engine.overrides import Answer, Command, Override, RefusedError, Show
 from streams.engine.view import EngineView
 from streams.errors import UsageError
 from streams.experiments.profiles import Profiles
@@ -202,6 +202,9 @@ class Daemon:
         if shard is None or shard.view.outline(command.experiment) is None:
             return None
         answer: Future[Answer] = Future()
+        if isinstance(command, Show):  # it needs no checkpoint
+            answer.set_result(Answer(shard.view.overrides(command.experiment)))
+            return answer
         try:
             obeyed = shard.commands.submit(partial(shard.control, command))
         except UnavailableError as error:
@@ -224,6 +227,8 @@ class Daemon:
             self.settings = before
             _on_each(shards, lambda shard: shard.take_settings(before))
             raise
+        except UnavailableError:  # the commands stay queued, so the new settings do apply
+            log.warning("a shard is slow, and takes the new settings when it goes on")
         self.token = token
 
 

@@ -149,7 +149,7 @@ class RejectLog:
             ", ".join(f"{count} {reason}" for reason, count in self._reasons.most_common()),
             whereabouts,
             records.locate(latest.origin),
-            latest.detail,
+            masked(latest.detail),
         )
         if rejected >= _NEARLY_ALL * self._seen and self._reasons.most_common()[0][0] in MISMATCHES:
             sample = self._sample(records, list(dict.fromkeys(each.origin for each in rejects)))

@@ -16,7 +16,7 @@ from streams.daemon.rejects import RejectLog
 from streams.daemon.tally import CheckpointStatus, Tally, Timings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
-from streams.engine.overrides import Command, Override
+from streams.engine.overrides import End, Override, Start
 from streams.engine.past import PastView
 from streams.engine.view import EngineView
 from streams.events import Event, IncidentEvent, sentence
@@ -106,7 +106,7 @@ class Shard:
 
     # To submit to `commands`.
 
-    def control(self, command: Command) -> list[Override]:
+    def control(self, command: Start | End) -> list[Override]:
         overrides, events = self._engine.control(command, time.time())
         self._send(events, self.source.status.caught_up)
         return overrides

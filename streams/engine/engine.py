@@ -16,7 +16,7 @@ from streams.engine.admission import Admission, refusals
 from streams.engine.backends import Backends
 from streams.engine.excuses import excuses_silence
 from streams.engine.history import History
-from streams.engine.overrides import Command, End, Override, Overrides, RefusedError, Start
+from streams.engine.overrides import End, Override, Overrides, RefusedError, Start
 from streams.engine.result import Result
 from streams.engine.statistics import Statistics
 from streams.engine.throttle import Throttle
@@ -126,7 +126,7 @@ class Engine(Checkpointed):
             self.backends.catch_up()
         return self._labelled(events)
 
-    def control(self, command: Command, now: float) -> tuple[list[Override], list[Event]]:
+    def control(self, command: Start | End, now: float) -> tuple[list[Override], list[Event]]:
         """Return the experiment's overrides after the command, or raise `RefusedError`."""
         with self.lock:
             if (experiment := self.catalog.find(command.experiment)) is None:
@@ -134,9 +134,9 @@ class Engine(Checkpointed):
             self.watch.wall_time, events = now, list[Event]()
             if isinstance(command, Start):
                 events = self.overrides.start(experiment, command, now)
-            elif isinstance(command, End):
+            else:
                 events = self.overrides.end(experiment, command, now)
-            if isinstance(command, Start | End) and command.arm is not None:
+            if command.arm is not None:
                 events += self._apply_bounds(experiment)
             return self.overrides.of(experiment), self._labelled(events)
 
@@ -152,7 +152,7 @@ class Engine(Checkpointed):
     def unmuted(self, events: Sequence[Event]) -> list[Event]:
         """Return those of the events that no mute holds back, and the pages that one has let go."""
         with self.lock:
-            return self.overrides.hold(events) + self.overrides.release(self.watch.is_in_trouble)
+            return self.overrides.hold(events) + self.overrides.release(self.watch.trouble)
 
     def process(self, batch: Batch, now: float = 0.0) -> Result:
         """Take a batch. `now` is the caller's clock, which stands in for times that events lack."""
@@ -231,8 +231,8 @@ class Engine(Checkpointed):
             for experiment, arms in idle.items():
                 # An arm that an override has kept from traffic is not idle.
                 expiry = self.catalog.profile(experiment).settings.expire_after_seconds or 0.0
-                overridden = self.overrides.overridden(experiment, now - expiry)
-                if not overridden and (arms := [arm for arm in arms if arm not in busy]):
+                spared = self.overrides.spares(experiment, arms, now - expiry)
+                if arms := [arm for arm in arms if arm not in busy and arm not in spared]:
                     for part in reversed(self._parts):
                         events += part.close_arms(experiment, arms)
                     self._admission.forget_names()

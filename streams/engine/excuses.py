@@ -2,7 +2,8 @@
 
 The watch expects of an arm the share that it has had so far. Bounds break that: they take traffic
 from a healthy arm, and give another a steady share that ends when they do. So under bounds, and for
-a day after, an arm is missed only if it was given weight and did not answer.
+a day after, an arm is missed only if it was given weight and did not answer. That holds only where
+callers follow the weights, since bounds move no other traffic.
 """
 
 from streams.engine.overrides import Overrides
@@ -27,5 +28,7 @@ def excuses_silence(
             return True
         if least[position] >= max(share / 2.0, _LEAST_DUE):
             return False
+    if not throttle.is_followed(arm):
+        return False
     silent = throttle.is_silent(arm)
     return None if silent is None else not silent

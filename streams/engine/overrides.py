@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import msgspec
+import numpy as np
 from msgspec.structs import replace
 
 from detector.compiled import Ints
@@ -32,6 +33,8 @@ from streams.events import (
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profile
+from streams.incidents.incident import fitting
+from streams.incidents.report import Figures
 from streams.names import folded
 from streams.state.pages import Dirty, SavedTable, saved_objects
 
@@ -93,8 +96,14 @@ class _State(msgspec.Struct):
     in_force: list[Override] = []
     past: list[Override] = []  # in the order in which they ended
     held: dict[str, IncidentOpened | IncidentUpdated] = {}  # by incident, the page that it is owed
+    # Falls that lasted until they were accepted, while a mute held their opening.
+    accepted: list[IncidentOpened | IncidentResolved] = []
     has_shares: bool = False  # in the settings, when those were last applied
     released_at: float | None = None  # when a bound last ended
+
+    @property
+    def is_active(self) -> bool:
+        return bool(self.in_force or self.held or self.accepted)
 
 
 class Overrides(Part):
@@ -103,6 +112,7 @@ class Overrides(Part):
         self._states: dict[int, _State] = {}  # by experiment
         self._active: set[int] = set()  # those with an override in force or a page held
         self._released: set[int] = set()  # from their `shares`, at a time yet to be noted
+        self._unchecked: set[int] = set()  # those that may have no arm left in service
 
     # For readers.
 
@@ -129,8 +139,8 @@ class Overrides(Part):
     def bounds(self, experiment: int, slots: Ints) -> Bounds | None:
         if not (shares := self.shares(experiment)):
             return None
-        found = {i: shares[slot] for i, slot in enumerate(slots.tolist()) if slot in shares}
-        return Bounds.of(found, len(slots))
+        bounded = np.flatnonzero(np.isin(slots, list(shares))).tolist()
+        return Bounds.of({i: shares[int(slots[i])] for i in bounded}, len(slots))
 
     def unbounded_for(self, experiment: int, now: float) -> float:
         """Return the seconds since the experiment last had a bound, which is 0 while it has one."""
@@ -140,9 +150,15 @@ class Overrides(Part):
             return 0.0
         return math.inf if state.released_at is None else max(now - state.released_at, 0.0)
 
-    def overridden(self, experiment: int, since: float) -> bool:
-        """Whether one of its overrides has been in force at any time since then."""
-        return any(each.ended_at is None or each.ended_at > since for each in self.of(experiment))
+    def spares(self, experiment: int, idle: list[int], since: float) -> set[int]:
+        """Return those of the idle arms that an override since then has concerned."""
+        recent = [o for o in self.of(experiment) if o.ended_at is None or o.ended_at > since]
+        pinned = any(each.share and each.share.min == 1.0 for each in recent)
+        # The overrides would go with the experiment's last arm.
+        if pinned or (recent and len(idle) == len(self._catalog.members[experiment])):
+            return set(idle)
+        named = {self._catalog.find_arm(experiment, each.arm) for each in recent if each.arm}
+        return {slot for slot in idle if slot in named}
 
     # For the engine.
 
@@ -187,6 +203,21 @@ class Overrides(Part):
         for experiment, override in self.in_force():
             if override.until is not None and override.until <= now:
                 yield experiment, self._end(experiment, override, override.until, "expired", "")
+        while self._unchecked:
+            experiment = self._unchecked.pop()
+            if last := self._closing_the_last_arm(experiment):
+                note = "no other arm is left in service"
+                yield experiment, self._end(experiment, last, now, "restored", note)
+
+    def _closing_the_last_arm(self, experiment: int) -> Override | None:
+        """If no arm may have traffic, return the newest override that takes away all of one's."""
+        profile, shares = self._catalog.profile(experiment), self.shares(experiment)
+        closed = {slot for slot, share in shares.items() if share.max == 0.0}
+        members = self._catalog.members.get(experiment, {}) if closed else {}
+        if any(slot not in closed and not profile.retires(arm) for arm, slot in members.items()):
+            return None
+        newest_first = reversed(self._in_force(experiment))
+        return next((each for each in newest_first if members.get(each.arm or "") in closed), None)
 
     def hold(self, events: Sequence[Event]) -> list[Event]:
         """Keep back the pages of muted experiments, and return the events that may leave."""
@@ -194,14 +225,22 @@ class Overrides(Part):
             return list(events)
         return [event for event in events if self._may_leave(event)]
 
-    def release(self, is_in_trouble: Callable[[int, str], bool]) -> list[Event]:
-        """Return the held pages that are due. An incident that only waits to resolve owes none."""
+    def release(self, trouble: Callable[[int, str], Figures | None]) -> list[Event]:
+        """Return the held pages that are due, with the figures of now.
+
+        An incident that only waits to resolve has no `trouble`, and owes no page.
+        """
         pages: list[Event] = []
         for experiment in list(self._active):
-            if (held := self._states[experiment].held) and not self._find(experiment, None):
-                for incident in [each for each in held if is_in_trouble(experiment, each)]:
-                    pages.append(held.pop(incident))
-                    self._changed(experiment)
+            state, known = self._states[experiment], len(pages)
+            if (state.held or state.accepted) and not self._find(experiment, None):
+                pages, state.accepted = pages + state.accepted, []
+                for incident in list(state.held):
+                    if now := trouble(experiment, incident):
+                        page = state.held.pop(incident)
+                        pages.append(replace(page, arms=fitting(now.arms), summary=now.summary))
+            if len(pages) > known:
+                self._changed(experiment)
         return pages
 
     def check(self, experiment: int, profile: Profile) -> str | None:
@@ -213,6 +252,8 @@ class Overrides(Part):
         return None
 
     def configure(self, experiment: int) -> Sequence[Event]:
+        if experiment in self._active:
+            self._unchecked.add(experiment)
         has_shares = bool(self._catalog.profile(experiment).settings.shares)
         if has_shares != (experiment in self._states and self._states[experiment].has_shares):
             self._state(experiment).has_shares = has_shares
@@ -230,6 +271,7 @@ class Overrides(Part):
         if experiment in self._states and len(arms) == len(self._catalog.members[experiment]):
             self._load(experiment, None)
             self._released.discard(experiment)
+            self._unchecked.discard(experiment)
             self._dirty.add(experiment)
         return ()
 
@@ -244,7 +286,7 @@ class Overrides(Part):
         self._active.discard(experiment)
         if state := saved and msgspec.json.decode(saved, type=_State | None):
             self._states[experiment] = state
-            if state.in_force or state.held:
+            if state.is_active:
                 self._active.add(experiment)
 
     def _name(self, experiment: int) -> str:
@@ -255,7 +297,7 @@ class Overrides(Part):
 
     def _changed(self, experiment: int) -> None:
         state = self._states[experiment]
-        (self._active.add if state.in_force or state.held else self._active.discard)(experiment)
+        (self._active.add if state.is_active else self._active.discard)(experiment)
         self._dirty.add(experiment)
 
     def _in_force(self, experiment: int) -> list[Override]:
@@ -302,6 +344,7 @@ class Overrides(Part):
         state.past = [*state.past, replace(override, ended_at=now)][-_MOST_PAST:]
         if override.arm is not None:
             state.released_at = now
+            self._unchecked.add(experiment)
         self._changed(experiment)
         told = _told(self._name(experiment), override, now)
         return OverrideEnded(id=event_id("ended", override.id), ending=ending, note=note, **told)
@@ -316,6 +359,10 @@ class Overrides(Part):
         owed = held.pop(event.incident, None)
         if isinstance(event, IncidentResolved):
             leaves = not isinstance(owed, IncidentOpened)  # or nobody has heard of the incident
+            if isinstance(owed, IncidentOpened) and event.reason == "accepted":
+                drained = {self._catalog.arm_names[slot] for slot in self.drained(experiment)}
+                if not drained.issuperset(event.arms):
+                    self._states[experiment].accepted += [owed, event]
         else:
             leaves = owed is None and not self._find(experiment, None)
             if isinstance(owed, IncidentOpened):  # the opening is to tell the latest news

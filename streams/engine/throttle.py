@@ -80,10 +80,16 @@ class Throttle:
             return True
         return None if own["account"]["debt"] >= _DUE else False
 
+    def is_followed(self, arm: int) -> bool:
+        """Whether the weights that it was served explain a fair part of its outcomes."""
+        own = self._arrivals.arms[arm]["account"]
+        explained = own["promised"] + own["pending"] + PROVEN >= own["heard"] / 4.0
+        return bool(explained and not math.isnan(own["served"]))
+
     def start_afresh(self, experiment: int) -> None:
         """For when bounds or settings move the weights at once: no arm owes for those before."""
         arms, slots = self._arrivals.arms, self._catalog.slots(experiment)
-        for column in ("served", "debt", "pending"):
+        for column in ("served", "debt", "pending", "promised", "heard"):
             arms["account"][column][slots] = 0.0
         arms["account"]["rows"][slots] = self._arrivals.experiments["rows"][experiment]
         # No arm is the leader, with a pace to miss, until it is heard again.

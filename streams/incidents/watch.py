@@ -21,7 +21,7 @@ from streams.incidents.clock import believed
 from streams.incidents.dispatcher import Dispatcher
 from streams.incidents.incident import Incident
 from streams.incidents.reframing import reframe
-from streams.incidents.report import Report
+from streams.incidents.report import Figures, Report
 from streams.incidents.tables import (
     ACCEPTED,
     ARM_SCHEMA,
@@ -105,10 +105,12 @@ class IncidentWatch(Part):
                 return self._dispatcher(experiment).report(each)
         return None
 
-    def is_in_trouble(self, experiment: int, incident: str) -> bool:
-        """Whether the incident is open, and not merely waiting for a relapse."""
-        incidents = self._incidents.get(experiment, ())
-        return any(each.id == incident and each.troubled for each in incidents)
+    def trouble(self, experiment: int, incident: str) -> Figures | None:
+        """Return an incident's figures, unless it is over or merely waits for a relapse."""
+        for each in self._incidents.get(experiment, ()):
+            if each.id == incident and each.troubled:
+                return self._dispatcher(experiment).report(each).latest
+        return None
 
     def open_experiments(self) -> list[int]:
         return list(self._incidents)

@@ -23,12 +23,13 @@ class Guard:
             raise HTTPException(
                 401, "this route needs the token: send `Authorization: Bearer TOKEN`", _CHALLENGE
             )
+        request.state.trusted = bool(token or self.is_local)
         if request.method in ("GET", "HEAD"):
             return
         # Only browsers send `Origin`, and they would add a remembered password for any site.
         if "origin" in request.headers:
             raise HTTPException(403, "a web page may not change anything")
-        if not (token or self.is_local):
+        if not request.state.trusted:
             raise HTTPException(
                 403,
                 "this daemon listens beyond loopback and has no token, so nothing may be changed "

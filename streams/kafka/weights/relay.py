@@ -7,6 +7,7 @@ in a header. So other readers of that topic pass over them, and compaction remov
 
 import queue
 import secrets
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
@@ -20,12 +21,15 @@ from streams.kafka.background import Service
 
 KEY = b"\xffcommand"
 _HEADER = "rearm"
+_SKEW_SECONDS = 10.0  # between the clocks of instances
 
 
 class _Message(msgspec.Struct):
     id: str
     command: Command | None = None
     answer: Answer | None = None
+    # An owner that reads a command late must not obey it, since its caller has been told "no".
+    deadline: float = 0.0
 
 
 class Relay(Service):
@@ -38,7 +42,9 @@ class Relay(Service):
 
     def ask(self, command: Command, seconds: float) -> Answer:
         """Raises `TimeoutError` if no owner answers."""
-        message = _Message(secrets.token_hex(12), command)
+        message = _Message(
+            secrets.token_hex(12), command, deadline=time.time() + seconds + _SKEW_SECONDS
+        )
         answer = self._asked[message.id] = Future()
         self._outgoing.put(message)
         try:
@@ -52,7 +58,11 @@ class Relay(Service):
             message = msgspec.json.decode(dict(headers).get(_HEADER) or b"", type=_Message)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return  # not rearm's
-        if message.command and (obeyed := self._obey(message.command)):
+        if (
+            message.command
+            and time.time() < message.deadline
+            and (obeyed := self._obey(message.command))
+        ):
             obeyed.add_done_callback(
                 lambda done: self._outgoing.put(_Message(message.id, answer=done.result()))
             )

@@ -51,7 +51,7 @@ function pastIncidents({ incidents, open, total }, named, now) {
 
 const troubleCard = ({ kind, severity, summary, remedy, sample }) =>
   html("section", { class: `card trouble ${severity}`, "data-kind": kind },
-    html("h3", {}, withCode(summary)),
+    html("h3", {}, summary),
     sample && html("pre", {}, sample),
     html("p", {}, withCode(remedy)));
 

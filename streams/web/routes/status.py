@@ -8,6 +8,7 @@ from string import Template
 from typing import Annotated
 
 from msgspec import Struct
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
@@ -61,7 +62,11 @@ def endpoints(daemon: Daemon) -> list[Endpoint]:
             shards=[shard.number for shard in shards],
             owners=[Owner(*each) for each in sorted(daemon.other_owners().items())],
             standby=not shards and not daemon.restoring(),
-            troubles=troubles(daemon),
+            # A rejected event may hold personal data, which is not for anyone who reaches the port.
+            troubles=[
+                each if request.state.trusted else replace(each, sample=None)
+                for each in troubles(daemon)
+            ],
         )
 
     return [

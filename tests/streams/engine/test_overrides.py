@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from streams.config.shares import Share
 from streams.engine.overrides import End, Start
 from streams.engine.view import EngineView
 from streams.events import sentence
@@ -15,8 +16,8 @@ START = 1_700_000_000
 class Shop:
     """Two arms with an event a second between them. `sent` has what would reach a hook."""
 
-    def __init__(self):
-        self.engine, self.now, self.sent = engine_for(), START, []
+    def __init__(self, config=""):
+        self.engine, self.now, self.sent = engine_for(config), START, []
         self._random = np.random.default_rng(0)
         self.run(4_000)
 
@@ -120,3 +121,51 @@ def test_arms_that_an_override_keeps_from_traffic_do_not_expire():
         engine.end_overrides(now)
         engine.expire(now)
         assert arms_of(engine) == arms
+
+
+def test_a_drain_spares_only_its_own_arm_from_expiry():
+    engine = engine_for("defaults.expire_after_seconds = 100")
+    engine.process(batch_of(["a", "b", "c"], [1, 1, 1]), 1.0)
+    engine.control(Start("e", "a", "drain"), 1.0)
+    engine.process(batch_of("c", [1]), 500.0)
+    engine.expire(500.0)
+    assert arms_of(engine) == ["a", "c"]
+
+
+@pytest.mark.parametrize("config", ["", "experiments.e.shares.b = { max = 0.9 }"])
+def test_bounds_excuse_no_silence_where_callers_do_not_follow_the_weights(config):
+    shop = Shop(config)
+    shop.tell(Start("e", "b", "drain", seconds=60))
+    shop.run(100)
+    shop.run(2_000)
+    times = shop.now + 2.0 * np.arange(2_000)
+    events = shop.engine.process(batch_of("b", np.ones(2_000), times=times), times[-1]).events
+    assert ["a"] in [event.arms for event in events if event.type == "incident.opened"]
+
+
+def test_the_newest_drain_ends_when_no_arm_is_left():
+    shop = Shop("experiments.e.shares.b = { max = 0 }")
+    shop.tell(Start("e", "b", "bound", Share(), seconds=60))
+    shop.tell(Start("e", "a", "drain"))
+    shop.run(100)
+    assert EngineView(shop.engine).allocation("e").weights == {"a": 1}
+    assert "no other arm" in sentence(shop.sent[-1])
+
+
+def test_a_fall_that_is_accepted_under_a_mute_is_told_when_that_ends():
+    shop = Shop("defaults.incidents.accept_after_seconds = 2000")
+    shop.tell(mute(9_000))
+    shop.run(8_000, a=0.85)
+    assert not shop.pages and not EngineView(shop.engine).with_open_incidents()
+    shop.restart()
+    shop.run(1_200, a=0.85)
+    assert kinds(shop.pages) == ["opened", "resolved"]
+
+
+def test_a_held_page_leaves_out_an_arm_that_has_been_drained_since():
+    shop = Shop()
+    shop.tell(mute(1_000))
+    shop.run(400, a=0.1, b=0.1)
+    shop.tell(Start("e", "a", "drain"))
+    shop.run(800, a=0.1, b=0.1)
+    assert shop.pages[0].arms == ["b"]
