@@ -13,6 +13,7 @@ Silence depends on the weights that were served and on the caller's clock. So re
 only the limits are saved, and it opens no incident.
 """
 
+import logging
 import math
 
 import numpy as np
@@ -23,8 +24,10 @@ from streams.incidents.watch import LeftOut
 from streams.outcomes import breaker
 from streams.outcomes.arrivals import PROVEN, Arrivals, is_prompt
 
-# Debts: from which an outcome is waited for, which limits an arm, and which does so without a wait
-# if the arm has hardly ever answered.
+log = logging.getLogger(__name__)
+
+# With a debt of `_DUE`, an outcome is expected. With `_SILENT`, the arm is limited once that is
+# overdue. With `_NEVER_SERVED`, an arm that has hardly ever answered is limited at once.
 _DUE, _SILENT, _NEVER_SERVED = 3.0, 40.0, 100.0
 # The weight of each silent arm, of all of them together, and of all that have hardly answered.
 _TRICKLE, _ALL_TRICKLES, _UNPROVEN_TRICKLES = 0.004, 0.02, 0.001
@@ -68,9 +71,15 @@ class Throttle:
         latest = catalog.profile(experiment).settings.wait_seconds if caught_up else math.inf
         own = arrivals.arms, arrivals.experiments, experiment, slots, arrivals.now, latest
         name = catalog.experiment_names[experiment]
+        silent = []
         for slot in _review(*own, len(catalog.members[experiment])).tolist():
             if not (self._left_out and self._left_out(name, catalog.arm_names[slot])):
+                silent += [catalog.arm_names[slot]] * int(arrivals.arms["limit"][slot] == 1.0)
                 arrivals.set_limit(slot, _TRICKLE)
+        if silent:
+            log.warning(
+                "in %r, arms that had weight but no outcome get only probes: %r", name, silent[:5]
+            )
         return _bounds(*own, rows, allowed)
 
     def is_silent(self, arm: int) -> bool | None:

@@ -18,8 +18,8 @@ _OUTCOMES = {
     "repeated": "repeated",
     "conflicting": "of those with another reward",
     "timed_out": "without an outcome, and so failed",
-    "too_late": "outcomes too late",
-    "orphans": "outcomes without a decision",
+    "too_late": "answered too late",
+    "orphans": "without a decision",
 }
 
 

@@ -106,10 +106,15 @@ def _shows_late_outcomes(times: Floats, key: Ints, trials: Floats, reward: Float
     so that the engine sees the lateness and allows for it.
     """
     late = np.nan_to_num(np.fmax.accumulate(times) - times)
-    late = np.minimum(late, np.quantile(late, 1.0 - _STRAYS))
-    if not 0.0 < 4.0 * late.max() < np.nanmax(times) - np.nanquantile(times, _STRAYS):
+    late, decisions = np.minimum(late, np.quantile(late, 1.0 - _STRAYS)), np.isnan(reward)
+    if not late.any():
         return False
-    if np.isnan(reward).any():  # decisions, which wait for their outcomes
+    # Outcomes that have decisions may be very late, since the wait cuts them off.
+    joined = decisions.any() and not decisions.all()
+    most = max(late[decisions].max(), np.median(late[~decisions])) if joined else late.max()
+    if not 4.0 * most < np.nanmax(times) - np.nanquantile(times, _STRAYS) or decisions.all():
+        return False
+    if joined:
         return True
     mean = reward / np.maximum(trials, 1.0)
     residual = mean - (np.bincount(key, mean) / np.maximum(np.bincount(key), 1))[key]

@@ -70,6 +70,16 @@ def test_a_log_in_order_of_arrival_raises_nothing_for_the_late_successes_at_its_
     assert [event["type"] for event in events("-", input=log)] == ["summary"]
 
 
+def test_clicks_that_echo_their_impressions_time_count_as_they_came():
+    random, second = np.random.default_rng(1), np.arange(12_000) / 4
+    shown = pl.DataFrame({"decision_id": np.arange(len(second)), "timestamp": 1.7e9 + second})
+    delay = pl.Series(random.exponential(200, len(second)))
+    clicks = shown.with_columns(reward=1, arrived=second + delay).sample(fraction=0.2, seed=1)
+    rows = pl.concat([shown.with_columns(arm=pl.lit("a"), arrived=second), clicks], how="diagonal")
+    (summary,) = events("-", input=rows.sort("arrived").write_csv())
+    assert 80 < summary["too_late"] < 160
+
+
 def test_shuffled_flights_has_no_change():
     lines = gzip.decompress(FLIGHTS.read_bytes()).splitlines(keepends=True)
     header, *rows = (line.partition(b",")[2] for line in lines)
