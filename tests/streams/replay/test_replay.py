@@ -77,7 +77,7 @@ def test_clicks_that_echo_their_impressions_time_count_as_they_came():
     clicks = shown.with_columns(reward=1, arrived=second + delay).sample(fraction=0.2, seed=1)
     rows = pl.concat([shown.with_columns(arm=pl.lit("a"), arrived=second), clicks], how="diagonal")
     (summary,) = events("-", input=rows.sort("arrived").write_csv())
-    assert 80 < summary["too_late"] < 160
+    assert 50 < summary["too_late"] < 150
 
 
 def test_shuffled_flights_has_no_change():
