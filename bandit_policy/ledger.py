@@ -81,7 +81,7 @@ class Ledger:
 
     def __init__(self) -> None:
         self.bank = DetectorBank()
-        self.continuous = ContinuousBank()
+        self._continuous = ContinuousBank()
         self.arms: Table = np.zeros(1, ARM_STATISTICS)
         self.experiments: Table = np.zeros(1, EXPERIMENT_STATISTICS)
 
@@ -94,13 +94,18 @@ class Ledger:
         ledger.tune(0, **defaults | tuning)
         return ledger
 
+    @property
+    def continuous(self) -> ContinuousBank:
+        """The continuous detectors. They get room for every slot only once some arm needs one."""
+        if len(self.arms) > (known := len(self._continuous.states)):
+            used = np.flatnonzero(self.arms["continuous"][:known])
+            self._continuous = self._continuous.enlarged(len(self.arms), used)
+        return self._continuous
+
     def reserve(self, arms: int, experiments: int) -> None:
         """Make room for that many slots. The arrays may be replaced."""
         self.bank.reserve(arms)
         self.arms = grown(self.arms, arms)
-        if len(self.arms) > len(self.continuous.states):
-            used = np.flatnonzero(self.arms["continuous"])
-            self.continuous = self.continuous.enlarged(len(self.arms), used)
         self.experiments = grown(self.experiments, experiments)
 
     def open_experiment(self, experiment: int) -> None:
@@ -129,7 +134,8 @@ class Ledger:
     def tune_arms(self, slots: Ints, delta: float, proven: bool) -> None:
         """Change the threshold of arms that are open."""
         self.bank.tune(slots, delta, proven)
-        self.continuous.tune(self.continuous_among(slots), delta, proven)
+        if len(slots := self.continuous_among(slots)):
+            self.continuous.tune(slots, delta, proven)
 
     def continuous_among(self, slots: Ints) -> Ints:
         return slots.compress(self.arms["continuous"][slots])
@@ -163,15 +169,19 @@ class Ledger:
         self, arm: Ints, trials: Floats, total: Floats, time: Floats
     ) -> tuple[Table, Table]:
         """`observe`, with each row's `MEASURE`, or none if no row's experiment is continuous."""
-        bank, other = self.bank, self.continuous
-        tables = self.arms, self.experiments, bank.states, bank.hull, other.states, other.hull
+        tables, other = (
+            (self.arms, self.experiments, self.bank.states, self.bank.hull),
+            self._continuous,
+        )
         row, parts, measures = 0, list[Table](), _NO_MEASURES
         while row < len(arm) or not parts:
             found = np.empty(16 << len(parts), glr.CHANGE)
-            row, changes = _observe(*tables, arm, trials, total, time, row, found, measures)
+            row, changes = _observe(
+                *tables, other.states, other.hull, arm, trials, total, time, row, found, measures
+            )
             parts.append(found[:changes])
             if row < len(arm) and changes < len(found):
-                measures = np.zeros(len(arm), MEASURE)
+                measures, other = np.zeros(len(arm), MEASURE), self.continuous
         return parts[0] if len(parts) == 1 else np.concatenate(parts), measures
 
     def catch_up(self) -> None:

@@ -5,6 +5,8 @@ import sys
 
 SPEED = (
     "detector",
+    "continuous",
+    "continuous_engine",
     "policy",
     "backends",
     "decoding",

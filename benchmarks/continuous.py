@@ -82,11 +82,14 @@ def speed(random):
     print("|---" * 6 + "|")
     for name in ("normal", "lognormal (0, 1)", "revenue, 2% buy"):
         values = STEADY[name](random, 500_000)
-        size, listed = len(values), values.tolist()
-        many = nanoseconds(lambda values=values: ours(values), size)
-        single, peer = (
-            nanoseconds(lambda kind=kind, listed=listed: one_at_a_time(kind, listed), size)
-            for kind in (ContinuousGLR, ADWIN)
+        listed = values.tolist()
+        many, single, peer = (
+            min(nanoseconds(work, rewards) for _ in range(3))
+            for work, rewards in (
+                (ours, values),
+                (one_at_a_time(ContinuousGLR), listed),
+                (one_at_a_time(ADWIN), listed),
+            )
         )
         print(f"| {name} | {peer:.0f} | {many:.0f} | {peer / many:.1f}x | ", end="")
         print(f"{single:.0f} | {peer / single:.2f}x |")

@@ -158,6 +158,7 @@ def level_for(rows: float, stretches: float, delta: float, proven: bool) -> floa
     if proven:
         return threshold(rows, delta, True)
     tries = 1.2 * math.log(min(stretches, rows)) + 1.5 * math.log(math.log(rows + 2.0))
+    tries += 0.25 * math.log(max(rows / 1_000.0, 1.0))  # so that no length adds up to delta
     return least_level(delta) + tries + 5.0 / math.sqrt(rows)
 
 

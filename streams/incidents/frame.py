@@ -28,6 +28,7 @@ _LEAST_GAP = 0.05
 _CALM_TRIALS = 20.0  # of unit weight, in which a usual variance fades by a factor of e
 _UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
 _DOUBT = 1.0  # nats
+_TIGHT = 1 / 3  # rewards are tight if the allowance for the tail is this part of their variance
 _FLOOR_ODDS = 1.15  # the floor's test sets at most this much over it against this much under
 
 
@@ -144,10 +145,11 @@ def learn_variance(series: Record, rows: float) -> None:
 def holds_level(series: Record, experiment: Record, evidence: float) -> bool:
     """Whether a level must not learn, since a few rewards could move it so far that none pages.
 
-    Some evidence of a fall is reason enough, unless the level may simply be wrong.
+    Some evidence of a fall is reason enough, unless the level may simply be wrong. Nor is it for
+    noisy rewards, which often show some: their level would learn from the good spells alone.
     """
     level, expected = series["level"], series["expected"]
-    if series["shifted"] or series["weight"] == 0.0 or evidence < _DOUBT:
+    if series["shifted"] or series["tail"] < _TIGHT or evidence < _DOUBT:
         return bool(series["shifted"])
     bar = bar_under(experiment, expected, False)
     gap = expected * (1.0 - bar) / (bar * (1.0 - expected)) - 1.0  # as a ratio of odds
