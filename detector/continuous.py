@@ -25,7 +25,9 @@ LARGEST = 1e100  # values are clipped to this size, so that sums of their square
 RECENT = 16  # rows that are kept, to find the median and to start the next segment
 
 _CENTRAL_WIDTH = 2.5  # in median distances from the median
-_CENTRAL_SPACING = 4  # rows between its splits, which cost more time than all else
+# Splits cost more time than all else. So a walk has one every so many rows, and the plain one also
+# before each row that lies so many standard deviations out.
+_SPACING, _UNUSUAL = 4, 2.0
 _PLAIN_LEASH, _CENTRAL_LEASH = 3.5, 6.0  # longer ones save tests, and delay alarms by a few rows
 # The variance allows for one value that has yet to be seen, at so many deviations or reaches.
 _UNSEEN_DEVIATIONS, _UNSEEN_REACHES = 10.0, 2.0
@@ -93,9 +95,11 @@ def _take(state: Record, hull: Table, arm: int, trials: float, value: float, tim
     far.widen(state["runs"][DOWN], -tame)
 
     mark, offset = plain["total"], tame - state["origin"]
-    if offset != plain["last_value"] and plain["rows"] > 0.0:
-        # Where the walk turns up it can only touch the lower chain, and the other way round.
-        walk.add_split(plain, hull, 2 * arm + PLAIN, int(offset < plain["last_value"]), time, mark)
+    unusual = (trials * (offset - plain["mean"])) ** 2 * plain["rows"] > _UNUSUAL**2 * plain[
+        "squares"
+    ]
+    if (unusual or rows % _SPACING == 0) and plain["rows"] > 0.0:
+        walk.add_split(plain, hull, 2 * arm + PLAIN, int(offset < plain["mean"]), time, mark)
     if walk.add(plain, trials, offset, _PLAIN_LEASH):
         alarm = _test(state, hull, arm, PLAIN) or alarm
     if rows >= RECENT:
@@ -103,7 +107,7 @@ def _take(state: Record, hull: Table, arm: int, trials: float, value: float, tim
         if state["width"] == 0.0:
             state["width"] = _CENTRAL_WIDTH * abs(offset)
         offset = min(max(offset, -state["width"]), state["width"])
-        if rows % _CENTRAL_SPACING == 0 and central["rows"] > 0.0:
+        if rows % _SPACING == 0 and central["rows"] > 0.0:
             central["inflation"] = max(central["inflation"], plain["inflation"])
             side = int(offset < central["mean"])
             walk.add_split(central, hull, 2 * arm + CENTRAL, side, time, mark)

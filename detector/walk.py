@@ -10,8 +10,8 @@ the larger of two estimates. One is (1 + r) / (1 - r), for the correlation r of 
 The other is the method of batch means, which also sees slow swings under noise. Neither may take
 the change itself for correlation, so the second counts only as it stood before the split.
 
-The splits are the vertices of the `hull`. The constants were chosen on the shapes and the server
-metrics of `benchmarks.continuous`.
+The splits are the vertices of the `hull` of those that the caller adds. The constants were chosen
+on the shapes and the server metrics of `benchmarks.continuous`.
 """
 
 import math
