@@ -109,8 +109,11 @@ def _fill(
         mean = arm["total"] / trials
         low, high, hope = 0.0, 1.0, index[i]
         if trials and arm["continuous"]:
-            error = math.sqrt(2.0 * _BOUND_LEVEL * arm["variance"] / trials)
+            # Rewards that have been constant may still have a rare one as large as their mean.
+            unseen = (mean + worst / span) ** 2 / trials
+            error = math.sqrt(2.0 * _BOUND_LEVEL * max(arm["variance"], unseen) / trials)
             low, high = mean - error, mean + error
+            hope = max(hope, high)
         elif trials:
             low = lower_bound(mean, _BOUND_LEVEL / trials)
             high = upper_bound(mean, _BOUND_LEVEL / trials)
