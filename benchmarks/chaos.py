@@ -116,10 +116,11 @@ class Traffic:
         self._transact(self._clicks_before(math.inf), commit=True)
         time.sleep(3)  # live topics count in order of arrival, and these are a whole wait apart
         slots = np.arange(25 * EXPERIMENTS * ARMS) % (EXPERIMENTS * ARMS)
-        numbers, rewards = after + self._wait + 1 + np.arange(len(slots)), slots >= 0
-        rewards[len(slots) // 2 :] = False
-        self._transact(self._events(numbers, slots, rewards, whole=True), commit=True)
-        self._count(slots, rewards)
+        rewards = np.arange(len(slots)) < len(slots) // 2
+        for waits in (1, 2):  # the first jump of the clock is not time waited
+            numbers = after + waits * (self._wait + len(slots)) + np.arange(len(slots))
+            self._transact(self._events(numbers, slots, rewards, whole=True), commit=True)
+            self._count(slots, rewards)
 
     def _count(self, slots, rewards) -> None:
         for counter, own in ((self.sent, slots), (self.earned, slots[rewards])):

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from detector.compiled import Floats, Ints, Record, inline
+from detector.compiled import Floats, Ints, Record, inline, subroutine
 from streams.experiments.units import NO_PROPENSITY
 from streams.incidents.clock import tick
 from streams.outcomes.release import ARRIVED
@@ -13,6 +13,7 @@ NO_ARM = 2**31 - 1  # in place of the slot of an outcome that names none
 ANY_SCOPE = 0
 # How much of its wait an event may have used up when it comes, and a step of the clock may use.
 _SLACK = 0.1
+_WORST_OF = 1_000  # outcomes
 
 
 class Input(NamedTuple):
@@ -83,7 +84,16 @@ def note_delay(
     experiment["trailing"] += 1.0
     experiment["has_failures"] |= total == 0.0
     if total < 0.0 < trials:
-        experiment["worst"] = min(experiment["worst"], total / trials)
+        _note_worst(experiment["worst"], total / trials)
+
+
+@subroutine
+def _note_worst(own: Record, reward: float) -> None:
+    if own["rows"] == _WORST_OF:
+        own["second_before"], own["lowest"], own["second"], own["rows"] = own["second"], 0.0, 0.0, 0
+    own["rows"] += 1
+    own["second"] = min(own["second"], max(own["lowest"], reward))
+    own["lowest"] = min(own["lowest"], reward)
 
 
 @inline

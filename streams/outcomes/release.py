@@ -142,7 +142,9 @@ def _release(tables: Tables, output: Output, experiment: Record, slot: int, test
         output.counts[TIMEOUTS] += 1
         # With no range, no answer earns nothing. But as a delay or a cost, that would be the best.
         if experiment["units"]["lower_is_better"]:
-            total = trials * experiment["worst"]
+            worst = experiment["worst"]
+            second = min(worst["second"], worst["second_before"])
+            total = trials * (second if second < 0.0 else worst["lowest"])
     else:
         experiment["held"] -= 1
     if not entry["decided"]:

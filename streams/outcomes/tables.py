@@ -101,6 +101,12 @@ LAG = np.dtype(
     align=True,
 )
 
+# The lowest outcomes under 0, in periods of some outcomes. A timeout is worth the second lowest,
+# since one may be wild.
+WORST = np.dtype(
+    [("lowest", "f8"), ("second", "f8"), ("second_before", "f8"), ("rows", "i4")], align=True
+)
+
 EXPERIMENT_OUTCOMES = np.dtype(
     [
         ("clock", CLOCK),
@@ -118,7 +124,7 @@ EXPERIMENT_OUTCOMES = np.dtype(
         ("decisions", "i8"),  # that have come as events
         ("undecided", "i8"),  # outcomes with an id that have had none since the first
         ("slowest_answer", "f8"),  # from a decision to its outcome
-        ("worst", "f8"),  # the lowest mean of an outcome, or 0
+        ("worst", WORST),
         ("trailing", "f4"),  # outcomes since the clock last moved
         ("usual_trailing", "f4"),
         ("waiting", "i8"),  # decisions

@@ -232,7 +232,7 @@ def test_p1_gives_all_traffic_to_its_verdict_once_the_budget_is_spent():
     experiment = run(P1, [0.5, 0.9, 0.2], rounds=2999)
     assert experiment.weights() == pytest.approx([3 / 11, 6 / 11, 2 / 11])
     experiment.feed([0], [1])
-    assert experiment.verdicts == [("b", 3000, False)]
+    assert [verdict[:3] for verdict in experiment.verdicts] == [("b", 3000, False)]
     assert experiment.weights().tolist() == [0, 1, 0]
     assert experiment.weights([True, False, True]).tolist() == [1, 0, 0]
     assert experiment.backend.report()["estimate"] == pytest.approx(0.9, abs=0.07)

@@ -263,8 +263,8 @@ def test_saved_state_may_lose_its_bounds_but_not_gain_any():
         restarted(engine, "defaults.bad_above = 5")
 
 
-@pytest.mark.parametrize(("config", "worth"), [(ANY, 0), (SLOWER, 700)])
-def test_a_decision_that_times_out_earns_nothing_or_takes_the_longest(config, worth):
+@pytest.mark.parametrize(("config", "worth"), [(ANY, 0), (SLOWER, 500)])
+def test_a_decision_that_times_out_earns_nothing_or_takes_nearly_the_longest(config, worth):
     fed = Fed(config).feed(event(0, "x", "a"), event(1, "y", "b", 700), event(2, "z", "b", 300))
     fed.feed(event(700, "w", "b", 500)).finish()
     assert figures_of(fed.engine, "default")["mean"].tolist() == [worth, 500]

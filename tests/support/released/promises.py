@@ -15,7 +15,9 @@ def promised(observation):
             for arm in experiment["arms"].values():
                 del arm["share"]
                 # The default policy now leaves traffic with an arm that the watch has doubts of.
-                if moment == "later" and experiment["policy"] == "glr-klucb":
+                doubts = moment == "later" and experiment["policy"] == "glr-klucb"
+                # This policy's default discount has changed, with a step in the changelog.
+                if doubts or experiment["policy"] == "discounted-ts":
                     del arm["weight"]
             for incident in experiment["open_incidents"]:
                 del incident["summary"]

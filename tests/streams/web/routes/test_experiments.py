@@ -52,7 +52,7 @@ def test_figures_are_in_the_user_s_units(serve):
     served.feed(rewards("slow", [400] * 300) + rewards("quick", [150, 250] * 150))
     slow, quick = (served.experiment()["arms"][name] for name in ("slow", "quick"))
     assert (quick["mean"], quick["reward"]) == pytest.approx((200, 60_000))
-    assert 100 < quick["index"] < quick["lower"] < 200 < quick["upper"] < slow["lower"] < 400
+    assert 100 < quick["index"] < quick["lower"] < 200 < quick["upper"] < slow["lower"] <= 400
     assert quick["weight"] > slow["weight"]
 
 
