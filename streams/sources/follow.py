@@ -34,6 +34,7 @@ class FollowSource:
         self._position = Position(offset=0)
         self._next_search = 0.0
         self._fruitless: Listing | None = None  # the last listing, if it had nothing to read
+        self._gone_since: float | None = None  # when the path was first seen to name nothing
 
     def open(self, position: bytes | None) -> None:
         if position is not None:
@@ -149,6 +150,14 @@ class FollowSource:
         except FileNotFoundError:
             return False
 
+    def _is_gone(self) -> bool:
+        """A rotation leaves the path empty for a moment, which does not count."""
+        if self._path.exists():
+            self._gone_since = None
+            return False
+        self._gone_since = self._gone_since or time.monotonic()
+        return time.monotonic() - self._gone_since >= _GRACE_SECONDS
+
     def _read(self, log: Log, last: bool = False) -> Records | None:
         """Read the next lines. With `last`, an unfinished line is taken too."""
         position = self._position
@@ -165,7 +174,7 @@ class FollowSource:
                 self._next_search = 0.0
                 return None
             log.seek(end)
-        self._report(None)
+        self._report(f"the file {self._path} is gone" if self._is_gone() else None)
         lag = self.status.lag_bytes = max(size - end, 0)
         # A backlog lasts until a read reaches the end of the file. A later burst is not a backlog.
         reached_end = len(block.passed) < BLOCK_BYTES or self.status.caught_up

@@ -619,3 +619,19 @@ def test_every_line_is_read_once_under_any_scheme_of_rotation(scene, seed, caplo
         step()
     assert b"\n".join(scene.drain()) + b"\n" == b"".join(written)
     assert not [message for message in caplog.messages if "waiting for" not in message]
+
+
+@pytest.mark.parametrize("moved", [True, False])
+def test_a_file_that_is_gone_is_said_to_be_once_until_it_is_back(scene, caplog, moved):
+    scene.write(3)
+    scene.drain()
+    if moved:
+        scene.path.rename(scene.path.with_name("elsewhere"))
+    else:
+        scene.path.unlink()
+    scene.drain()
+    assert not scene.source.status.connected
+    assert caplog.messages == [scene.source.status.problem] == [f"the file {scene.path} is gone"]
+    scene.write(3)
+    assert scene.has_each_line_once()
+    assert scene.source.status.connected and scene.source.status.caught_up
