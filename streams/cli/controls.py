@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import click
 
-from streams.cli.client import ask, daemon_options
+from streams.cli.client import ask, daemon_options, note_other_owners
 from streams.text import printable
 
 # The name goes in a parameter, which no client or proxy rewrites.
@@ -98,11 +98,19 @@ def restore(**given: Any) -> None:
 
 
 @click.command()
-@_experiment
+@click.argument("experiment", required=False)
 @daemon_options
-def overrides(**given: Any) -> None:
-    """List an experiment's overrides, past and in force."""
-    _tell("GET", **given)
+def overrides(experiment: str | None, **flags: Any) -> None:
+    """List the overrides in force, or one experiment's with its past ones."""
+    if experiment is not None:
+        _tell("GET", experiment=experiment, **flags)
+        return
+    found = ask("GET", "/v1/overrides", flags)["overrides"]
+    note_other_owners("overrides", flags)
+    for override in sorted(found, key=lambda each: each["experiment"]):
+        click.echo(_line(override["experiment"], override))
+    if not found:
+        click.echo("No override is in force.")
 
 
 @click.command()
@@ -123,6 +131,11 @@ def _tell(method: str, config: Any, listen: str | None, **parameters: Any) -> No
     for override in found:
         if method == "GET" or not override["ended_at"]:
             click.echo(_line(parameters["experiment"], override))
+    if method == "POST":
+        new = found[-1]
+        for old in found:
+            if (old["arm"], old["ended_at"]) == (new["arm"], new["started_at"]):
+                click.echo(f"This replaces {_line(parameters['experiment'], old)}")
     if all(override["ended_at"] for override in found):
         click.echo(printable(f"{parameters['experiment']}: no override is in force"))
 

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import click
 
-from streams.cli.client import ask, daemon_options
+from streams.cli.client import ask, daemon_options, note_other_owners
 
 
 @click.command()
@@ -38,9 +38,9 @@ def incidents(
         query["state"] = "open" if only_open else "all"
         answer = ask("GET", "/v1/incidents", flags, **query)
         found, lines = answer["incidents"], _listing(answer)
-        for owner in ask("GET", "/v1/status", flags)["owners"]:
-            note = f"The incidents of shard {owner['shard']} are at {owner['url']}."
-            click.echo(printable(note), err=True)
+        note_other_owners("incidents", flags)
+        if experiment and not answer["total"]:  # this fails if the name is unknown
+            ask("GET", "/v1/experiments/-", flags, experiment=experiment, limit=1)
     for line in map(json.dumps, found) if as_json else map(printable, lines):
         click.echo(line)
 
