@@ -9,6 +9,8 @@ import msgspec
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
+Resolution: TypeAlias = Literal["recovered", "drained", "accepted"]
+
 
 class _Event(msgspec.Struct, frozen=True, kw_only=True, tag_field="type"):
     id: str
@@ -56,7 +58,7 @@ class IncidentResolved(_Event, frozen=True, kw_only=True, tag="incident.resolved
     arms: list[str]
     at: datetime | None
     summary: str
-    reason: Literal["recovered", "accepted"]
+    reason: Resolution
     url: str | msgspec.UnsetType = msgspec.UNSET
 
 

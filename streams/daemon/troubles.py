@@ -19,6 +19,7 @@ from streams.text import count
 
 _FROZEN_SECONDS = 10.0
 _STALE_SECONDS = 900.0
+_OLD_SECONDS = 3_600.0  # longer, since an outcome may carry the time of its decision
 _OPEN_TRANSACTION_SECONDS = 60.0
 _LOST_STATE_SECONDS = 3_600.0  # for how long it is shown
 _MANY_REJECTS = 0.01
@@ -165,6 +166,13 @@ def _of_source(shard: Shard) -> Iterator[DaemonTrouble]:
             "warning",
             f"No event has counted for {duration(quiet)}, though the source can be read.",
             "Check that the producers are running, and still write to this source.",
+        )
+    elif (age := time.time() - shard.view.current_to) > _OLD_SECONDS:
+        yield DaemonTrouble(
+            "stale",
+            "warning",
+            f"The latest event is {duration(age)} old, and so are the figures here.",
+            "Check that the producers are running and up to date, and that their times are right.",
         )
     if (waited := source.open_transaction_seconds or 0.0) > _OPEN_TRANSACTION_SECONDS:
         yield DaemonTrouble(

@@ -56,6 +56,13 @@ class EngineView:
         return float(np.fmax.reduce(rows["heard_at"], where=rows["events"] > 0, initial=np.nan))
 
     @property
+    def current_to(self) -> float:
+        """Like `heard_at`, but by the events' own times where those are earlier."""
+        rows = self._activity.experiments
+        times = np.fmin(rows["heard_at"], rows["last_time"])
+        return float(np.fmax.reduce(times, where=rows["events"] > 0, initial=np.nan))
+
+    @property
     def busy(self) -> bool:
         """Whether a question asked now would have to wait."""
         return self._lock.locked()

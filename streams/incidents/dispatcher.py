@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from detector.compiled import Bools, Floats, Ints, Table
-from streams.events import Event, event_id
+from streams.events import Event, Resolution, event_id
 from streams.experiments.catalog import Catalog
 from streams.incidents import figures, wording
 from streams.incidents.incident import TOGETHER, Incident, fitting, relapse_wait
@@ -50,6 +50,8 @@ class Dispatcher:
         self._name = catalog.experiment_names[experiment]
         self._scale = catalog.profile(experiment).scale
         self._wall_time = wall_time  # the caller's clock
+        # Event time lags a little, and what a drain has ended must not be dated before the drain.
+        self._drained_at = -math.inf
         self._framed = bool(self._row["frame"]["unit"])
         self.changed: list[int] = []  # the arms whose rows it has written to
         self.resolved: list[Report] = []
@@ -59,7 +61,7 @@ class Dispatcher:
         if kind not in (RECOVERED, ACCEPTED):
             self._join(incident, slot, kind, now)
         elif incident and kind == ACCEPTED:
-            self._release(incident, slot, wording.acceptance(self._subject(slot)), accepted=True)
+            self._release(incident, slot, wording.acceptance(self._subject(slot)), "accepted")
         elif incident:
             incident.members[slot] = until = self._wait(incident, slot, now)
             self._wake_by(until)
@@ -67,13 +69,16 @@ class Dispatcher:
                 incident, now, "recovering", self._said(wording.recovery(self._subject(slot)))
             )
 
-    def dismiss(self, slots: set[int]) -> None:
+    def dismiss(self, slots: set[int], drained: set[int]) -> None:
         """Let go of what is no longer watched, so that no incident looks at those slots again."""
         for incident in self._incidents:
             incident.blamed = {slot: None for slot in incident.blamed if slot not in slots}
             for slot in [slot for slot in incident.members if slot in slots]:
                 subject = self._subject(slot)
-                self._release(incident, slot, wording.departure(subject), accepted=True)
+                if slot in drained and self._wall_time < self._row["clock"]["now"] + HOUR:
+                    self._drained_at = self._wall_time
+                ending = wording.departure(subject, slot in drained)
+                self._release(incident, slot, ending, "drained" if slot in drained else "accepted")
                 if slot != STREAM:
                     subject.series["state"], subject.series["evidence"] = FINE, 0.0
 
@@ -81,7 +86,7 @@ class Dispatcher:
         """Yield the openings, updates and resolutions that are due."""
         if now < self._row["wake"]:
             return
-        at = now if self._row["clock"]["timed"] else math.nan
+        at = max(now, self._drained_at) if self._row["clock"]["timed"] else math.nan
         in_doubt = now < self._row["doubt_until"]
         for incident in list(self._incidents):
             if self._row["wake"] == -math.inf:
@@ -140,7 +145,7 @@ class Dispatcher:
 
     def _note(self, incident: Incident, now: float, step: Step, summary: str) -> None:
         if incident.notices:
-            at = now if self._row["clock"]["timed"] else self._wall_time
+            at = max(now, self._drained_at) if self._row["clock"]["timed"] else self._wall_time
             incident.timeline.add(float(at), step, summary)
 
     def _wait(self, incident: Incident, slot: int, now: float) -> float:
@@ -225,18 +230,18 @@ class Dispatcher:
             if slot != STREAM and subject.series["recovering"] and self._is_in_doubt(subject):
                 incident.members[slot] = relapse_wait(now, (now - subject.series["began"]) / 16)
             else:
-                self._release(incident, slot, wording.recovery(subject), accepted=False)
+                self._release(incident, slot, wording.recovery(subject), "recovered")
 
     def _is_in_doubt(self, subject: Subject) -> bool:
         usual = self._row["usual_surprise"]
         usual = usual[OF_POOL] if subject.slot == POOL else np.append(usual[:FLOOR], 0.0)
         return bool((subject.series["evidence"] >= _DOUBT + 2.0 * usual).any())
 
-    def _release(self, incident: Incident, slot: int, ending: str, accepted: bool) -> None:
+    def _release(self, incident: Incident, slot: int, ending: str, reason: Resolution) -> None:
         subject = self._subject(slot)
         del incident.members[slot]
-        incident.end(subject.name, ending, accepted)
-        if accepted and incident.members:  # the last one's ending is in the resolution
+        incident.end(subject.name, ending, reason)
+        if reason != "recovered" and incident.members:  # the last one's ending is in the resolution
             self._note(incident, self._row["clock"]["now"], "ended", self._said(ending))
         if slot != STREAM:
             incident.cost += float(subject.series["cost"])
@@ -267,15 +272,19 @@ class Dispatcher:
         troubled = incident.troubled
         slots = [lead.slot, *troubled, *(incident.blamed if min(troubled) < 0 else ())]
         names = [self._catalog.arm_names[slot] for slot in dict.fromkeys(slots) if slot >= 0]
-        clauses = [word(lead, now)]
+        clauses, span = [word(lead, now)], " so far"
         if lead.slot >= 0:
+            earlier = sorted(incident.affected.keys() - names)
             clauses += wording.others("also in trouble", names[1:])
+            clauses += wording.others("affected earlier", earlier)
+            if len(clauses) > 1:  # the cost is not that of the first arm alone
+                span = " in the whole incident so far"
         elif lead.slot == POOL:
             clauses += wording.others("in trouble", names)
         else:
             fallen = [self._catalog.arm_names[slot] for slot in troubled if slot >= 0]
             clauses += wording.others("also in trouble", fallen)
-        clauses += wording.cost(self._cost(incident), self._scale, self._framed, " so far")
+        clauses += wording.cost(self._cost(incident), self._scale, self._framed, span)
         return fitting(names), wording.sentence(self._name, clauses)
 
     def _resolution(self, incident: Incident, at: float) -> Event:
@@ -306,6 +315,5 @@ class Dispatcher:
             name = "the overall mean" if slot == POOL else ""
             return Subject(slot, name, row["pool"], None, row, self._scale)
         arm = self._arms[slot]
-        return Subject(
-            slot, self._catalog.arm_names[slot], arm["series"], arm["traffic"], row, self._scale
-        )
+        name, early = self._catalog.arm_names[slot], bool(arm["counted_to"] >= row["clock"]["now"])
+        return Subject(slot, name, arm["series"], arm["traffic"], row, self._scale, early)

@@ -8,7 +8,7 @@ from bandit_policy.backend import Scale
 from streams.incidents.incident import Incident
 from streams.incidents.report import Condition, Figures, Report, Timeline, Trouble
 from streams.incidents.tables import STREAM
-from streams.incidents.wording import Subject, is_framed, reward
+from streams.incidents.wording import Subject, is_framed, latest_share, reward
 
 
 def cost(shortfall: float, scale: Scale) -> float:
@@ -31,10 +31,8 @@ def trouble(incident: Incident, subject: Subject) -> Trouble:
         trials = float(math.ceil(trials / series["grain"]))  # about
     began = float(stream["stopped_at"] if slot == STREAM else series["began"])
     since = began if subject.experiment["clock"]["timed"] else None
-    if (own := subject.traffic) is None:
-        return Trouble(None, condition, since, trials, mean, expected, None)
-    share = (own["recent"] + own["fresh"]) / max(stream["recent"] + stream["fresh"], 1.0)
-    return Trouble(subject.name, condition, since, trials, mean, expected, min(float(share), 1.0))
+    arm = None if subject.traffic is None else subject.name
+    return Trouble(arm, condition, since, trials, mean, expected, latest_share(subject))
 
 
 def report(incident: Incident, experiment: str, latest: Figures) -> Report:

@@ -2,11 +2,17 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal
 
 import msgspec
 
-from streams.events import IncidentOpened, IncidentResolved, IncidentUpdated, event_id, moment
+from streams.events import (
+    IncidentOpened,
+    IncidentResolved,
+    IncidentUpdated,
+    Resolution,
+    event_id,
+    moment,
+)
 from streams.incidents.report import Figures, Timeline
 from streams.incidents.tables import HOUR
 
@@ -18,6 +24,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 60.0, HOUR
 _ARMS_BYTES = 16_000
 _LONGEST_WAIT = 3 * HOUR  # for a relapse
 _ENDINGS = 3  # that a resolution spells out
+_GRAVITY = {"recovered": 0, "drained": 1, "accepted": 2}
 
 
 class Incident(msgspec.Struct, kw_only=True):
@@ -37,7 +44,7 @@ class Incident(msgspec.Struct, kw_only=True):
     affected_bytes: int = 0
     cost: float = 0.0  # of the members that have left
     endings: dict[str, str] = {}  # by member's name, how its trouble ended
-    reason: Literal["recovered", "accepted"] = "recovered"
+    reason: Resolution = "recovered"
     notices: int = 0
     noticed_at: float = 0.0
     pause: float = 0.0
@@ -75,12 +82,13 @@ class Incident(msgspec.Struct, kw_only=True):
             if until is not None and until > now + 2 * _LONGEST_WAIT:
                 self.members[slot] = now
 
-    def end(self, name: str, sentence: str, accepted: bool) -> None:
-        first_accepted = accepted and self.reason == "recovered"
-        if len(self.endings) < _ENDINGS or name in self.endings or first_accepted:
+    def end(self, name: str, sentence: str, reason: Resolution) -> None:
+        """The incident's reason is the gravest of its members', and that ending is always told."""
+        graver = _GRAVITY[reason] > _GRAVITY[self.reason]
+        if len(self.endings) < _ENDINGS or name in self.endings or graver:
             self.endings[name] = sentence
-        if accepted:
-            self.reason = "accepted"
+        if graver:
+            self.reason = reason
 
     def notice(
         self, experiment: str, arms: list[str], summary: str, now: float, at: float

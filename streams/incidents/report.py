@@ -7,6 +7,8 @@ from typing import Literal, TypeAlias
 
 import msgspec
 
+from streams.events import Resolution
+
 Step: TypeAlias = Literal["opened", "updated", "recovering", "relapsed", "ended", "resolved"]
 Condition: TypeAlias = Literal["fallen", "silent", "recovering"]
 
@@ -61,7 +63,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     opened_at: float | None  # None only if it opened under 0.1.0, on events without times
     began_at: float | None  # when the first trouble probably started
     resolved_at: float | None = None
-    reason: Literal["recovered", "accepted"] | None = None
+    reason: Resolution | None = None
     opening: Figures
     latest: Figures  # now, or at the resolution
     timeline: Timeline

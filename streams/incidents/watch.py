@@ -296,7 +296,8 @@ class IncidentWatch(Part):
         if experiment not in self._incidents:
             return []
         dispatcher = self._dispatcher(experiment)
-        dispatcher.dismiss(set(slots))
+        drained = {e.arm for e in self._unwatched.get(experiment, ()) if e.until == math.inf}
+        dispatcher.dismiss(set(slots), drained)
         return self._conclude(
             experiment, dispatcher, float(self._experiments[experiment]["clock"]["now"])
         )

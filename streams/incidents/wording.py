@@ -12,6 +12,8 @@ from streams.incidents.tables import DAY, FLOOR, HOUR, POOL, SILENT, STREAM
 
 _NAMED = 3  # further arms in a sentence
 _NAME_LENGTH = 80
+# A steady share has moved by no more than this amount, and this part of itself.
+_STEADY_AMOUNT, _STEADY_PART = 0.08, 0.25
 
 
 class Subject(NamedTuple):
@@ -23,6 +25,7 @@ class Subject(NamedTuple):
     traffic: Record | None  # an arm's
     experiment: Record
     scale: Scale
+    early: bool = False  # its fall is of outcomes that `traffic` has yet to count
 
 
 def trouble(subject: Subject, now: float) -> str:
@@ -34,11 +37,36 @@ def trouble(subject: Subject, now: float) -> str:
         return f"{subject.name} of {traffic['arms']:,.0f} arms {_fall(subject, now)}"
     if subject.series["state"] == SILENT:
         return f"{short(subject.name)} {_silence(subject, now)}"
-    own, recent = subject.traffic, max(traffic["recent"] + traffic["fresh"], 1.0)
-    part = min(max(own["share"], (own["recent"] + own["fresh"]) / recent), 1.0)
-    known = traffic["arms"] > 1 and traffic["rows"] >= 10 * traffic["arms"]
-    share = f", with {_percent(part)} of the traffic,"
-    return f"{short(subject.name)}{share if known else ''} {_fall(subject, now)}"
+    part = _steady_share(subject)
+    share = "" if part is None else f", with {_percent(part)} of the traffic,"
+    return f"{short(subject.name)}{share} {_fall(subject, now)}"
+
+
+def latest_share(subject: Subject) -> float | None:
+    """Return an arm's share of the latest events, if those have been counted."""
+    own, traffic = subject.traffic, subject.experiment["traffic"]
+    if own is None or subject.early:
+        return None
+    rows = max(traffic["recent"] + traffic["fresh"], 1.0)
+    return min(float((own["recent"] + own["fresh"]) / rows), 1.0)
+
+
+def _steady_share(subject: Subject) -> float | None:
+    """Return the arm's share during its fall, if that is known.
+
+    Traffic is not counted from the start of a fall. So the share is known only if it is much the
+    same over the long run, of late, and in the last few events.
+    """
+    own, traffic, share = subject.traffic, subject.experiment["traffic"], latest_share(subject)
+    if own is None or share is None or not 1 < traffic["arms"] <= traffic["rows"] / 10:
+        return None
+    if traffic["trials"] > traffic["rows"]:  # a share of events is then no share of the trials
+        return None
+    lasting = (own["lasting"] + own["fresh"]) / max(traffic["lasting"] + traffic["fresh"], 1.0)
+    due = share * traffic["fresh"]
+    drifted = abs(share - lasting) > min(_STEADY_AMOUNT, _STEADY_PART * lasting)
+    jumped = abs(own["fresh"] - due) > 1.0 + 3.0 * math.sqrt(due * (1.0 - share))
+    return None if drifted or jumped else share
 
 
 def standing(subject: Subject, now: float) -> str:
@@ -72,9 +100,9 @@ def acceptance(subject: Subject) -> str:
     return f"{short(subject.name)} has stayed at {mean}, which now counts as usual"
 
 
-def departure(subject: Subject) -> str:
+def departure(subject: Subject, drained: bool) -> str:
     name = "the experiment" if subject.slot in (POOL, STREAM) else short(subject.name)
-    return f"{name} is no longer watched"
+    return f"{name} was drained" if drained else f"{name} is no longer watched"
 
 
 def others(how: str, names: Sequence[str]) -> list[str]:

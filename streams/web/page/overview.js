@@ -8,7 +8,7 @@ const sentenceOf = ({ experiment }, summary) =>
 const isRecovering = (incident) => incident.troubles.every((each) => each.condition === "recovering");
 
 function stateBadge(incident) {
-  if (incident.resolved_at) return incident.reason === "accepted" ? badge("", "Accepted") : badge("good", "Recovered");
+  if (incident.resolved_at) return badge(incident.reason === "recovered" ? "good" : "", capitalised(incident.reason));
   return isRecovering(incident) ? badge("warning", "Recovering") : badge("critical", "Open");
 }
 

@@ -10,7 +10,7 @@ from starlette.requests import Request
 
 from streams.daemon.daemon import Daemon
 from streams.engine.past import OpenReference, PastView
-from streams.events import moment
+from streams.events import Resolution, moment
 from streams.incidents import report
 from streams.incidents.archive import Archived
 from streams.names import folded
@@ -57,7 +57,7 @@ class IncidentReport(Struct):
     began_at: Annotated[datetime | None, note("When the first trouble probably started.")]
     opened_at: datetime | None
     resolved_at: Annotated[datetime | None, note("Null while it is open.")]
-    reason: Literal["recovered", "accepted"] | None
+    reason: Resolution | None
     summary: str
     cost: Annotated[float | None, note("How much worse than expected its rewards were, in sum.")]
     cost_unit: Literal["failures", "rewards"]

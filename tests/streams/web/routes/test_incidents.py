@@ -1,6 +1,8 @@
 """Incidents and history in the API and on the command line."""
 
 import json
+import re
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -130,3 +132,44 @@ def test_the_command_lists_them_and_shows_one(serve):
     incident = json.loads(run("other", "--json"))
     assert "UTC  opened      other: a fell" in run("--id", incident["id"])
     assert "no such incident" in run("--id", "unknown")
+
+
+def two_arms(seconds, start, a=0.95, b=0.95, every=2):
+    """One event a second, of which `a` has one in `every`."""
+    arms = ["b" if n % every else "a" for n in range(seconds)]
+    wins = [n * 0.618034 % 1 < (a if arm == "a" else b) for n, arm in enumerate(arms)]
+    return [rewards(arms[n], [int(wins[n])], start=start + n)[0] for n in range(seconds)]
+
+
+@pytest.mark.parametrize(
+    ("every", "told"), [(2, "a, with 50% of the traffic, fell"), (12, "a fell")]
+)
+def test_a_page_gives_the_share_only_if_it_held_during_the_fall(serve, every, told):
+    served = serve("defaults.incidents.silence = false")
+    served.feed(two_arms(3_000, START) + two_arms(600, START + 3_000, a=0.1, every=every))
+    [incident] = listed(served)
+    assert incident["opening"]["summary"].startswith(f"default: {told}")
+
+
+def test_a_cost_names_all_its_arms_and_a_drain_ends_the_incident_as_drained(serve):
+    served, start = serve(), int(time.time()) - 3_700
+    served.feed(two_arms(3_000, start) + two_arms(200, start + 3_000, a=0.1))
+    served.feed(two_arms(200, start + 3_200) + two_arms(200, start + 3_400, b=0.1))
+    [incident] = listed(served)
+    assert re.search(r"b fell .*; affected earlier: a; .* whole incident", incident["summary"])
+
+    served.feed(outage("solo", start=start + 300))
+    served.feed(rewards("b", [1], "solo", start + 3_600))
+    drain = served.http.post(f"{path_of('solo')}/overrides", params={"kind": "drain", "arm": "a"})
+    [incident] = listed(served, experiment="solo")
+    assert incident["reason"] == "drained" and "solo: a was drained" in incident["summary"]
+    assert incident["resolved_at"] == drain.json()["overrides"][0]["started_at"]
+
+
+def test_old_events_that_were_only_just_read_are_stale(serve):
+    served = serve()
+    served.feed(rewards("a", [1], start=int(time.time()) - 86_400))
+    [trouble] = served.http.get("/v1/status").json()["troubles"]
+    assert (trouble["kind"], "24 hours old" in trouble["summary"]) == ("stale", True)
+    served.feed(rewards("a", [1], "without times"))
+    assert served.http.get("/v1/status").json()["troubles"] == []
