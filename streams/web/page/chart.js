@@ -30,6 +30,9 @@ function linesOf({ experiment, history, address }) {
   return [...arms, { name: null, series: history.overall, colour: "var(--text)" }];
 }
 
+// The troubles that have a level of their own just now.
+const fallsOf = ({ troubles }) => troubles.filter((each) => each.condition === "fallen" && each.since && each.mean !== null);
+
 function marksOf({ experiment, incidents, address }, frame) {
   const until = (time) => (time ? seconds(time) : Infinity);
   const ofIncidents = incidents.incidents.map((each) => ({
@@ -38,6 +41,8 @@ function marksOf({ experiment, incidents, address }, frame) {
     to: until(each.resolved_at),
     title: `Incident: ${sentenceOf(each, each.opening.summary)}`,
     href: link({ incident: each.id }),
+    arms: [...each.arms, ...each.troubles.map(({ arm }) => arm)],
+    falls: fallsOf(each),
   }));
   const ofOverrides = (experiment.overrides ?? [])
     .filter((each) => !address.arm || (each.arm ?? address.arm) === address.arm)

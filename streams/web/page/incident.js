@@ -29,14 +29,15 @@ function costInWords({ cost, cost_unit, opening }) {
   return cost < 0.5 ? "no extra failures" : `about ${counted(Math.round(cost), "extra failure", ROUGH)}`;
 }
 
-// The mean since the fall lags behind a partial recovery, or a further decline.
-function latestOf(around, { arm, since }) {
+// The mean since the fall lags behind a partial recovery, or a further decline. The latest trials
+// tell more only if there are enough of them, and they are the lesser part of those since the fall.
+function latestOf(around, { arm, since, condition, trials: sinceFall }) {
   const series = arm === null ? around?.overall : Object.hasOwn(around?.arms ?? {}, arm) && around.arms[arm];
-  if (!series) return null;
+  if (!series || condition !== "fallen") return null;
   const [last, fell] = [series.trials.length - 1, frameOf(around, 0).stepAt(seconds(since))];
   let [first, trials] = [last + 1, 0];
   while (trials < LATEST_TRIALS && first > Math.max(fell + 1 || 0, 0)) trials += series.trials[--first];
-  return trials ? pooled(series, first, last) : null;
+  return trials >= LATEST_TRIALS && trials <= sinceFall / 2 ? pooled(series, first, last) : null;
 }
 
 function troublesTable(id, troubles, { experiment, history, around }, current) {
@@ -53,7 +54,8 @@ function troublesTable(id, troubles, { experiment, history, around }, current) {
       current && overridesOn(experiment, each.arm),
     ]],
     ["Observed", meanCell, "number", "Since it fell or, if it is recovering, since it came back"],
-    current && ["Lately", (each) => meanCell(each.condition === "fallen" && latestOf(around, each)), "number wide", "Its latest trials"],
+    current && troubles.some((each) => latestOf(around, each)) &&
+      ["Lately", (each) => meanCell(latestOf(around, each)), "number wide", "Its latest trials"],
     ["Expected", (each) => reward(each.expected), "number"],
     ["Traffic", (each) => [share(each.condition === "silent" ? null : each.share), current && armOf(each) && html("small", {}, `weight ${share(armOf(each).weight)}`)],
       "number", "Its share of the latest events"],
@@ -65,33 +67,38 @@ function trafficCard({ incident, experiment, history, around }, times) {
   const frame = frameOf(around, 0);
   const [began, ended] = [times.began, times.troubleEnded].map((at) => Math.max(frame.stepAt(at), 0));
   const over = times.troubleEnded < times.ended || incident.resolved_at;
-  const phases = [["Before", 0, began - 1], ["During", began, ended]];
+  // The steps in which the trouble began and ended have healthy traffic too, so they are left out.
+  const during = [began + 1, Math.max(over ? ended - 1 : ended, began)];
+  const phases = [["Before", 0, began - 1], ["During", ...during]];
   if (over) phases.push(["After", ended + 1, frame.steps - 1]);
   const [reward, colour] = [rewardFormat(experiment), coloursOf(experiment, history)];
   const rows = Object.entries(around.arms).filter(([, series]) => series.trials.some(Boolean))
     .sort(([, a], [, b]) => sum(b.trials) - sum(a.trials));
-  const cell = (first, last) => ([name, series]) => {
+  const cell = (heading, first, last) => ([name, series]) => {
     const [own, all] = [series, around.overall].map((each) => pooled(each, first, last));
-    if (name === null) return [counted(all.trials, "trial", BRIEF), all.trials > 0 && html("small", {}, `at ${reward(all.mean)}`)];
-    return [shareBar(own.trials / all.trials, colour(name)), own.trials > 0 && html("small", {}, `at ${reward(own.mean)}`)];
+    const fall = heading === "During" && fallsOf(incident).find((each) => each.arm === name);
+    const level = fall ? `at ${reward(fall.mean)} since ${clockOf(seconds(fall.since))}` : own.trials > 0 && `at ${reward(own.mean)}`;
+    const traffic = name === null ? counted(all.trials, "trial", BRIEF) : shareBar(own.trials / all.trials, colour(name));
+    return [all.trials > 0 ? traffic : "–", level && html("small", {}, level)];
   };
   return card("traffic", "Where the traffic went",
     table("shares", [...rows, [null, around.overall]], [
       ["Arm", ([name]) => (name === null ? armLabel("All arms", "var(--text)") : armLink(name, colour(name)))],
-      ...phases.map(([heading, first, last]) => [heading, cell(first, last), "phase"]),
+      ...phases.map(([heading, first, last]) => [heading, cell(heading, first, last), "phase"]),
     ]),
     frame.step > (times.troubleEnded - times.began) / 3 &&
-      aside(`These come from steps of ${lasting(frame.step)}, so "during" includes some time around the trouble.`));
+      aside(`These come from steps of ${lasting(frame.step)}, without ${over ? "those in which the trouble began and ended" : "the one in which the trouble began"}.`));
 }
 
 function timelineCard({ incident, experiment }, times) {
   const entries = incident.timeline.map(({ at, step, summary }) =>
     [seconds(at), ...(STEP_NAMES[step] ?? ["", step]), sentenceOf(incident, summary)]);
   if (incident.began_at) entries.unshift([times.began, "", "Began", "The trouble probably started here."]);
-  for (const each of experiment?.overrides ?? []) {
-    for (const [time, label] of [[each.started_at, "Override"], [each.ended_at, "Override ended"]]) {
+  // Overrides go in front, so that a drain comes before the resolution that it causes at the same moment.
+  for (const each of (experiment?.overrides ?? []).toReversed()) {
+    for (const [time, label] of [[each.ended_at, "Override ended"], [each.started_at, "Override"]]) {
       const at = seconds(time);
-      if (at >= times.from && at <= times.to) entries.push([at, "override", label, overrideInWords(each)]);
+      if (at >= times.from && at <= times.to) entries.unshift([at, "override", label, overrideInWords(each)]);
     }
   }
   return card("timeline", "What happened",

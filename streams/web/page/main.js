@@ -8,7 +8,7 @@ const MARKED_INCIDENTS = 100;
 const limits = { ...FIRST_LIMITS };
 const searches = { experiment: "", arm: "" };
 // The latest answers, and which of the two questions have gone unanswered since.
-const known = { status: null, view: null, unanswered: new Set() };
+const known = { status: null, view: null, unanswered: new Set(), signedOut: false };
 
 // An answer that is not a success has `error`.
 async function ask(path, query = {}, patience = PATIENCE_MS.view) {
@@ -16,6 +16,8 @@ async function ask(path, query = {}, patience = PATIENCE_MS.view) {
   // Not relative to the whole address, since `fetch` refuses one that carries a password.
   const url = new URL(`${path}?${new URLSearchParams(pairs)}`, location.origin + location.pathname);
   const response = await fetch(url, { signal: AbortSignal.timeout(patience) });
+  known.signedOut = response.status === 401;
+  if (known.signedOut) throw new Error("the token was refused");
   return response.json();
 }
 
@@ -65,7 +67,8 @@ async function loadView(address) {
   return { experiment, incidents, history, span, error: history.error };
 }
 
-function health({ status, view, unanswered }) {
+function health({ status, view, unanswered, signedOut }) {
+  if (signedOut) return ["critical", "Sign in again"];
   if (!status || unanswered.has("status")) return ["critical", "The daemon does not answer"];
   const [troubles, open] = [status.troubles, view?.open];
   const words = [open && counted(open, "open incident"), troubles.length && counted(troubles.length, "daemon trouble")];
@@ -77,11 +80,14 @@ function health({ status, view, unanswered }) {
   return status.events && view ? ["good", "Watching"] : ["quiet", status.events ? "" : "Waiting for events"];
 }
 
-function unansweredCard({ view, unanswered }) {
+function unansweredCard({ view, unanswered, signedOut }) {
+  const [heading, remedy] = signedOut
+    ? ["Sign in again", "The daemon's token has changed. Reload this page, and give the new token as the password."]
+    : [unanswered.has("status") ? "The daemon does not answer" : "The daemon does not give its figures",
+      "Check that it is running, and read the end of its log. This page keeps trying."];
   return unanswered.size > 0 && html("section", { id: "unanswered", class: "card critical", role: "alert" },
-    html("h3", {}, unanswered.has("status") ? "The daemon does not answer" : "The daemon does not give its figures"),
-    html("p", {}, view && `What you see is from ${when(view.at)}. `,
-      "Check that it is running, and read the end of its log. This page keeps trying."));
+    html("h3", {}, heading),
+    html("p", {}, view && `What you see is from ${when(view.at)}. `, remedy));
 }
 
 function content(view, status) {

@@ -99,14 +99,28 @@ const gridLine = (frame, y, label) => [
   svg("text", { x: frame.left - 6, y: y + 4, "text-anchor": "end" }, label),
 ];
 
+// Traffic leaves an arm that falls, so its steps may be too sparse to show the fall, and the first
+// has healthy trials too. It is then drawn at the incident's own figure, up to the latest traffic.
+function withFall(runs, series, fall, frame, overall) {
+  const [first, last] = [Math.max(frame.stepAt(seconds(fall.since)), 0), overall.trials.findLastIndex(Boolean)];
+  const solid = runs.filter((run) => run.first > first && run.trials >= FEWEST_TRIALS);
+  if (first > last || sum(solid.map((run) => run.last - run.first + 1)) > (last - first) / 2 && fall.trials > 2 * POOLED_TRIALS) return runs;
+  return [...runs.filter((run) => run.last < first), { ...pooled(series, first, last), mean: fall.mean, expected: fall.expected }];
+}
+
 // `lines` have a `name`, `colour` and `series`. The overall one is last.
 function rewardPlot(frame, lines, experiment, singled, marks) {
-  const edges = new Set(marks.flatMap(({ from, to }) => [from, to].filter((at) => at < frame.to).map(frame.stepAt)));
+  const falls = marks.flatMap((mark) => mark.falls ?? []).filter((fall) => fall.arm !== null && seconds(fall.since) < frame.to);
+  const times = [...marks.flatMap(({ from, to }) => [from, to]), ...falls.map((fall) => seconds(fall.since))];
+  const edges = new Set(times.filter((at) => at < frame.to).map(frame.stepAt));
   const drawn = lines.map((line) => {
     const all = runsOf(line.series, POOLED_TRIALS, edges);
-    const solid = all.filter((run) => run.trials >= FEWEST_TRIALS || run.changes);
+    const own = marks.filter((mark) => mark.arms?.includes(line.name) && line.name !== null);
+    const inIncident = (run) => own.some(({ from, to }) => run.last >= frame.stepAt(from) && run.first <= frame.stepAt(to));
+    const solid = all.filter((run) => run.trials >= FEWEST_TRIALS || run.changes || inIncident(run));
     const alone = line.name === null || singled;
-    return { ...line, runs: alone && solid.length < all.length / 2 ? all : solid };
+    const [runs, fall] = [alone && solid.length < all.length / 2 ? all : solid, falls.find(({ arm }) => arm === line.name)];
+    return { ...line, runs: fall ? withFall(runs, line.series, fall, frame, lines.at(-1).series) : runs };
   });
   const dots = singled ? runsOf(lines[0].series, 1) : [];
   const expects = (line) => (singled ? line.name !== null : line.name === null || lines.length <= 5);

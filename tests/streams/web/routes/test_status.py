@@ -78,13 +78,15 @@ def test_an_incident_from_the_first_event_to_its_record(serve, visit):
     expect(page.locator("#calm")).to_contain_text("No open incidents")
     play(3_000, 60, 0, 0.5, 0.9)
     play(3_060, 2_940, 1, 0.3, 0.9)
-    expect(page.locator("#health")).to_have_text("1 open incident")
+    expect(page.locator("#health")).to_contain_text("1 open incident")
     page.click("#open a")
     [incident] = served.http.get("/v1/incidents").json()["incidents"]
     assert page.url == incident["url"]
     expect(page.locator("#troubles-then")).to_contain_text(re.compile(r"(89|9\d)[.\d]*%$"))
     expect(page.locator("#troubles-now")).to_contain_text(re.compile(r"fallen3\d.*(9|10).*weight"))
-    expect(page.locator("#shares tr").nth(1)).to_contain_text(re.compile(r"^b10%.*8\d[.\d]*%at"))
+    expect(page.locator("#shares tr").nth(1)).to_contain_text(
+        re.compile(r"^b10%.*(89|90)[.\d]*%at")
+    )
     expect(page.locator(".facts")).to_contain_text(f"{incident['opened_at'][11:19]} UTC")
     expect(page.locator(".facts")).to_contain_text("extra failures")
     for selector, count in ((".observed", 3), (".expected", 3), (".mark.incident", 1)):
@@ -253,3 +255,25 @@ def test_a_browser_gives_the_token_as_a_password(serve, visit, monkeypatch):
     page = visit(served, "#new", http_credentials={"username": "me", "password": "secret"})
     expect(page.locator("#arms tr")).to_have_count(2)
     expect(page.locator("#chart")).to_contain_text("No rewards to show.")
+    monkeypatch.setenv("TEST_TOKEN", "another")
+    served.http.post("/v1/reload", headers={"authorization": "Bearer secret"}).raise_for_status()
+    refresh(page)
+    expect(page.locator("#health")).to_have_text("Sign in again")
+    expect(page.locator("#unanswered")).to_contain_text("token has changed")
+
+
+def test_an_arm_that_fell_and_lost_its_traffic_is_shown_at_its_level(serve, visit):
+    served, start = serve("defaults.incidents.silence = false"), int(time.time()) // 10 * 10 - 400
+    healthy = [("ab"[n % 10 == 0], n * 0.618034 % 1 < 0.95) for n in range(6_160)]
+    probed = [("a", False) if n % 300 == 299 else ("b", True) for n in range(1_500)]
+    events = enumerate(healthy + [("a", False)] * 15 + probed)
+    served.feed([rewards(arm, [int(won)], start=start + n / 20)[0] for n, (arm, won) in events])
+    [incident] = served.http.get("/v1/incidents").json()["incidents"]
+    page = visit(served, f"#?incident={incident['id']}")
+    expect(page.locator("#shares tr").first).to_contain_text(
+        re.compile(r"^a.*at \d(\.\d+)?% since")
+    )
+    expect(page.locator("#troubles-now")).not_to_contain_text("Lately")
+    path = page.locator("#plot .observed").first.get_attribute("d")
+    height, end = map(float, re.search(r",([\d.]+)H([\d.]+)$", path).groups())
+    assert height > 225 and end > 0.9 * page.locator("#plot").bounding_box()["width"]
