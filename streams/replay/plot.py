@@ -34,6 +34,7 @@ _OBSERVED: dict[str, Any] = {"color": "#8c96a0", "marker": ".", "markersize": 3,
 _LEVEL: dict[str, Any] = {"color": "#0b5cad", "linewidth": 1.3}
 _EXPECTED: dict[str, Any] = {"color": "#1a8a4a", "linewidth": 1.0, "zorder": 3}
 _CHANGE: dict[str, Any] = {"color": "#e08a00", "marker": "|", "markersize": 7, "linestyle": ""}
+_WILD: dict[str, Any] = {"color": "#59636e", "fontsize": 8, "clip_on": True}
 _INCIDENT: dict[str, Any] = {"facecolor": "#f6c9c6", "edgecolor": "#f6c9c6", "zorder": 0}
 
 
@@ -97,6 +98,7 @@ def _draw_arm(axes: Axes, trace: Trace) -> None:
     def x(positions: Any) -> Any:
         return _dates(positions) if trace.timed else positions
 
+    wild = trace.take_out_wild()
     positions, rates, expected = _observed(trace)
     axes.plot(x(positions), rates, **_OBSERVED)
     axes.plot(x(positions[1:]), expected[1:], **_EXPECTED)  # at first nothing is expected
@@ -115,6 +117,14 @@ def _draw_arm(axes: Axes, trace: Trace) -> None:
     axes.set_yticks([tick for tick in axes.get_yticks() if bottom <= tick <= top])
     if trace.scale.is_share:
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+    for position, reward in wild[["position", "value"]].tolist():
+        value = trace.scale.to_units(reward)
+        is_high = (
+            reward > trace.bins[1].sum() / trace.bins[0].sum()
+        ) != trace.scale.lower_is_better
+        text = f"{'▲' if is_high else '▼'} {value:,.6g}"
+        height = 0.92 if is_high else 0.03
+        axes.text(x(position), height, text, transform=axes.get_xaxis_transform(), **_WILD)
 
 
 def _observed(trace: Trace) -> tuple[Floats, Floats, Floats]:

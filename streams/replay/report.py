@@ -74,8 +74,14 @@ def text_lines(replay: Replay, rejected: int) -> Iterator[str]:
     yield from conclusion(replay, rejected)
 
 
-def conclusion(replay: Replay, rejected: int) -> tuple[str, str]:
-    return _totals(replay, rejected), _paging(replay)
+def conclusion(replay: Replay, rejected: int) -> Iterator[str]:
+    yield _totals(replay, rejected)
+    yield _paging(replay)
+    if 2 * replay.clipped > replay.accepted:
+        yield (
+            f"Warning: {replay.clipped:,} of {count(replay.accepted, 'event')} were clipped to the "
+            "range, so these results say little. Widen it, or use --continuous in place of --range."
+        )
 
 
 def _change_row(change: Change) -> tuple[str, ...]:

@@ -9,13 +9,16 @@ from typing import TypeAlias
 import numpy as np
 
 from bandit_policy.backend import Scale
-from detector.compiled import Floats
+from detector.compiled import Floats, Ints, Table
+from detector.far import APART
 from streams.engine.engine import Engine
 from streams.events import Change, IncidentEvent, IncidentResolved
 from streams.replay.run import Progress, Replay, results
 
 BINS = 360
 Name: TypeAlias = tuple[str, str]  # (experiment, arm)
+_ROW = np.dtype([(name, "f8") for name in ("value", "trials", "expected", "position", "segment")])
+_LEAST_TRIALS = 16  # among fewer, no value counts as wild
 
 
 @dataclass
@@ -36,21 +39,49 @@ class Trace:
     def __post_init__(self) -> None:
         self._starts = np.maximum.accumulate([0, *(c.started_index for c in self.changes)])[1:]
         self._segments = np.zeros((2, len(self.changes) + 1))
+        self._extremes = np.zeros(0, _ROW)  # the two lowest rows and the two highest, in order
 
     def add(self, trials: Floats, totals: Floats, expected: Floats, times: Floats) -> None:
         self.continuous |= bool((totals != totals.clip(0.0, trials).round()).any())
         index = self._segments[0].sum() + np.cumsum(trials)
         position = times if self.timed else index
+        segments = np.searchsorted(self._starts, index, side="right")
+        self._count(trials, totals, expected, position, segments)
+        placed = ~np.isnan(position)
+        self.first = position[placed].min(initial=self.first)
+        self.last = position[placed].max(initial=self.last)
+        rows = np.flatnonzero(trials > 0)
+        rows = rows[_ends(totals[rows] / trials[rows])]
+        columns = (trials[rows], expected[rows], position[rows], segments[rows])
+        new = np.array(list(zip(totals[rows] / trials[rows], *columns, strict=True)), _ROW)
+        both = np.append(self._extremes, new)
+        self._extremes = both[_ends(both["value"])]
+
+    def take_out_wild(self) -> Table:
+        """Remove and return the highest and the lowest row, if they lie far beyond all others."""
+        if (
+            not self.continuous
+            or len(self._extremes) < 4
+            or self._segments[0].sum() < _LEAST_TRIALS
+        ):
+            return self._extremes[:0]
+        below, width, above = np.diff(self._extremes["value"])
+        wild: Table = self._extremes[[0, -1]][np.array([below, above]) > APART * width]
+        self._extremes, trials = self._extremes[:0], -wild["trials"]
+        segments = wild["segment"].astype(np.int64)
+        self._count(trials, trials * wild["value"], wild["expected"], wild["position"], segments)
+        return wild
+
+    def _count(
+        self, trials: Floats, totals: Floats, expected: Floats, position: Floats, segments: Ints
+    ) -> None:
         placed = ~np.isnan(position)
         start, end = self.span
         bins = np.minimum((position[placed] - start) / (end - start) * BINS, BINS - 1).astype(int)
-        segments = np.searchsorted(self._starts, index, side="right")
         for row, values in enumerate((trials, totals, trials * expected)):
             self.bins[row] += np.bincount(bins, values[placed], BINS)
         for row, values in enumerate((trials, totals)):
             self._segments[row] += np.bincount(segments, values, len(self.changes) + 1)
-        self.first = position[placed].min(initial=self.first)
-        self.last = position[placed].max(initial=self.last)
 
     def levels(self) -> tuple[Floats, Floats]:
         """Return the edges of the stretches between changes, and the mean of each."""
@@ -63,6 +94,13 @@ class Trace:
         return np.array(
             [_position(self.timed, c.detected_at, c.detected_index) for c in self.changes]
         )
+
+
+def _ends(values: Floats) -> Ints:
+    """Return the places of the two lowest values and the two highest, in order."""
+    if len(values) <= 4:
+        return np.argsort(values)
+    return np.argpartition(values, [0, 1, -2, -1])[[0, 1, -2, -1]]
 
 
 def trace_arms(replay: Replay, most: int, progress: Progress) -> list[Trace]:

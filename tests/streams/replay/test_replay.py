@@ -15,7 +15,7 @@ from streams.cli.main import main
 from streams.config.settings import Settings
 from streams.decoding.messages import Decoder
 from streams.engine.engine import Engine
-from streams.replay import run
+from streams.replay import plot, run
 from streams.replay.rejects import Rejects
 from streams.replay.traces import trace_arms
 from streams.sources.files.logs import Logs
@@ -255,3 +255,28 @@ def test_it_says_why_a_fall_did_not_page_and_what_would(tmp_path):
     assert arm["expected"] == pytest.approx(0.93, abs=0.02) and 0.05 < arm["smallest_fall"] < 0.2
     text = rearm("replay", path).stdout
     assert "smallest fall that pages within an hour" in text and "; an hour at " in text
+
+
+def latencies(wild=None):
+    values = np.random.default_rng(1).normal(np.repeat([400, 600], 1_000), 40)
+    values[500] = wild or values[500]
+    return "arm,reward,timestamp\n" + "".join(
+        f"a,{value},{1.7e9 + 10 * n}\n" for n, value in enumerate(values)
+    )
+
+
+@pytest.mark.parametrize(("high", "warns"), [(100, True), (650, False)])
+def test_a_range_that_clips_most_events_ends_in_a_warning(high, warns):
+    last = replay("-", "--range", 0, high, input=latencies()).stdout.splitlines()[-1]
+    assert (last.startswith("Warning: 2,000 of 2,000") and "--continuous" in last) == warns
+
+
+@pytest.mark.parametrize(("wild", "label"), [(5e6, "▲ 5e+06"), (-60_000, "▼ -60,000")])
+def test_one_wild_value_does_not_flatten_a_panel(tmp_path, monkeypatch, wild, label):
+    drawn = []
+    monkeypatch.setattr(plot._Picture, "savefig", lambda figure, *_, **__: drawn.append(figure))
+    flags = "--continuous", "--lower-is-better", "--plot", tmp_path / "plot.png"
+    replay("-", *flags, input=latencies(wild))
+    [axes] = drawn[0].axes
+    assert 200 < axes.get_ylim()[0] < 400 and 600 < axes.get_ylim()[1] < 800
+    assert [text.get_text() for text in axes.texts] == [label]
