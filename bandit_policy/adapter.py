@@ -87,7 +87,8 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         self._random = random.Random(None if seed is None else f"pulls {seed}")
         own_seed = self._random.getrandbits(63)
         self._backend = registry.create(policy, options, seed=own_seed, scale=self._scale)
-        self._ledger = Ledger.single(published=getattr(self._backend, "published", False))
+        published = getattr(self._backend, "published", False)
+        self._ledger = Ledger.single(published=published, scale=self._scale)
         self._positions: dict[ArmID, int] = {}
         self._arm_ids: list[ArmID] = []
         self._names: list[str] = []
@@ -123,7 +124,9 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
     def ranking(self) -> list[ArmID]:
         """The arms by their means since their last restarts, best first."""
         rows = self._view().rows
-        means = np.where(rows["trials"] > 0, rows["total"] / np.maximum(rows["trials"], 1), -np.inf)
+        means = rows["total"] / np.maximum(rows["trials"], 1)
+        means = np.where(rows["continuous"], rows["level"], means)
+        means[rows["trials"] == 0] = -np.inf
         return sorted(self._positions, key=lambda arm: -means[self._positions[arm]])
 
     def weights(self, arm_ids: Sequence[ArmID]) -> dict[ArmID, float]:

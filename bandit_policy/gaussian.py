@@ -1,8 +1,12 @@
 """`belief` for continuous rewards: normal distributions in place of Beta ones.
 
 The mean and the variance of an arm are its detector's (`detector.continuous`), so one wild value
-moves neither. In the arm's row, `new_trials` holds the variance of the suspected mean. Sizes are
-those that `belief` has for a fair coin, in units of the arm's own standard deviation.
+moves neither. Sizes are those that `belief` has for a fair coin, in units of the arm's own standard
+deviation.
+
+Rewards that repeat one value, as revenue repeats zero, say little by their variance: the mean may
+lie in rare large rewards that have yet to come. Their size is unknown, so the chance that they make
+up a gap fades only as a power of the trials, and such an arm is never left for good.
 """
 
 import math
@@ -12,6 +16,8 @@ from bandit_policy import belief
 from detector.compiled import Record, inline
 
 TINY = 1e-200  # in place of a variance of zero
+# An unseen reward is expected to be so many times the gap to the leader, or more if one has been.
+_RARITY, _MOST_RARITY = 30.0, 100.0
 
 
 class Suspicion(NamedTuple):
@@ -24,6 +30,12 @@ class Suspicion(NamedTuple):
 def settled_mean(arm: Record) -> float:
     """Some arms of a continuous experiment may have had only zeros and ones so far."""
     return float(arm["level"]) if arm["continuous"] else belief.settled_mean(arm)
+
+
+@inline
+def measured(arm: Record) -> float:
+    """Return the trials that the mean and the variance speak for."""
+    return float(arm["trials"] - arm["unmeasured"])
 
 
 @inline
@@ -42,7 +54,45 @@ def expected_mean(arm: Record) -> float:
 
 @inline
 def held(arm: Record) -> Suspicion:
-    return Suspicion(arm["odds"], arm["new_mean"], arm["new_trials"])
+    mean, doubt = arm["new_mean"], arm["new_variance"]
+    if doubt == 0.0:  # it was shaped before the experiment became continuous
+        doubt = mean * (1.0 - mean) / (arm["new_trials"] + 1.0)
+    return Suspicion(arm["odds"], mean, doubt)
+
+
+@inline
+def note_value(arm: Record, trials: float, value: float) -> None:
+    """Take the mean of a row that is already counted in `arm`."""
+    repeated = 1.0 if value == arm["last_value"] else 0.0
+    arm["repeats"] += (repeated - arm["repeats"]) * trials / measured(arm)
+    arm["last_value"] = value
+
+
+@inline
+def chance_of_unseen(arm: Record, experiment: Record, lead: float) -> float:
+    """Return how plausible it is that rewards too rare to have shown lift the mean to `lead`."""
+    # The arm's best reward is held out of its level, but counts here as a sign of their size.
+    trials, mean, ceiling = measured(arm), arm["total"] / arm["trials"], experiment["ceiling"]
+    level = settled_mean(arm)
+    shown = trials * (mean - level) / max(lead - level, TINY)
+    rarity = _repeats(arm) * min(max(shown, _RARITY), _MOST_RARITY)
+    chance = float(rarity / (rarity + trials)) ** 2
+    if mean < lead <= ceiling:  # under a ceiling they cannot be very rare
+        return min(chance, math.exp(-trials * (lead - mean) / (ceiling - mean)))
+    return chance
+
+
+@inline
+def unseen_size(arm: Record, experiment: Record) -> float:
+    """Return how far above the mean such a reward may lie."""
+    mean, ceiling = settled_mean(arm), experiment["ceiling"]
+    size = _repeats(arm) * _RARITY * max(experiment["lead"] - mean, 0.0)
+    return float(min(size, ceiling - mean) if mean <= ceiling else size)
+
+
+@inline
+def _repeats(arm: Record) -> float:
+    return float(arm["repeats"]) if arm["continuous"] else 1.0
 
 
 @inline
@@ -79,7 +129,7 @@ def revise(arm: Record, experiment: Record, trials: float, value: float, reach: 
     gain = spread / (spread + own / trials + TINY)
     arm["odds"] = min(odds, belief.MAX_ODDS)
     arm["new_mean"] = mean + gain * min(max(value - mean, -room), room)
-    arm["new_trials"] = (1.0 - gain) * spread + TINY
+    arm["new_variance"] = (1.0 - gain) * spread + TINY
 
 
 @inline

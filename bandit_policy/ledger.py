@@ -2,7 +2,8 @@
 
 An arm has the Bernoulli detector for as long as its rows are zeros and ones, or counts of them.
 With its first other row the continuous detector takes over, and the policy of its experiment goes
-by means and variances from then on.
+by means and variances from then on. With no range, a whole sum of several trials may be made of any
+numbers, so it is not taken for a count.
 """
 
 import math
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bandit_policy import belief, gaussian
-from bandit_policy.backend import MEASURE, Arms
+from bandit_policy.backend import MEASURE, Arms, Scale
 from detector import continuous, glr
 from detector.bank import ContinuousBank, DetectorBank
 from detector.compiled import Floats, Ints, Record, Table, grown, inline, kernel, subroutine
@@ -31,10 +32,14 @@ ARM_STATISTICS = np.dtype(
         ("odds", "f8"),
         ("new_mean", "f8"),
         ("new_trials", "f8"),
+        ("new_variance", "f8"),  # in place of that, once the experiment is continuous
         ("seen", "f8"),  # the experiment's `rounds` up to which the odds have grown
         ("fell_from", "f8"),  # the mean before the last change, if that was a fall; else 0
         ("level", "f8"),  # for a continuous arm, these two are as in `MEASURE`
         ("variance", "f8"),
+        ("unmeasured", "f8"),  # the `trials` that the continuous detector did not take over
+        ("last_value", "f8"),
+        ("repeats", "f8"),  # the share of its trials whose row had the value of the one before
         ("experiment", "i4"),
         ("changes", "i4"),
         ("epoch", "i4"),  # the experiment's `epoch` that this row has caught up with
@@ -53,6 +58,8 @@ EXPERIMENT_STATISTICS = np.dtype(
         ("restarted", "f8"),  # `rounds` at the last of them
         ("changes", "i4"),
         ("delta", "f8"),
+        ("ceiling", "f8"),  # the best reward that there can be
+        ("unbounded", "?"),  # rewards have no range
         ("proven", "?"),
         ("everywhere", "?"),
         ("published", "?"),
@@ -66,10 +73,11 @@ ARM_SCHEMA = Schema(ARM_STATISTICS, {"changed_at": np.nan}, unsaved=["experiment
 EXPERIMENT_SCHEMA = Schema(
     EXPERIMENT_STATISTICS,
     {"lead": 0.5, "leader": -1},
-    unsaved=["delta", "proven", "everywhere", "published", "adapts"],
+    unsaved=["delta", "ceiling", "unbounded", "proven", "everywhere", "published", "adapts"],
 )
 
 _NO_MEASURES = np.zeros(0, MEASURE)
+_SHARES = Scale()
 
 
 class Ledger:
@@ -120,6 +128,7 @@ class Ledger:
         proven: bool,
         everywhere: bool,
         published: bool = False,
+        scale: Scale = _SHARES,
     ) -> None:
         """Set the threshold of arms to be opened, and whether a change restarts the other arms.
 
@@ -129,7 +138,9 @@ class Ledger:
         row = self.experiments[experiment]
         row["delta"], row["proven"] = delta, proven
         row["everywhere"], row["published"] = everywhere, published
-        row["adapts"] = not published
+        row["adapts"], row["unbounded"] = not published, not scale.bounded
+        # A cost or a delay is taken to be zero at best, which is a reward of 1.
+        row["ceiling"] = 1.0 if scale.bounded or scale.lower_is_better else math.inf
 
     def tune_arms(self, slots: Ints, delta: float, proven: bool) -> None:
         """Change the threshold of arms that are open."""
@@ -254,22 +265,29 @@ def _record_continuous(
         _note_first_reward(arm, experiment)
     if not experiment["continuous"]:
         experiment["continuous"], experiment["leader"] = True, -1
-    if not arm["continuous"] and not _is_count(trials, total):
+    if not arm["continuous"] and not _is_count(experiment, trials, total):
         continuous.take_over(state, hull, slot, coin, coin_hull)
-        arm["continuous"], arm["variance"] = True, math.inf
+        arm["continuous"], arm["variance"], arm["repeats"] = True, math.inf, 1.0
+        arm["unmeasured"] = arm["trials"] if continuous.leaves_out(coin) else 0.0
     reach = state["walks"][continuous.PLAIN]["reach"]
     widest = max(reach[UP], reach[DOWN]) if arm["continuous"] else 1.0
     gaussian.revise(arm, experiment, trials, total / trials, widest)
     _count(arm, experiment, trials, total)
+    changed = False
     if arm["continuous"]:
+        gaussian.note_value(arm, trials, total / trials)
         changed = continuous.step(state, hull, slot, trials, total, time)
-    else:
-        changed = glr.step(coin, coin_hull, slot, trials, total, time)
-    if changed:
-        if arm["continuous"]:
+        if changed:
             continuous.split(state, hull, slot, change)
-        else:
+    # Only the coin's detector can test against unmeasured trials, as it needs just their range.
+    has_coin = not arm["continuous"] or (arm["unmeasured"] > 0.0 and not experiment["unbounded"])
+    if has_coin and not changed:
+        changed = glr.step(coin, coin_hull, slot, trials, total, time)
+        if changed:
             glr.split(coin, coin_hull, slot, change)
+            if arm["continuous"]:
+                continuous.keep_last(state, hull, slot, change["trials_after"])
+    if changed:
         change["arm"], arm["changed_at"] = slot, time
         gaussian.note_change(arm, change)
         _restart(arm, experiment, coin)
@@ -279,7 +297,8 @@ def _record_continuous(
     if arm["continuous"]:
         arm["level"], arm["variance"] = measure["level"], measure["variance"]
         # The level may rest on fewer trials than the arm has had since its change started.
-        arm["variance"] *= max(arm["trials"] / state["walks"][continuous.PLAIN]["trials"], 1.0)
+        behind = state["walks"][continuous.PLAIN]["trials"]
+        arm["variance"] *= max(gaussian.measured(arm) / behind, 1.0)
     if gaussian.variance(arm) < math.inf:
         belief.follow_leader(experiment, slot, gaussian.expected_mean(arm))
     return changed
@@ -300,7 +319,9 @@ def _measure(arm: Record, state: Record, value: float, measure: Record) -> None:
 
 
 @inline
-def _is_count(trials: float, total: float) -> bool:
+def _is_count(experiment: Record, trials: float, total: float) -> bool:
+    if experiment["unbounded"] and trials != 1.0:
+        return False
     return 0.0 <= total <= trials and total == np.floor(total)
 
 
@@ -384,7 +405,7 @@ def _empty_outdated(rows: Table, experiment: Record) -> None:
 
 @inline
 def _empty(arm: Record, rounds: float, epoch: int) -> None:
-    arm["trials"] = arm["total"] = arm["odds"] = 0.0
+    arm["trials"] = arm["total"] = arm["unmeasured"] = arm["odds"] = 0.0
     arm["restarted"] = arm["seen"] = rounds
     arm["epoch"] = epoch
 
@@ -415,7 +436,8 @@ def _observe(
         if not count > 0.0:
             continue
         experiment = experiments[arms[slot]["experiment"]]
-        if not experiment["continuous"] and (_is_count(count, own) or not experiment["adapts"]):
+        is_coin = _is_count(experiment, count, own) or not experiment["adapts"]
+        if is_coin and not experiment["continuous"]:
             changed = record(arms, experiments, states, hull, slot, count, own, time[row], change)
         elif len(measures):
             changed = _record_continuous(

@@ -6,7 +6,8 @@ A segment is tested in three ways, and the first alarm counts.
   and the lowest value so far are held out of it, so that one wild value does nothing. When a value
   takes the place of one of them, the one that it displaces goes in.
 - The *central* walk is of the values clipped near the median of the segment's first rows. It sees
-  the bulk move where a heavy tail would drown that.
+  the bulk move where a heavy tail would drown that. Clipping biases the means of small rows and
+  of large ones differently, so this walk ends once the rows of the segment differ in size.
 - A run of `far` values is a change long before it shows in a mean.
 
 The plain walk is also all that is known of the arm's mean and spread: see `variance`.
@@ -25,6 +26,7 @@ LARGEST = 1e100  # values are clipped to this size, so that sums of their square
 RECENT = 16  # rows that are kept, to find the median and to start the next segment
 
 _CENTRAL_WIDTH = 2.5  # in median distances from the median
+_LIKE_SIZE = 1.25  # rows within this factor of the segment's first count as being of its size
 # Splits cost more time than all else. So a walk has one every so many rows, and the plain one also
 # before each row that lies so many standard deviations out.
 _SPACING, _UNUSUAL = 4, 2.0
@@ -42,6 +44,7 @@ STATE = np.dtype(
         ("highest", "f8"),
         ("centre", "f8"),
         ("width", "f8"),  # 0 until a value has differed from the centre
+        ("size", "f8"),  # the trials of the first row, or 0 once a row has had another size
         ("delta", "f8"),
         ("proven", "?"),
         ("least", "f8"),  # no threshold of a walk is lower
@@ -82,6 +85,10 @@ def _take(state: Record, hull: Table, arm: int, trials: float, value: float, tim
     lowest, highest, alarm = state["lowest"], state["highest"], False
     state["lowest"], state["highest"] = min(lowest, value), max(highest, value)
     tame = min(max(value, lowest), highest)
+    if rows == 0:
+        state["size"] = trials
+    elif trials > _LIKE_SIZE * state["size"] or _LIKE_SIZE * trials < state["size"]:
+        state["size"] = 0.0
     if plain["rows"] == 0.0:
         if rows < 2:
             return False
@@ -102,7 +109,7 @@ def _take(state: Record, hull: Table, arm: int, trials: float, value: float, tim
         walk.add_split(plain, hull, 2 * arm + PLAIN, int(offset < plain["mean"]), time, mark)
     if walk.add(plain, trials, offset, _PLAIN_LEASH):
         alarm = _test(state, hull, arm, PLAIN) or alarm
-    if rows >= RECENT:
+    if rows >= RECENT and state["size"] > 0.0:
         offset = value - state["centre"]
         if state["width"] == 0.0:
             state["width"] = _CENTRAL_WIDTH * abs(offset)
@@ -185,7 +192,9 @@ def split(state: Record, hull: Table, arm: int, change: Record) -> None:
     if alarm["by_run"] and run["apart"] >= far.APART:
         # The walk lacks one of these values, and so takes the last alone for the change.
         after, change["started_at"] = plain["trials"] - run["trials"], run["time"]
-        held_out = (1.0 - 2.0 * side) * (run["furthest"] - run["extreme"])
+        furthest, next_furthest = run["furthest"], plain["reach"][side]
+        furthest = next_furthest if furthest > far.APART * next_furthest else furthest
+        held_out = (1.0 - 2.0 * side) * (furthest - run["extreme"])
         mean_before = state["origin"] + run["total"] / run["trials"]
         mean_after = state["origin"] + (plain["total"] - run["total"] + held_out) / after
     elif depth >= 0:
@@ -195,21 +204,55 @@ def split(state: Record, hull: Table, arm: int, change: Record) -> None:
         mean_after = state["origin"] + (plain["total"] - vertex["mark"]) / after
 
     # The first value of a large step was held out, so the recent rows tell its start and size best.
-    rows, kept, trials, total = state["rows"], 0, 0.0, 0.0
+    rows, kept, trials, latest = state["rows"], 0, 0.0, mean_after
     while kept < min(rows, RECENT):
         row = state["recent"][(rows - 1 - kept) % RECENT]
         if trials >= after:
-            if kept and not 0.5 < (row["value"] - mean_before) / (total / trials - mean_before) < 2:
+            if kept and not 0.5 < (row["value"] - mean_before) / (latest - mean_before) < 2:
                 break
             change["started_at"] = row["time"]
-        kept, trials, total = kept + 1, trials + row["trials"], total + row["trials"] * row["value"]
+        kept, trials = kept + 1, trials + row["trials"]
+        latest = _latest_mean(state, kept, mean_before, mean_after)
     if trials >= after:
-        after, mean_after = trials, total / trials
+        after, mean_after = trials, latest
 
     change["detected_index"], change["started_index"] = state["index"], state["index"] - after + 1.0
     change["trials_before"], change["mean_before"] = max(plain["trials"] - after, 1.0), mean_before
     change["trials_after"], change["mean_after"] = after, mean_after
     change["statistic"], change["threshold"] = alarm["statistic"], alarm["threshold"]
+    _start_from(state, hull, arm, kept)
+
+
+@subroutine
+def _latest_mean(state: Record, kept: int, before: float, after: float) -> float:
+    """Return the mean of the last rows, without one that lies far further out than all the others.
+
+    `before` and `after` are the means of the plain walk around the change. `after` may be NaN.
+    """
+    recent, last = state["recent"], state["rows"] - 1
+    wild, furthest, others = -1, 0.0, 0.0 if math.isnan(after) else abs(after - before)
+    for age in range(kept):
+        distance = abs(recent[(last - age) % RECENT]["value"] - before)
+        others = max(others, min(distance, furthest))
+        if distance > furthest:
+            wild, furthest = age, distance
+    trials = total = 0.0
+    for age in range(kept):
+        if age != wild or not furthest > far.APART * others > 0.0:
+            row = recent[(last - age) % RECENT]
+            trials, total = trials + row["trials"], total + row["trials"] * row["value"]
+    return total / trials if trials else after
+
+
+@subroutine
+def keep_last(state: Record, hull: Table, arm: int, trials: float) -> None:
+    """Take a change that another test has found so many trials ago."""
+    rows, kept = state["rows"], 0
+    if trials >= state["walks"][PLAIN]["trials"] > 0.0:
+        return
+    while kept < min(rows, RECENT) and trials > 0.0:
+        trials -= state["recent"][(rows - 1 - kept) % RECENT]["trials"]
+        kept += 1
     _start_from(state, hull, arm, kept)
 
 
@@ -241,17 +284,23 @@ def tune(state: Record, delta: float, proven: bool) -> None:
     state["delta"], state["proven"], state["least"] = delta, proven, walk.least_level(delta)
 
 
+@inline
+def leaves_out(coin: Record) -> bool:
+    """Whether a Bernoulli detector holds fractions, whose variance and extremes it does not know.
+
+    Releases before this test gave it any rewards in a range.
+    """
+    return bool(coin["total"] != np.floor(coin["total"]))
+
+
 @subroutine
 def take_over(state: Record, hull: Table, arm: int, coin: Record, coin_hull: Table) -> None:
-    """Go on from the arm's Bernoulli detector, and keep its segment.
-
-    That counts as zeros and ones, which is cautious if a release before this test saved others.
-    """
+    """Go on from the arm's Bernoulli detector, and keep its segment if that is zeros and ones."""
     clear(state)
     tune(state, coin["delta"], coin["proven"])
     trials, total, plain = coin["trials"], coin["total"], state["walks"][PLAIN]
     state["index"] = coin["earlier_trials"] + trials
-    if trials < 2.0:
+    if trials < 2.0 or leaves_out(coin):
         return
     state["origin"], state["lowest"], state["highest"] = 0.0, total >= trials, total > 0.0
     far.widen(state["runs"][UP], state["highest"])

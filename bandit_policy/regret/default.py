@@ -75,8 +75,10 @@ def _weigh_continuous(
         if eligible[arm] and _is_measured(row) and arm != leader:
             # An arm that were as good as the leader would vary as much, whatever it has shown.
             variance = max(gaussian.variance(row), gaussian.variance(rows[leader]), gaussian.TINY)
-            lag = (rows[leader]["trials"] + 1.0) / (row["trials"] + 1.0)
-            unsure = lag * _near(gaussian.settled_mean(row), variance / row["trials"], lead)
+            trials = gaussian.measured(row)
+            lag = (gaussian.measured(rows[leader]) + 1.0) / (trials + 1.0)
+            near = _near(gaussian.settled_mean(row), variance / trials, lead)
+            unsure = lag * max(near, gaussian.chance_of_unseen(row, experiment, lead))
             held, grown = gaussian.held(row), gaussian.accrued(row, experiment, lead, _PATIENCE)
             moved = _normal_promise(held, variance, lead) + _normal_promise(grown, variance, lead)
             claim = (caution * unsure) ** 2 + (curiosity * moved) ** 2

@@ -68,7 +68,7 @@ class GLRKLUCB(BackendPolicy):
         super().__init__(registry.DEFAULT, seed, **common, **options)
         self.common = common
         self.delta, self.threshold, self.restart = delta, threshold, restart
-        self._ledger.tune(0, **tuning)
+        self._ledger.tune(0, scale=self._scale, **tuning)
         # The short way is for zeros and ones that need no translation.
         self._is_plain = self._scale[:3] == (0.0, 1.0, False) and self.reward_obj is None
         self._has_only_coins = True

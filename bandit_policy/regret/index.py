@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from bandit_policy.backend import Arms
+from bandit_policy.gaussian import measured
 from detector.compiled import Bools, Floats, Table, inline, kernel
 from detector.divergence import kl, upper_bound
 
@@ -24,8 +25,8 @@ def _indices(rows: Table, rounds: float) -> Floats:
     for i, arm in enumerate(rows):
         level = level_after(rounds - arm["restarted"])
         if arm["continuous"]:
-            bonus = math.sqrt(2.0 * arm["variance"] * level / arm["trials"])
-            found[i] = arm["total"] / arm["trials"] + bonus if bonus < math.inf else math.inf
+            bonus = math.sqrt(2.0 * arm["variance"] * level / measured(arm))
+            found[i] = arm["level"] + bonus if bonus < math.inf else math.inf
         else:
             found[i] = min(_index(arm["trials"], arm["total"], level, False), 1.0)
     return found

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bandit_policy import gaussian
 from bandit_policy.backend import Arms, Scale
 from bandit_policy.regret.index import indices
-from detector.compiled import Bools, Floats, Ints, Table, kernel
+from detector.compiled import Bools, Floats, Ints, Record, Table, kernel
 from detector.divergence import lower_bound, upper_bound
 from streams.incidents.watch import OpenIncident
 from streams.outcomes.settling import Backlog
@@ -23,7 +24,7 @@ FIGURES = np.dtype(
         ("reward", "f8"),  # their sum
         ("trials", "f8"),  # since the last restart, as are the mean and its bounds
         ("mean", "f8"),
-        ("lower", "f8"),
+        ("lower", "f8"),  # these three are of the mean that the policy goes by, `settled_mean`
         ("upper", "f8"),
         ("index", "f8"),
         ("weight", "f8"),
@@ -81,7 +82,7 @@ class Detail:
         chosen = self.arms._replace(rows=self.arms.rows.take(positions))
         worst, best = self.scale.to_units(0.0), self.scale.to_units(1.0)
         index = indices(chosen)
-        _fill(figures, chosen.rows, index, worst, best, self.scale.bounded)
+        _fill(figures, chosen.rows, chosen.experiment, index, worst, best, self.scale.bounded)
         for field, column in (
             ("weight", self.weight),
             ("weight_limit", self.weight_limit),
@@ -100,23 +101,34 @@ class Detail:
 
 @kernel
 def _fill(
-    figures: Table, rows: Table, index: Floats, worst: float, best: float, bounded: bool
+    figures: Table,
+    rows: Table,
+    experiment: Record,
+    index: Floats,
+    worst: float,
+    best: float,
+    bounded: bool,
 ) -> None:
     span = best - worst
     for i in range(len(rows)):
         out, arm = figures[i], rows[i]
-        trials = arm["trials"]
-        mean = arm["total"] / trials
+        trials, mean = gaussian.measured(arm), arm["total"] / arm["trials"]
         low, high, hope = 0.0, 1.0, index[i]
         if trials and arm["continuous"]:
             # Rewards that have been constant may still have a rare one as large as their mean.
-            unseen = (mean + worst / span) ** 2 / trials
+            unseen = (arm["level"] + worst / span) ** 2 / trials
             error = math.sqrt(2.0 * _BOUND_LEVEL * max(arm["variance"], unseen) / trials)
-            low, high = mean - error, mean + error
-            hope = max(hope, high)
+            low, high = arm["level"] - error, arm["level"] + error
         elif trials:
             low = lower_bound(mean, _BOUND_LEVEL / trials)
             high = upper_bound(mean, _BOUND_LEVEL / trials)
+        if trials and experiment["continuous"]:
+            rare = gaussian.unseen_size(arm, experiment) * min(_BOUND_LEVEL / trials, 1.0)
+            if (
+                arm["continuous"] or not bounded
+            ):  # Chernoff's bound allows for any reward in a range
+                high = max(high, gaussian.settled_mean(arm) + rare)
+                hope = max(hope, high)
         if bounded:
             low, high, hope = max(low, 0.0), min(high, 1.0), min(hope, 1.0)
         elif not (trials and high < math.inf):
@@ -124,7 +136,7 @@ def _fill(
         cautious, hopeful = worst + span * low, worst + span * high
         out["count"] = arm["count"]
         out["reward"] = arm["count"] * worst + arm["earned"] * span
-        out["trials"] = trials
+        out["trials"] = arm["trials"]
         out["mean"] = worst + span * mean
         out["lower"] = min(cautious, hopeful)
         out["upper"] = max(cautious, hopeful)

@@ -21,7 +21,7 @@ from streams.state.pages import Dirty, SavedTable
 class Statistics(Part):
     def __init__(self, catalog: Catalog) -> None:
         self._catalog, self._ledger = catalog, Ledger()
-        self._units: Floats = np.zeros((0, 3))  # as `_units_of` gave them when each was recorded
+        self._units: Floats = np.zeros((0, 4))  # as `_units_of` gave them when each was recorded
         self._dirty_arms, self._dirty_experiments = Dirty(), Dirty()
 
     def view(self, experiment: int, slots: Ints, names: Sequence[str]) -> Arms:
@@ -83,7 +83,9 @@ class Statistics(Part):
         settings, ledger = profile.settings, self._ledger
         proven, everywhere = settings.threshold == "proven", settings.restart == "global"
         restarts = {"everywhere": everywhere, "published": profile.published}
-        ledger.tune(experiment, delta=settings.delta, proven=proven, **restarts)
+        ledger.tune(
+            experiment, delta=settings.delta, proven=proven, scale=profile.scale, **restarts
+        )
         ledger.arms["experiment"][slots] = experiment
         ledger.tune_arms(slots, settings.delta, proven)
         for name in profile.prototype.probe_arms:
@@ -95,20 +97,23 @@ class Statistics(Part):
         """Whether what has been recorded means the same in the units of this profile."""
         if not self._ledger.experiments["rounds"][experiment]:
             return True  # nothing is recorded, perhaps for want of a range
-        low, high, flipped = self._units[experiment].tolist()
+        low, high, flipped, bad_side = self._units[experiment].tolist()
+        new = _units_of(profile)
         # Rewards in [0, 1] are on the same scale as those with no range.
         widened = (-math.inf, math.inf, flipped) if (low, high) == (0.0, 1.0) else None
-        return _units_of(profile) in ((low, high, flipped), widened)
+        return new[:3] in ((low, high, flipped), widened) and new[3] * bad_side >= 0
 
     def check(self, experiment: int, profile: Profile) -> str | None:
-        low, high, flipped = self._units[experiment].tolist()
+        low, high, flipped, bad_side = self._units[experiment].tolist()
         name = self._catalog.experiment_names[experiment]
         # A superseded spelling records nothing more, and can have no settings of its own.
         if not self._fits(experiment, profile) and not self._catalog.is_superseded(name):
             span = "continuous = true" if math.isinf(low) else f"range [{low:g}, {high:g}]"
+            units = f"{span} and lower_is_better = {str(bool(flipped)).lower()}"
+            if bad_side:
+                units = "bad_above" if bad_side > 0 else "bad_below"
             return (
-                f"the state of {name!r} was recorded with "
-                f"{span} and lower_is_better = {str(bool(flipped)).lower()}, "
+                f"the state of {name!r} was recorded with {units}, "
                 "and means nothing in other units; restore those settings, send the rewards under "
                 "a new experiment name, or start from new state"
             )
@@ -156,5 +161,8 @@ class Statistics(Part):
             self._ledger.continuous.load(continuous, saved["continuous"])
 
 
-def _units_of(profile: Profile) -> tuple[float, float, bool]:
-    return *(profile.settings.bounds or (-math.inf, math.inf)), profile.scale.lower_is_better
+def _units_of(profile: Profile) -> tuple[float, float, bool, int]:
+    """The last is 1 if only high measurements are failures, -1 if only low ones, and else 0."""
+    settings = profile.settings
+    bad_side = (settings.bad_above is not None) - (settings.bad_below is not None)
+    return *(settings.bounds or (-math.inf, math.inf)), profile.scale.lower_is_better, bad_side

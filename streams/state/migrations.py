@@ -53,7 +53,7 @@ def _split_into_parts(old: Tables) -> Tables:
         "ledger.experiments": experiments(
             lambda page: {
                 "rows": page["ledger"][["rounds", "lead", "leader", "heard", "changes"]],
-                "units": page["roster"]["units"],
+                "units": np.pad(page["roster"]["units"], ((0, 0), (0, 1))),
             }
         ),
         "ledger.arms": arms(

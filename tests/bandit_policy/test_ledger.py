@@ -93,3 +93,27 @@ def test_a_view_is_a_copy():
     observe(ledger, 2, [1, 1])
     assert (view.rows["trials"].tolist(), view.experiment["rounds"]) == ([0, 0], 0)
     assert ledger.view(0, np.array([2, 0]), ["c", "a"]).rows["trials"].tolist() == [2, 0]
+
+
+@pytest.mark.parametrize(("steady", "level"), [(2_000, 0.89), (0, 0.3)])
+def test_fractions_that_a_coins_detector_took_keep_their_mean_and_not_its_variance(steady, level):
+    random, ledger = np.random.default_rng(1), Ledger.single()
+    ledger.open_arm(0, 0)
+
+    def feed(mean, size):
+        ones = np.ones(size)
+        return ledger.observe(
+            np.zeros(size, np.int64), ones, random.normal(mean, 0.002, size), ones
+        )
+
+    ledger.experiments["adapts"] = False  # as in the release that had no other detector
+    feed(0.9, 100_000)
+    ledger.experiments["adapts"] = True
+    assert not len(feed(0.9, steady))
+    arm = ledger.arms[0]
+    assert arm["trials"] == 100_000 + steady
+    assert arm["total"] / arm["trials"] == pytest.approx(0.9, abs=1e-4)
+    assert not steady or arm["variance"] == pytest.approx(0.002**2, rel=0.3)
+    [change] = feed(level, 100)
+    assert (change["mean_before"], change["mean_after"]) == pytest.approx((0.9, level), abs=0.002)
+    assert arm["level"] == pytest.approx(level, abs=0.002)

@@ -141,3 +141,24 @@ def test_a_bad_value_is_refused_and_nothing_is_taken(bad):
 
 def test_the_example():
     assert doctest.testmod(continuous_glr) == (0, 2)
+
+
+@pytest.mark.parametrize("place", range(998, 1_004))
+@pytest.mark.parametrize(("level", "wild"), [(150, 6e4), (300, 6e4), (150, -6e4)])
+def test_a_wild_value_beside_a_step_is_not_in_its_size(place, level, wild):
+    values = np.random.default_rng(11).normal(np.repeat([100, level], [1_000, 100]), 5)
+    values[place] = wild
+    [change] = changes(values)
+    # The change may be dated from the wild value, and then has a row from before the step.
+    assert change.mean_before == pytest.approx(100, abs=1)
+    assert (100 + level) / 2 < change.mean_after < level + 10
+
+
+def test_skewed_rows_whose_size_swings_raise_few_alarms():
+    random, alarms = np.random.default_rng(12), 0
+    trials = np.where(np.arange(2_016) // 144 % 2, 30, 300)
+    for _ in range(200):
+        rows = np.repeat(np.arange(len(trials)), random.binomial(trials, 0.02))
+        sums = np.bincount(rows, random.lognormal(3, 1, len(rows)), len(trials))
+        alarms += bool(ContinuousGLR().update_many(sums, trials))
+    assert alarms <= 3

@@ -268,3 +268,57 @@ def test_a_decision_that_times_out_earns_nothing_or_takes_nearly_the_longest(con
     fed = Fed(config).feed(event(0, "x", "a"), event(1, "y", "b", 700), event(2, "z", "b", 300))
     fed.feed(event(700, "w", "b", 500)).finish()
     assert figures_of(fed.engine, "default")["mean"].tolist() == [worth, 500]
+
+
+def test_whole_sums_with_no_range_are_not_counts_of_ones():
+    sums = 20.0 * np.random.default_rng(1).binomial(1_000, np.repeat([0.02, 0.01], [2_000, 50]))
+    events = events_of(ANY, timed(sums, trials=1_000))
+    [change] = [each for each in events if each.type == "change"]
+    assert change.started_index == pytest.approx(2_000_000, abs=5_000)
+
+
+@pytest.mark.parametrize(
+    ("units", "base"),
+    [({"continuous": True}, 0), ({"continuous": True}, 5), ({"range": (0, 200)}, 0)],
+)
+def test_an_arm_whose_first_rewards_are_equal_is_tried_until_its_rare_ones_show(units, base):
+    random, policy, pulls = np.random.default_rng(1), GLRKLUCB(seed=1, **units), []
+    for _ in range(40):
+        policy.update("rare", base)
+    for _ in range(4_000):
+        pulls.append(arm := policy.pull(["rare", "often"]))
+        chance, size = (0.03, 200) if arm == "rare" else (0.3, 10)
+        policy.update(arm, base + size * (random.random() < chance))
+    assert pulls[2_000:].count("rare") > 1_500
+
+
+def test_an_arm_that_never_earns_is_tried_less_and_less():
+    random, policy, pulls = np.random.default_rng(1), GLRKLUCB(seed=1, continuous=True), []
+    for _ in range(4_000):
+        pulls.append(arm := policy.pull("ab"))
+        policy.update(arm, 10 * (arm == "b" and random.random() < 0.3))
+    assert 0 < pulls[2_000:].count("a") < 80
+
+
+def test_a_few_zeros_leave_room_in_the_interval_for_rare_rewards():
+    engine = engine_for(ANY)
+    engine.process(timed([0] * 14 + [0, 0, 10] * 100, arms=["a"] * 14 + ["b"] * 300))
+    zeros, other = figures_of(engine)
+    assert zeros["index"] >= zeros["upper"] > other["upper"]
+
+
+def test_one_wild_value_is_in_the_mean_and_not_in_its_interval():
+    engine, values = engine_for(SLOWER), steps([400], [1_000], 40)
+    values[500] = 5e6
+    engine.process(timed(values))
+    [arm] = figures_of(engine)
+    assert arm["mean"] == pytest.approx(values.mean())
+    assert 390 < arm["index"] <= arm["lower"] < 400 < arm["upper"] < 410
+
+
+def test_saved_state_may_move_its_limit_but_not_turn_it_round():
+    engine = engine_for("defaults.bad_above = 200")
+    engine.process(batch_of("a", [100, 300]))
+    engine, _ = restarted(engine, "defaults.bad_above = 50")
+    with pytest.raises(UsageError, match="recorded with bad_above"):
+        restarted(engine, "defaults.bad_below = 200")
