@@ -1,5 +1,6 @@
 """What happens to the shop: a route works, breaks and is repaired."""
 
+import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +14,8 @@ from streams.events import Event
 
 _STEP_SECONDS = 0.1
 _PAYMENTS_A_STEP = 200
-_SHORTEST_ACT, _LONGEST_ACT = 40, 300  # steps
+_SHORTEST_ACT, _LONGEST_ACT = 40, 1_000  # steps
+_LONGEST_RATIO = 4.0  # of an act's time to that of those before it
 _PATIENCE_SECONDS = 60.0
 
 # The endless story is slow enough for dashboards and for Alertmanager's grouping.
@@ -34,6 +36,7 @@ class Story:
     speed: float
     _told: list[str] = field(default_factory=list)
     _next_step: float = 0.0
+    _began: float = field(default_factory=time.monotonic)
 
     def once(self, news: Callable[[], list[Event]]) -> None:
         """Play to a daemon of the demo's own, whose new events `news` returns."""
@@ -82,10 +85,13 @@ class Story:
         done: Callable[[], bool],
     ) -> None:
         self._say_rates(rates)
-        for step in range(_LONGEST_ACT):
+        began = time.monotonic()
+        for step in itertools.count():
             self._step(rates, _PAYMENTS_A_STEP)
             self._let_daemon_catch_up(news)
-            if step >= _SHORTEST_ACT and done():
+            # An incident waits for a relapse by the clock, longer if earlier acts were slow.
+            overdue = time.monotonic() - began > _LONGEST_RATIO * (began - self._began)
+            if (step >= _SHORTEST_ACT and done()) or (step >= _LONGEST_ACT and overdue):
                 break
         self.screen.say_traffic(self.shop)
 
