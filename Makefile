@@ -8,7 +8,9 @@ demo: .venv/has-rearm
 	$(BIN)/rearm demo
 
 # With bounds checks, a kernel that indexes past an array raises IndexError instead of reading on.
+# The engine is compiled first, or else each worker would compile it.
 test: .venv/has-tools
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m tests.support.warm_up
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest $(WORKERS)
 
 floors:
