@@ -44,6 +44,7 @@ class ExperimentSettings(Section, frozen=True):
             raise ValueError(
                 f"`incidents.floor` must lie between {low:g} and {high:g}, as rewards do"
             )
+        self.incidents.check_reach(low, high, self.lower_is_better and not self.judges)
         retired = set(map(folded, self.retired))
         in_service = set(map(folded, self.arms)) - retired
         if self.floor * len(in_service) > 1:

@@ -37,6 +37,18 @@ class IncidentRules(Section, frozen=True):
                 f"rewards, and more than zero; it is {self.worse_by!r}"
             )
 
+    def check_reach(self, low: float, high: float, lower_is_better: bool) -> None:
+        """Refuse a `worse_by` that no mean between these bounds could be worse by."""
+        share, amount = self.worse_sizes
+        best = low if lower_is_better else high
+        # Of all means, the best has the most room, unless zero lies between the bounds.
+        least = amount + (0.0 if low < 0 < high else share * abs(best))
+        if least >= high - low:
+            raise ValueError(
+                f"`incidents.worse_by` is {self.worse_by!r}, which could never page: rewards lie "
+                f"between {low:g} and {high:g}"
+            )
+
     @property
     def worse_sizes(self) -> tuple[float, float]:
         """`worse_by` as a part of the usual mean, and as an amount. One or both are zero."""

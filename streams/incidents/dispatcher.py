@@ -259,6 +259,9 @@ class Dispatcher:
             return
         lead = self._subject(incident.news if incident.news in troubled else troubled[-1])
         names, summary = self._describe(incident, lead, now, wording.trouble)
+        if incident.notices and (names, summary) == (incident.arms, incident.summary):
+            incident.news = None
+            return
         if opens := not incident.notices:
             incident.opening = self._figures(incident, names, summary)
         event = incident.notice(self._name, names, summary, now, at)

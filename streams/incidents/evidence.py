@@ -9,9 +9,9 @@ import math
 
 from detector.compiled import Record, inline, subroutine
 from detector.divergence import kl
-from streams.incidents import frame
+from streams.incidents import frame, weight
 from streams.incidents.expectation import level_of, mean_of
-from streams.incidents.tables import CLEAR, DEAD, FLOOR, HIGHEST_MEAN, SLIGHT, TESTS
+from streams.incidents.tables import CLEAR, DEAD, FLOOR, HALF, HIGHEST_MEAN, SLIGHT, TESTS
 from streams.incidents.threshold import end_own_day, note_surprise, threshold
 
 _DEAD, _MUCH_WORSE = 1e-4, 0.3  # the parts of the usual successes that these tests look for
@@ -21,6 +21,7 @@ _OF_BASELINE, _OF_LEVEL = 0.85, 0.25
 _FEW_SUCCESSES = 10.0  # with fewer, the level that counts for that is at least the pool's
 # In nats. No threshold is under the first, and the second is for a fall in plain figures.
 _WORTH_A_LOOK, _PLAIN_FALL = 5.0, 6.0
+_DOUBT = 1.0  # nats
 
 
 @inline
@@ -173,6 +174,20 @@ def strongest(series: Record) -> float:
     for test in range(TESTS):
         evidence = max(evidence, series["evidence"][test])
     return evidence
+
+
+@inline
+def holds_level(series: Record, experiment: Record) -> bool:
+    """Whether continuous rewards must wait, since they could move the level so far that none pages.
+
+    Some evidence of a fall is reason enough, unless the level may be wrong by as much.
+    """
+    if series["weight"] == 0.0 or series["shifted"] or strongest(series) < _DOUBT:
+        return bool(series["shifted"])
+    expected = series["expected"]
+    bar = bar_under(expected, experiment)
+    gap = expected * (1.0 - bar) / (bar * (1.0 - expected)) - 1.0  # as a ratio of odds
+    return weight.is_sure(series, max(gap, 0.5) if series["evidence"][HALF] >= _DOUBT else gap)
 
 
 @inline

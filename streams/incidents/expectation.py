@@ -13,9 +13,10 @@ what was expected of them. That is robust to any mix of arms, and needs no itera
 import math
 
 from detector.compiled import Record, inline, subroutine
+from streams.incidents import frame
 from streams.incidents.clock import hour_of
-from streams.incidents.frame import learn_variance
 from streams.incidents.tables import DAY, FALLEN, FINE, HIGHEST_MEAN, HOUR, OF_POOL
+from streams.incidents.weight import learn_variance
 
 _LEVEL_DAYS = 30.0
 _LEAST_TRIALS = 20.0  # for a level to rest on
@@ -25,6 +26,7 @@ _RESIDUAL_PRIOR, _LOADING_PRIOR = 3.0, 5.0
 _MOST_LOADING = 1.3  # over 1, since the prior shrinks the residual
 # Until the season has seen so many days, one outage can pass for a part of it.
 _SURE_DAYS = 3
+_HEAVY = 2.0  # rewards have a heavy tail if their deviation is so many times their mean
 
 
 @subroutine
@@ -42,6 +44,10 @@ def refresh(arm: Record, experiment: Record, time: float) -> None:
     baseline = level * low * math.exp(-error)
     arm["season"], arm["pool_baseline"] = season, mean_of(level * low)
     series["expected"], series["baseline"] = mean_of(level * season), mean_of(baseline)
+    if series["weight"]:
+        series["spell"]["bar"] = frame.broken_bar(experiment, arm["pool_baseline"])
+        # The pool sums the luck of many arms, and the lucky ones also seem to vary least.
+        arm["pool_baseline"] = mean_of(level * low * math.exp(-(error**2) / 2.0))
 
     _fade(series, experiment["clock"]["now"])
     _fade(pool, experiment["clock"]["now"])
@@ -58,9 +64,11 @@ def level_of(series: Record, pool: Record) -> float:
     """Return the odds that are usual for a series, in an average hour.
 
     An arm's few rewards may have been lucky, so they are drawn toward the pool's. Never upward,
-    since an arm may simply be poor.
+    since an arm may simply be poor. Continuous rewards are not, as the pool's are no plain mean.
     """
     own, prior = series["level"], pool["level"]
+    if series["weight"] and not series["is_pool"]:
+        return float(own["successes"] / (own["failures"] + 1e-9 * series["weight"]))
     overall = (prior["successes"] + 0.5) / (prior["failures"] + 0.5)
     successes = own["successes"] + 0.5 * max(overall, 1.0)
     failures = own["failures"] + 0.5 * max(1.0 / overall, 1.0)
@@ -111,14 +119,20 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
     known = series["level"]["successes"] + series["level"]["failures"] >= _LEAST_TRIALS
     healthy = healthy and not (known and experiment["in_dip"][hour])
     if healthy and not held:
+        weight = (1.0 + level) / (1.0 + level * season)
+        gained, lost = successes * weight, failures * weight * season
         if series["weight"]:
-            learn_variance(series, arm["traffic"]["rows"])
+            learn_variance(series)
+            gained = series["waiting"]["successes"] * series["weight"]
+            lost = series["waiting"]["failures"] * series["weight"]
         elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
         _scale(series["level"], 1.0 - elapsed / (_LEVEL_DAYS * DAY))
-        weight = (1.0 + level) / (1.0 + level * season)
-        _add(series["level"], successes * weight, failures * weight * season)
+        _add(series["level"], gained, lost)
         if not arm["muted"]:
-            _add(pool["level"], successes * weight, failures * weight * season)
+            _add(pool["level"], gained, lost)
+    # Held rewards are learned later. To drop them would leave a level of the good spells alone.
+    if series["weight"] and not (healthy and held):
+        _scale(series["waiting"], 0.0)
     if arm["muted"]:
         return
 
@@ -145,6 +159,27 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
         _add(today["overall"], successes * weight, failures * weight * level * season)
         if healthy:
             _add(today["healthy"], successes * weight, failures * weight * level * season)
+    if series["weight"] and experiment["days"] == 0:
+        _follow_weight(series, today, arm["traffic"]["rows"] / experiment["traffic"]["rows"])
+
+
+@subroutine
+def _follow_weight(series: Record, today: Record, share: float) -> None:
+    """Discount the first day's sums when an arm with this share of them shows a heavy tail.
+
+    Otherwise the calm before its first large reward would outweigh the rest of the day. The weight
+    of other rewards falls only for a while, after each change, and that is no reason to.
+    """
+    expected = series["grain"] / series["weight"] - 1.0
+    heavy = series["variance"] > (_HEAVY * expected) ** 2
+    if heavy and series["weight"] < series["day_weight"] / 2.0:
+        factor = (series["weight"] / series["day_weight"]) ** share
+        _scale(today["overall"], factor)
+        _scale(today["healthy"], factor)
+        for hour in range(24):
+            today["hour_successes"][hour] *= factor
+            today["hour_failures"][hour] *= factor
+        series["day_weight"] = series["weight"]
 
 
 @inline

@@ -4,11 +4,7 @@ A reward's *amount* a is its distance from the user's zero, in a unit near the u
 k a successes and k failures, or the other way round if lower is better. So the odds of a success
 are the mean amount, and whatever multiplies odds (a level, the season, the other arms) multiplies a
 latency or a revenue. Where rewards are negative, the zero is moved under them.
-
-The weight k = e (1 + e) / v, at an expected amount e, gives the counts the evidence that a variance
-of v does. As in Bernstein's inequality, v is the arm's variance plus half the material gap times
-the furthest that a reward has fallen short. So one reward is never worth more than a few nats.
-The variance is at least the arm's usual one, as a short segment may lack the rare large rewards.
+The `weight` k stands for the variance.
 
 An experiment has no frame, and its rewards count as they are, while they lie in [0, 1] and vary
 about as much as coins do.
@@ -17,18 +13,16 @@ about as much as coins do.
 import math
 
 from detector.compiled import Record, inline, subroutine
-from streams.incidents.tables import FALLEN, HIGHEST_MEAN
+from streams.incidents.tables import HIGHEST_MEAN
 
 _SLOWER = 0.2  # the material rise of a delay or a cost, by default
 _BROKEN = 3.0  # a fall is too deep to accept at so many times that, or `worse_by`
-_LEAST_AMOUNT = 1.0 - HIGHEST_MEAN
-# Near a mean of zero any fall is a large part. So the gap is at least this part of how far the
-# zero was moved.
-_LEAST_GAP = 0.05
-_CALM_TRIALS = 20.0  # of unit weight, in which a usual variance fades by a factor of e
-_UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
-_DOUBT = 1.0  # nats
-_TIGHT = 1 / 3  # rewards are tight if the allowance for the tail is this part of their variance
+LEAST_AMOUNT = 1.0 - HIGHEST_MEAN
+# Where gains and losses cancel, the mean is near zero and any fall is a large part of it. So the
+# gap is at least this part of the mean gain or the mean loss, whichever is less.
+_LEAST_GAP = 0.25
+_NEXT_TO_NOTHING = 0.01  # of the usual earnings
+_LIKE_COINS = 2.0  # the most that the variance may differ from a coin's, as a factor
 _FLOOR_ODDS = 1.15  # the floor's test sets at most this much over it against this much under
 
 
@@ -37,7 +31,7 @@ def share_of(frame: Record, reward: float) -> float:
     """Return the share of successes that stands for a mean reward."""
     if frame["unit"] == 0.0:
         return reward
-    lesser = 1.0 / (1.0 + _amount(frame, reward))
+    lesser = 1.0 / (1.0 + amount_of(frame, reward))
     return lesser if frame["unit"] < 0.0 else 1.0 - lesser
 
 
@@ -45,17 +39,18 @@ def share_of(frame: Record, reward: float) -> float:
 def reward_of(frame: Record, share: float) -> float:
     if frame["unit"] == 0.0:
         return share
-    return float(frame["zero"] + frame["unit"] * _amount_at(frame, share))
+    reward = float(frame["zero"] + frame["unit"] * amount_at(frame, share))
+    return 0.0 if abs(reward) < 1e-6 * abs(frame["zero"]) else reward  # which is rounding
 
 
 @inline
-def _amount(frame: Record, reward: float) -> float:
+def amount_of(frame: Record, reward: float) -> float:
     amount: float = (reward - frame["zero"]) / frame["unit"]
     return 0.0 if amount < 0.0 else amount
 
 
 @inline
-def _amount_at(frame: Record, share: float) -> float:
+def amount_at(frame: Record, share: float) -> float:
     return (1.0 - share) / share if frame["unit"] < 0.0 else share / (1.0 - share)
 
 
@@ -71,10 +66,10 @@ def material(experiment: Record, reward: float, broken: bool) -> float:
     size, times = abs(reward - rules["zero"]), _BROKEN if broken else 1.0
     if rules["worse_share"] or rules["worse_amount"]:
         return float(reward - times * (rules["worse_share"] * size + rules["worse_amount"]))
-    moved = abs(frame["zero"] - rules["zero"]) if frame["unit"] else 0.0
+    least = _LEAST_GAP * min(frame["gains"], frame["losses"]) / max(frame["trials"], 1.0)
     if rules["lower_is_better"]:
-        return float(reward - times * max(_SLOWER * size, _LEAST_GAP * moved))
-    bar = reward - max(drop * size, times * _LEAST_GAP * moved)
+        return float(reward - times * max(_SLOWER * size, least))
+    bar = reward - max(drop * size, times * least)
     return float(max(bar, more_failures) if rules["bounded"] else bar)
 
 
@@ -87,73 +82,32 @@ def bar_under(experiment: Record, share: float, broken: bool) -> float:
 
 
 @inline
-def counts(
-    series: Record, experiment: Record, measure: Record, trials: float, rows: float
-) -> tuple[float, float]:
-    """Return the trials and successes that a row stands for, and note their weight in `series`.
+def broken_bar(experiment: Record, share: float) -> float:
+    """Return the reward under which one is broken, where this share of successes is usual.
 
-    Its arm has had so many `rows`. The first few may lack a rare bad one, which is allowed for.
+    To earn next to nothing is broken, however large `worse_by` is.
     """
-    frame = experiment["frame"]
-    level = _amount(frame, measure["level"])
-    expected = _amount_at(frame, series["expected"]) if series["expected"] > 0.0 else level
-    expected = max(expected, _LEAST_AMOUNT)
-    usual, size = frame["zero"] + frame["unit"] * expected, abs(frame["unit"])
-    gap = max(usual - material(experiment, usual, False), 1e-6 * size * expected)
-    reach = measure["fall"] + trials * max(usual - measure["level"], 0.0)
-    tail = gap * max(reach, trials * gap) / (2.0 * size**2)
-    # Rewards that have all been zero tell nothing of the size of the next.
-    unknown = level == 0.0 and series["state"] != FALLEN
-    own = max(measure["variance"], frame["variance"] if unknown else 0.0) / size**2
-    if measure["fell"] and frame["unit"] < 0.0 and level > expected:
-        # Were it as quick as usual, it would vary less.
-        own *= (expected / level) ** 2
-    series["shifted"] = measure["fell"] and usual - measure["level"] > gap
-    unseen = min(expected, _UNSEEN_GAPS * gap / size) ** 2 * trials / rows
-    variance = max(own, series["usual_variance"]) + unseen + tail
-    series["weight"] = min(max(expected * (1.0 + expected) / variance, 1e-30), 1e30)
-    weight = float(series["weight"])
-    series["grain"], series["tail"] = weight * (1.0 + expected), tail / variance
-    series["variance"] = min(own, 1e30)
-    amount, weight = _amount(frame, measure["value"]), weight * trials
+    if share == 0.0:
+        return -math.inf
+    usual, zero = reward_of(experiment["frame"], share), experiment["rules"]["zero"]
+    bar = material(experiment, usual, True)
+    return float(max(bar, zero + _NEXT_TO_NOTHING * (usual - zero)) if usual > zero else bar)
+
+
+@inline
+def counts(series: Record, frame: Record, reward: float, trials: float) -> tuple[float, float]:
+    """Return the trials and successes that so many `trials` with a mean `reward` stand for."""
+    amount, weight = amount_of(frame, reward), float(series["weight"]) * trials
     return weight * (1.0 + amount), weight if frame["unit"] < 0.0 else weight * amount
 
 
 @inline
-def learn_variance(series: Record, rows: float) -> None:
-    """Take a block that was as expected, of an arm that has had so many rows.
-
-    The usual variance at most doubles with a block, so the first rows of a change do not become
-    usual. It fades the more slowly the larger it is, since a calm then proves less. The level loses
-    the weight that it was given while the variance seemed lower.
-    """
-    usual, small = series["usual_variance"], (0.1 * (series["grain"] / series["weight"] - 1.0)) ** 2
-    trials = series["block"]["trials"] / series["grain"]
-    faded = usual * math.exp(-trials / (1.0 + _CALM_TRIALS / series["weight"]))
-    series["usual_variance"] = max(min(series["variance"], 2.0 * usual + small), faded)
-    level, most = series["level"], 2.0 * rows * trials / series["block_rows"] * series["grain"]
-    if (
-        series["variance"] <= series["usual_variance"]
-        and level["successes"] + level["failures"] > most
-    ):
-        kept = most / (level["successes"] + level["failures"])
-        level["successes"] *= kept
-        level["failures"] *= kept
-
-
-@inline
-def holds_level(series: Record, experiment: Record, evidence: float) -> bool:
-    """Whether a level must not learn, since a few rewards could move it so far that none pages.
-
-    Some evidence of a fall is reason enough, unless the level may simply be wrong. Nor is it for
-    noisy rewards, which often show some: their level would learn from the good spells alone.
-    """
-    level, expected = series["level"], series["expected"]
-    if series["shifted"] or series["tail"] < _TIGHT or evidence < _DOUBT:
-        return bool(series["shifted"])
-    bar = bar_under(experiment, expected, False)
-    gap = expected * (1.0 - bar) / (bar * (1.0 - expected)) - 1.0  # as a ratio of odds
-    return bool(1.0 / level["successes"] + 1.0 / level["failures"] < (gap / 3.0) ** 2)
+def tally(experiment: Record, reward: float, trials: float, counted: float) -> None:
+    """Add a row to the frame's totals."""
+    frame, gain = experiment["frame"], trials * (reward - experiment["rules"]["zero"])
+    frame["trials"], frame["counted"] = frame["trials"] + trials, frame["counted"] + counted
+    frame["gains"] += max(gain, 0.0)
+    frame["losses"] += max(-gain, 0.0)
 
 
 @inline
@@ -175,12 +129,15 @@ def tempering(series: Record, experiment: Record, usual: float, low: float) -> f
 
 
 @inline
-def is_outgrown(experiment: Record, measure: Record) -> bool:
+def is_outgrown(experiment: Record, measure: Record, trials: float) -> bool:
     """Whether a row calls for a frame, or for one with a lower zero."""
     frame, value, level = experiment["frame"], measure["value"], measure["level"]
     if frame["unit"]:
         return bool((value - frame["zero"]) / frame["unit"] < 0.0)
-    if 0.0 <= value <= 1.0 and measure["variance"] >= level * (1.0 - level) / 2.0:
+    coin = level * (1.0 - level)
+    # One reward in [0, 1] cannot vary more than a coin, but the mean of a row can.
+    too_wide = trials > 1.0 and measure["variance"] > _LIKE_COINS * coin
+    if 0.0 <= value <= 1.0 and measure["variance"] >= coin / _LIKE_COINS and not too_wide:
         return False
     return bool(max(abs(value - experiment["rules"]["zero"]), measure["variance"]) > 0.0)
 

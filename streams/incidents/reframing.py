@@ -9,8 +9,9 @@ import math
 import numpy as np
 
 from detector.compiled import Ints, Record, Table, inline, kernel
-from streams.incidents import evidence, expectation, frame, season
+from streams.incidents import evidence, expectation, frame, season, spell
 from streams.incidents.tables import FRAME
+from streams.incidents.weight import update as update_weight
 
 _LEAST_TRIALS = 20.0  # a level of fewer may rest on a wild value, which coins cannot tell
 _STEP = 0.01  # in log-odds, over which a slope is taken
@@ -29,20 +30,33 @@ def reframe(
     slope = _moved_log_odds(old, new, level * math.exp(_STEP)) - _moved_log_odds(old, new, level)
     season.rescale(experiment, past[owner], min(slope / _STEP, 2.0) if slope > 0.0 else 0.0)
 
-    weight = grain = 1.0
     if old["unit"] == 0.0:  # so far each trial counted as one
-        pool["expected"] = 0.0
-        frame.counts(pool, experiment, measure, 1.0, max(experiment["traffic"]["rows"], 1.0))
-        weight, grain = pool["weight"], pool["grain"]
-    _carry(pool, old, new, grain)
+        pool["expected"] = pool["weight"] = 0.0
+        update_weight(pool, experiment, measure, 1.0, max(experiment["traffic"]["rows"], 1.0))
+    _carry(pool, old, new, _reweigh(pool, old, new) if old["unit"] else pool["grain"])
     for slot in slots:
         series = arms[slot]["series"]
-        _carry(series, old, new, grain)
         if old["unit"] == 0.0:
-            series["weight"], series["grain"] = weight, grain
+            series["weight"], series["grain"] = pool["weight"], pool["grain"]
+        _carry(series, old, new, _reweigh(series, old, new) if old["unit"] else series["grain"])
         series["usual_variance"] *= (old["unit"] / new["unit"]) ** 2
     for slot in slots:
         expectation.refresh(arms[slot], experiment, experiment["clock"]["now"])
+
+
+@inline
+def _reweigh(series: Record, old: Record, new: Record) -> float:
+    """Give a series its weight in the new frame. Return the factor on its counts."""
+    level, weight = series["level"], float(series["weight"])
+    if weight == 0.0 or level["successes"] == 0.0:
+        return 1.0
+    share = min(level["successes"] / (level["successes"] + level["failures"]), 1.0 - 1e-15)
+    before = max(frame.amount_at(old, share), frame.LEAST_AMOUNT)
+    after = max(frame.amount_at(new, _moved(old, new, share)), frame.LEAST_AMOUNT)
+    growth = (new["unit"] / old["unit"]) ** 2 * after * (1.0 + after) / (before * (1.0 + before))
+    series["weight"] = min(max(weight * growth, 1e-30), 1e30)
+    series["grain"] = series["weight"] * (1.0 + after)
+    return float(series["grain"] / (weight * (1.0 + before)))
 
 
 @inline
@@ -79,6 +93,8 @@ def _carry(series: Record, old: Record, new: Record, weight: float) -> None:
     series["residual"]["successes"] = series["residual"]["failures"] = 0.0
     series["recovery"] = series["worsening"] = 0.0
     evidence.discount(series, 0.0)
+    spell.forget(series)
+    series["day_weight"] = 0.0
 
 
 @inline

@@ -10,7 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel, subroutine
-from streams.incidents import evidence, expectation, frame, season, silence, threshold, trouble
+from streams.incidents import (
+    evidence,
+    expectation,
+    frame,
+    season,
+    silence,
+    spell,
+    threshold,
+    trouble,
+    weight,
+)
 from streams.incidents.clock import believed, day_of, tick
 from streams.incidents.tables import (
     ACCEPTED,
@@ -64,7 +74,7 @@ def scan(
         arm, experiment = tables.arms[slot], tables.experiments[owner]
         continuous = len(measures) > 0 and measures[row]["continuous"]
         measured = continuous and measures[row]["variance"] < math.inf
-        if measured and frame.is_outgrown(experiment, measures[row]):
+        if measured and frame.is_outgrown(experiment, measures[row], trials[row]):
             return row, OUTGROWN
         clock, traffic = experiment["clock"], experiment["traffic"]
         origin, before = clock["origin"], clock["now"]
@@ -81,12 +91,14 @@ def scan(
         if trials[row] > 0.0:
             silence.hear(arm["traffic"], traffic, trials[row], total[row], clock["now"])
             time = believed(clock, times[row])
-            weight, successes = trials[row], total[row]
+            counted, successes = trials[row], total[row]
             if continuous:
-                weight, successes = _counts(arm, experiment, measures[row], weight, successes)
-            if weight > 0.0 and not time <= arm["counted_to"] <= time + DAY:
+                counted, successes = _take_measure(
+                    arm, experiment, measures[row], counted, successes
+                )
+            if counted > 0.0 and not time <= arm["counted_to"] <= time + DAY:
                 single = trials[row] == 1.0
-                count = _take(tables, count, slot, owner, weight, successes, single, time)
+                count = _take(tables, count, slot, owner, counted, successes, single, time)
             if silence.is_sweep_due(traffic, clock["now"]):
                 count = _sweep(tables, count, owner)
         expected[row] = share = arm["series"]["expected"]
@@ -98,25 +110,29 @@ def scan(
 
 
 @inline
-def _counts(
+def _take_measure(
     arm: Record, experiment: Record, measure: Record, trials: float, total: float
 ) -> tuple[float, float]:
-    """Return the trials and successes of a continuous row: none while it could be a wild one."""
+    """Weigh a continuous row. Return its trials and successes: none while it could be wild."""
     own, series, pool = experiment["frame"], arm["series"], experiment["pool"]
     own["continuous"] = True
-    if own["unit"] == 0.0 and 0.0 <= total <= trials:
+    measured = measure["variance"] < math.inf
+    like_a_coin = measured or (trials == 1.0 and experiment["rules"]["bounded"])
+    if own["unit"] == 0.0 and like_a_coin and 0.0 <= total <= trials:
         return trials, total
-    if own["unit"] == 0.0 or measure["variance"] == math.inf:
+    if own["unit"] == 0.0 or not measured:
         return 0.0, 0.0
-    weight, successes = frame.counts(series, experiment, measure, trials, arm["traffic"]["rows"])
-    own["trials"], own["counted"] = own["trials"] + trials, own["counted"] + weight
+    weight.update(series, experiment, measure, trials, arm["traffic"]["rows"])
+    counted, successes = frame.counts(series, own, measure["value"], trials)
+    frame.tally(experiment, measure["value"], trials, counted)
+    spell.take(arm, own, measure["value"], trials, experiment["clock"]["now"])
     if series["state"] == FINE:
         pool["weight"], pool["grain"], pool["tail"] = (
             series["weight"],
             series["grain"],
             series["tail"],
         )
-    return weight, successes
+    return counted, successes
 
 
 @subroutine
@@ -204,8 +220,7 @@ def _judge_arm(tables: Tables, count: int, slot: int, owner: int, time: float) -
     kind = trouble.judge(series, experiment, is_watched(arm, experiment))
     if kind == FELL:
         leave_pool(series, experiment, cost)
-    held = frame.holds_level(series, experiment, evidence.strongest(series))
-    expectation.learn(arm, experiment, time, held)
+    expectation.learn(arm, experiment, time, evidence.holds_level(series, experiment))
     if kind == ACCEPTED:
         expectation.accept(series, series["trouble"])
     clear_block(series, time)

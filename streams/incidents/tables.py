@@ -68,6 +68,8 @@ FRAME = np.dtype(
         ("variance", "f8"),  # of the arm that it was fitted to
         ("trials", "f8"),  # all that have been counted in it, and the trials that they stood for
         ("counted", "f8"),
+        ("gains", "f8"),  # the sums of those rewards that were better than the user's zero
+        ("losses", "f8"),  # and worse
         ("continuous", "?"),  # some reward was not 0 or 1
     ],
     align=True,
@@ -77,6 +79,24 @@ FRAME = np.dtype(
 COUNTS = np.dtype([("trials", "f8"), ("total", "f8"), ("expected", "f8")])
 # Weighted successes and failures, whose ratio estimates odds or a ratio of odds.
 ODDS = np.dtype([("successes", "f8"), ("failures", "f8")])
+
+# An arm's run of continuous rewards that are all broken: see `spell`.
+SPELL = np.dtype(
+    [
+        ("bar", "f8"),  # the reward under which they are
+        ("began", "f8"),
+        ("amount", "f8"),  # their sum
+        ("trials", "f4"),
+        ("length", "f4"),  # the trials, of which those in slow hours count less
+        ("row_trials", "f4"),  # of its last row
+        ("rows", "f4"),  # all that the arm has had outside incidents, and those in no spell
+        ("good_rows", "f4"),
+        ("lengths", "f4"),  # of past spells: their sum, and that of the ages at each trial
+        ("ages", "f8"),
+        ("ended", "f8"),  # the last of them
+    ],
+    align=True,
+)
 
 # The rewards of one arm, or of the pool. What every event needs comes first.
 SERIES = np.dtype(
@@ -128,6 +148,9 @@ SERIES = np.dtype(
         ("under_floor", "?"),  # as far as has been told
         ("overdue", "?"),  # its figures count missing outcomes as failures
         ("recovering", "?"),  # it is fine, but its incident still waits for a relapse
+        ("day_weight", "f4"),  # the most at which its rewards stand in the sums of the first day
+        ("spell", SPELL),
+        ("waiting", ODDS),  # continuous rewards that the level has yet to learn, at a weight of 1
     ],
     align=True,
 )

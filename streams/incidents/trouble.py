@@ -9,10 +9,11 @@ import math
 
 from detector.compiled import Record, inline, subroutine
 from detector.divergence import kl
-from streams.incidents import evidence, frame, threshold
+from streams.incidents import evidence, frame, spell, threshold
 from streams.incidents.tables import (
     ACCEPTED,
     CLEAR,
+    DEAD,
     FALLEN,
     FELL,
     FINE,
@@ -41,7 +42,11 @@ def judge(series: Record, experiment: Record, watched: bool) -> int:
         return _follow(series, experiment, mean)
     if series["recovering"]:
         _add(series["rebound"], series["block"], 1.0)
-    if test < 0 or not watched or series["state"] != FINE:
+    if not watched or series["state"] != FINE:
+        return NOTHING
+    if test < 0 and series["spell"]["length"] > 0.0 and spell.pages(series, experiment):
+        test = DEAD
+    if test < 0:
         return NOTHING
     fall(series, experiment, test)
     return FELL

@@ -1,0 +1,85 @@
+"""How many successes and failures a continuous reward counts as, in its `frame`.
+
+The weight k = e (1 + e) / v, at an expected amount e, gives the counts the evidence that a variance
+of v does. As in Bernstein's inequality, v is the arm's variance plus half the material gap times
+the furthest that a reward has fallen short. So one reward is never worth more than a few nats.
+The variance is at least the arm's usual one, as a short segment may lack the rare large rewards.
+
+An arm's level is always kept at its latest weight. So every reward in it counts the same, which
+makes it their plain mean, and its error is that of the variance as it is known now.
+"""
+
+import math
+
+from detector.compiled import Record, inline
+from streams.incidents import frame
+from streams.incidents.tables import FALLEN
+
+_CALM_TRIALS = 20.0  # of unit weight, in which a usual variance fades by a factor of e
+_UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
+_LEAST_SPREAD = 0.1  # of the expected amount: a deviation that may become usual at once
+_ERRORS = 3.0  # a gap is beyond doubt at so many standard errors of the level
+
+
+@inline
+def update(series: Record, experiment: Record, measure: Record, trials: float, rows: float) -> None:
+    """Set the series' weight, and what goes with it, for a row of an arm that has had `rows`."""
+    own = experiment["frame"]
+    level, size = frame.amount_of(own, measure["level"]), abs(own["unit"])
+    expected = frame.amount_at(own, series["expected"]) if series["expected"] > 0.0 else level
+    expected = max(expected, frame.LEAST_AMOUNT)
+    usual = own["zero"] + own["unit"] * expected
+    gap = max((usual - frame.material(experiment, usual, False)) / size, 1e-6 * expected)
+    shortfall = (usual - measure["level"]) / size  # of the rewards since the last change
+    reach = measure["fall"] / size + trials * max(shortfall, 0.0)
+    tail = gap * max(reach, trials * gap) / 2.0
+    # An arm's first rows may lack a rare bad one.
+    unseen = min(expected, _UNSEEN_GAPS * gap) ** 2 * trials / rows
+    series["variance"] = min(_variance(series, own, measure, level, expected), 1e30)
+    variance = max(series["variance"], series["usual_variance"]) + unseen + tail
+
+    before = float(series["weight"])
+    series["weight"] = min(max(expected * (1.0 + expected) / variance, 1e-30), 1e30)
+    weight = float(series["weight"])
+    series["grain"], series["tail"] = weight * (1.0 + expected), tail / variance
+    series["day_weight"] = max(series["day_weight"], series["weight"])
+    if before > 0.0:
+        series["level"]["successes"] *= weight / before
+        series["level"]["failures"] *= weight / before
+    series["shifted"] = measure["fell"] and is_sure(series, (shortfall - gap) / expected)
+
+
+@inline
+def _variance(series: Record, own: Record, measure: Record, level: float, expected: float) -> float:
+    """Return the variance of the arm's amounts, were it as good as expected."""
+    variance = float(measure["variance"] / own["unit"] ** 2)
+    if level == 0.0 and series["state"] != FALLEN:
+        # Rewards that have all been zero tell nothing of the size of the next.
+        return float(max(variance, own["variance"] / own["unit"] ** 2))
+    if measure["fell"] and own["unit"] < 0.0 and level > expected:
+        # The spread of a delay grows with its mean. If a slowdown's own spread counted, then the
+        # worse it was, the less each of its rewards would prove.
+        return variance * (expected / level) ** 2
+    return variance
+
+
+@inline
+def is_sure(series: Record, part: float) -> bool:
+    """Whether the level is known well enough to tell a change of this part of it."""
+    level = series["level"]
+    squared_error = 1.0 / (level["successes"] + 0.5) + 1.0 / (level["failures"] + 0.5)
+    return bool(part > 0.0 and _ERRORS**2 * squared_error < part**2)
+
+
+@inline
+def learn_variance(series: Record) -> None:
+    """Take a block that was as expected.
+
+    The usual variance at most doubles with a block, so the first rows of a change do not become
+    usual. It fades the more slowly the larger it is, since a calm then proves less.
+    """
+    usual, expected = series["usual_variance"], series["grain"] / series["weight"] - 1.0
+    most = 2.0 * usual + (_LEAST_SPREAD * expected) ** 2
+    trials = series["block"]["trials"] / series["grain"]
+    faded = usual * math.exp(-trials / (1.0 + _CALM_TRIALS / series["weight"]))
+    series["usual_variance"] = max(min(series["variance"], most), faded)

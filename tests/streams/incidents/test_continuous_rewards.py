@@ -1,0 +1,121 @@
+"""Incidents on rewards with awkward shapes: sums, two humps, rare sales and a few odd values."""
+
+import re
+
+import msgspec
+import numpy as np
+import pytest
+
+from tests.support.engine import batch_of, engine_for, figures_of
+from tests.support.incidents import incidents
+
+ANY = "[defaults]\ncontinuous = true\n"
+SLOWER = ANY + "lower_is_better = true\n"
+START, STEP = 1.7e9, 3.6
+
+
+def run(config, values, trials=1):
+    """Return the notices, and what is expected at the end."""
+    engine, times = engine_for(config), START + STEP * np.arange(len(values))
+    result = engine.process(batch_of("a", values, trials=trials, times=times))
+    assert not result.rejects
+    return incidents(result.events), figures_of(engine)["expected"][0]
+
+
+def first_page(config, values):
+    """Return its row, and the mean that it says was expected."""
+    opened = run(config, values)[0][0]
+    expected = float(re.search(r"expected ([\d.]+)", opened.summary).group(1))
+    return (opened.at.timestamp() - START) / STEP, expected
+
+
+def seeds(count):
+    return map(np.random.default_rng, range(count))
+
+
+def sales(random, size, rate=0.03):
+    return (random.random(size) < rate) * random.lognormal(3.5, 1, size)
+
+
+@pytest.mark.parametrize("config", [ANY, "defaults.range = [0, 1]"])
+def test_steady_sums_that_vary_more_than_coins_do_not_page(config):
+    for random in seeds(10):
+        assert not run(config, 19.99 * random.binomial(1_000, 0.02, 300), 1_000)[0]
+        assert not run(config, 10_000 * random.normal(0.8, 0.03, 300), 10_000)[0]
+
+
+@pytest.mark.parametrize(("rate", "other"), [(0.005, 30_000), (0.02, 30_000), (0.9, 5)])
+def test_steady_latency_with_two_humps_is_expected_at_its_mean(rate, other):
+    for random in seeds(10):
+        values = np.where(random.random(8_000) < rate, other, random.lognormal(6.6, 0.4, 8_000))
+        notices, expected = run(SLOWER, values)
+        assert not notices and expected == pytest.approx(values.mean(), rel=0.06)
+
+
+def test_the_calm_before_the_first_cache_miss_is_not_taken_for_a_season():
+    for random in seeds(10):
+        values = np.where(random.random(24_000) < 0.9, 5, random.lognormal(6.6, 0.4, 24_000))
+        assert run(SLOWER, values)[1] == pytest.approx(values.mean(), rel=0.1)
+
+
+def test_a_daily_cycle_does_not_page_on_its_second_day():
+    cycle = 1 + 0.4 * np.sin(np.arange(48_000) * 2 * np.pi / 24_000)
+    for random in seeds(5):
+        notices, _ = run(ANY, cycle * random.lognormal(6.6, 0.4, 48_000))
+        opened = [each.at.timestamp() for each in notices if each.type == "incident.opened"]
+        assert max(opened, default=0) < START + 86_400
+
+
+def test_rare_sales_do_not_page_while_they_are_steady():
+    for random in seeds(20):
+        assert not run(ANY, sales(random, 40_000, 0.005))[0]
+
+
+@pytest.mark.parametrize("odd", [[], [2_000], [1e6], [-50, -50]])
+def test_a_dead_shop_pages_about_as_soon_as_its_purchases_would(odd):
+    for random in seeds(10):
+        values = np.append(sales(random, 6_000), np.zeros(1_000))
+        values[[3_000, 100][: len(odd)]] = odd
+        row, expected = first_page(ANY, values)
+        assert 6_000 < row < 6_900
+        assert expected == pytest.approx(values[:6_000].clip(max=1_000).mean(), rel=0.4)
+
+
+def test_a_dead_shop_pages_whatever_counts_as_material():
+    values = np.append(sales(np.random.default_rng(1), 6_000), np.zeros(1_000))
+    assert first_page(ANY + 'incidents.worse_by = "50%"', values)[0] > 6_000
+
+
+def test_halved_revenue_mostly_pages_within_a_day():
+    halved = [np.append(sales(r, 24_000), sales(r, 24_000, 0.015)) for r in seeds(20)]
+    assert sum(bool(run(ANY, values)[0]) for values in halved) >= 14
+
+
+@pytest.mark.parametrize(("odd", "worse"), [(-1_000, 170), (60_000, 300), (1e9, 300)])
+def test_two_old_odd_values_hide_no_slowdown(odd, worse):
+    values = np.random.default_rng(1).normal(np.repeat([100, worse], [5_000, 200]), 5)
+    values[[100, 3_000]] = odd
+    row, expected = first_page(SLOWER, values)
+    assert 5_000 < row < 5_100 and expected == pytest.approx(100, rel=0.2)
+
+
+def test_no_update_repeats_the_sentence_before_it():
+    for random in seeds(10):
+        values = np.append(sales(random, 6_000), np.zeros(6_000))
+        summaries = [each.summary for each in run(ANY, values)[0]]
+        assert summaries and len(set(summaries)) == len(summaries)
+
+
+@pytest.mark.parametrize(
+    ("units", "possible", "impossible"),
+    [
+        ("bad_above = 1500", "0.5", "50"),
+        ("", '"99%"', '"150%"'),
+        ("range = [1, 5]", '"70%"', '"80%"'),
+        ("range = [0, 120]\nlower_is_better = true", '"900%"', "120"),
+    ],
+)
+def test_a_worse_by_that_cannot_be_reached_is_refused(units, possible, impossible):
+    engine_for(f"[defaults]\n{units}\nincidents.worse_by = {possible}")
+    with pytest.raises(msgspec.ValidationError, match="could never page"):
+        engine_for(f"[defaults]\n{units}\nincidents.worse_by = {impossible}")
