@@ -1,6 +1,7 @@
 """A caller that follows the weights of the real engine, or of a peer, and reports late."""
 
 import heapq
+import logging
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
@@ -12,6 +13,8 @@ from streams.config.experiment import ExperimentSettings
 from streams.config.settings import Settings
 from streams.engine.engine import Engine
 from streams.engine.view import EngineView
+
+logging.getLogger("streams.engine.throttle").setLevel(logging.ERROR)  # arms hang on purpose
 
 START = 1.7e9
 RATE = 20  # decisions a second

@@ -118,5 +118,5 @@ def outcome(daemon, webhook, name):
     daemon.wait_for(lambda: len(sent()) >= 2, "a change and an incident")
     events = [json.loads(json.dumps(event).replace(name, "")) for event in sent()]
     for event in events:  # these are made of the experiment's name
-        event["id"] = event["incident"] = None
+        event["id"] = event["incident"] = event["url"] = None
     return daemon.counts(name), sorted(events, key=lambda event: event["type"])
