@@ -11,7 +11,7 @@ import polars as pl
 from streams.events import Event, IncidentUpdated, VerdictReached, VerdictWithdrawn
 from streams.notebook.keywords import in_keywords
 from streams.replay import report
-from streams.replay.explanations import arm_outlooks, large_falls
+from streams.replay.explanations import arm_outlooks, large_falls, undecided
 from streams.replay.rejects import Rejects
 from streams.replay.run import Replay
 
@@ -64,13 +64,20 @@ class ReplayResult:
 
     @cached_property
     def verdicts(self) -> pl.DataFrame:
-        """A row for each verdict of an identification policy, and for each withdrawal."""
+        """A row for each verdict of an identification policy, and for each withdrawal.
+
+        Last come the questions that are undecided at the end. They have no `verdict`, and their
+        `summary` says what they still need.
+        """
+        rows = [
+            _fields(each) | {"withdrawn": isinstance(each, VerdictWithdrawn)}
+            for each in self._played.events
+            if isinstance(each, VerdictReached | VerdictWithdrawn)
+        ]
+        for each in undecided(self._played, len(self._played.engine.catalog.slot_of)):
+            rows.append(each._asdict() | {"withdrawn": False, "summary": each.summary})
         return _frame(
-            (
-                _fields(each) | {"withdrawn": isinstance(each, VerdictWithdrawn)}
-                for each in self._played.events
-                if isinstance(each, VerdictReached | VerdictWithdrawn)
-            ),
+            rows,
             {"experiment": str, "policy": str, "verdict": str, "samples": int, "withdrawn": bool},
             {"summary": str},
         )

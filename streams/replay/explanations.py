@@ -25,15 +25,32 @@ class ArmOutlook(NamedTuple):
     smallest_fall: float  # that would page within an hour
 
 
-def undecided(replay: Replay, most: int) -> dict[str, str]:
-    """Return what the first experiments that end without a verdict still need, by name."""
-    view, catalog, found = EngineView(replay.engine), replay.engine.catalog, dict[str, str]()
+class Undecided(NamedTuple):
+    """A question that has no verdict at the end of the log."""
+
+    experiment: str
+    policy: str
+    samples: int | None  # of the attempt under way, if the backend reports them
+    needs: str  # a sentence on where it stands
+
+    @property
+    def summary(self) -> str:
+        return f"{self.experiment}: {self.needs}"
+
+
+def undecided(replay: Replay, most: int) -> list[Undecided]:
+    """Return those of the first experiments."""
+    view, catalog, found = EngineView(replay.engine), replay.engine.catalog, list[Undecided]()
     for name in catalog.slot_of:
         if len(found) == most:
             break
         outline = view.outline(name) if catalog.profiles.of(name).prototype.learns else None
-        if outline and outline.verdict is None and (summary := view.verdict_summary(name)):
-            found[name] = summary
+        if outline and outline.verdict is None and (needs := view.verdict_summary(name)):
+            figure = outline.report.get("samples")
+            samples = (
+                int(figure) if isinstance(figure, int | float) and 0 <= figure < 1e18 else None
+            )
+            found.append(Undecided(name, outline.policy.lower(), samples, needs))
     return found
 
 

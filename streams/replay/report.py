@@ -42,7 +42,9 @@ def json_lines(replay: Replay, rejected: int) -> Iterator[bytes]:
             "type": "summary",
             **counts(replay, rejected),
             "arms": [outlook._asdict() for outlook in arm_outlooks(replay, _MOST_ARMS_IN_JSON)],
-            "undecided": undecided(replay, _MOST_ARMS_IN_JSON),
+            "undecided": {
+                each.experiment: each.needs for each in undecided(replay, _MOST_ARMS_IN_JSON)
+            },
             "not_paged": {change: why for change, why in large_falls(replay).items() if why},
         }
     )
@@ -104,9 +106,8 @@ def _verdict_rows(replay: Replay) -> Iterator[tuple[str, ...]]:
         if isinstance(event, VerdictReached | VerdictWithdrawn):
             withdrawn = " (withdrawn)" * isinstance(event, VerdictWithdrawn)
             yield event.policy, short(event.verdict) + withdrawn, event.summary
-    for name, summary in undecided(replay, _MOST_ARMS).items():
-        policy = replay.engine.catalog.profiles.of(name).settings.policy.lower()
-        yield policy, "(undecided)", f"{name}: {summary}"
+    for question in undecided(replay, _MOST_ARMS):
+        yield question.policy, "(undecided)", question.summary
 
 
 def incident_rows(replay: Replay) -> Iterator[tuple[str, ...]]:

@@ -76,6 +76,25 @@ def test_a_path_gives_frames_a_figure_and_a_table(expected):
     assert figure._repr_png_().startswith(b"\x89PNG")
 
 
+def test_verdicts_end_with_the_questions_that_are_undecided():
+    close = pl.DataFrame(
+        {"experiment": "close", "arm": ["a", "b"] * 200, "reward": [1, 1, 0, 0] * 100}
+    )
+    clear = close.with_columns(experiment=pl.lit("clear"), reward=pl.col("arm") == "a")
+    rows = pl.concat([close, clear], how="vertical_relaxed")
+    decided, waiting = rearm.replay(rows, policy="track-and-stop").verdicts.iter_rows(named=True)
+    assert (decided["experiment"], decided["verdict"]) == ("clear", "a")
+    assert waiting.pop("summary").startswith("close: ")
+    assert waiting == {
+        "experiment": "close",
+        "policy": "track-and-stop",
+        "verdict": None,
+        "samples": 400,
+        "withdrawn": False,
+    }
+    assert rearm.replay(rows).verdicts.is_empty()
+
+
 def test_frames_without_rows_keep_their_columns(payments):
     quiet, loud = (rearm.replay(rows, **FIELDS) for rows in (payments.head(100), payments))
     assert quiet.incidents.is_empty() and quiet.incidents.schema == loud.incidents.schema
