@@ -5,7 +5,7 @@ resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
 images:
   - name: rearm
     newName: registry.example.com/rearm # where you pushed the image
-    newTag: 0.1.0
+    newTag: 0.2.0
 # The map's name carries a hash of the file, so new settings restart the pods.
 configMapGenerator:
   - name: rearm
