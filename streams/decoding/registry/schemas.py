@@ -25,7 +25,7 @@ try:
 except ImportError as error:
     raise UsageError(
         f"a Schema Registry needs the `registry` extra, and {error.name} is not installed: "
-        "in rearm's checkout, run pip install '.[registry]'"
+        'pip install "rearm[registry]"'
     ) from None
 
 log = logging.getLogger(__name__)

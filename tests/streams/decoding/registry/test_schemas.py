@@ -276,4 +276,4 @@ def test_without_the_extra_the_error_says_what_to_install():
     )
     ended = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "JSON works" in ended.stdout
-    assert "pip install '.[registry]'" in ended.stderr
+    assert 'pip install "rearm[registry]"' in ended.stderr
