@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,6 +16,8 @@ from bandit_policy import registry
 from bandit_policy.backend import Arms, Backend, Restart, Rewards, Verdict
 from detector.compiled import Bools, Floats, Table
 from streams.batch import Rows
+from streams.engine import answers
+from streams.engine.answers import Points, Report
 from streams.engine.guard import BackendError, Guard, PolicyCalls
 from streams.engine.learner import Learner, NewArms, SavedLearner
 from streams.events import Event, VerdictReached, VerdictWithdrawn, event_id, plain_verdict
@@ -26,8 +28,6 @@ from streams.state.pages import Dirty, SavedTable, saved_objects
 log = logging.getLogger(__name__)
 
 _Result = TypeVar("_Result")
-Points: TypeAlias = dict[str, list[list[float]]]  # equally likely settings, by arm
-Report: TypeAlias = Mapping[str, float | str | None]
 
 # How long a user's backend may take to answer a reader, and to do anything else.
 READ_SECONDS = 1.5
@@ -162,17 +162,20 @@ class Backends(Part):
         def choose(allowed: Bools) -> Floats:
             if backend is not None:
                 with suppress(BackendError):
-                    job = partial(_shares, backend, arms, allowed)
+                    job = partial(answers.shares, backend, arms, allowed)
                     return self._call(guard, "weights", job, READ_SECONDS, held)
-            return _shares(self._fallback, arms, allowed)
+            return answers.shares(self._fallback, arms, allowed)
 
         return choose
 
     def points(self, experiment: int, arms: Arms, allowed: Bools) -> Points:
-        return self._ask(experiment, "points", partial(_points, arms=arms, allowed=allowed)) or {}
+        return (
+            self._ask(experiment, "points", partial(answers.points, arms=arms, allowed=allowed))
+            or {}
+        )
 
     def report(self, experiment: int) -> Report:
-        return self._ask(experiment, "report", _report) or {}
+        return self._ask(experiment, "report", answers.report) or {}
 
     def verdict(self, experiment: int) -> str | None:
         learner = self._learners.get(experiment)
@@ -183,7 +186,7 @@ class Backends(Part):
         learner = self._learners.get(experiment)
         if learner and learner.saved.verdict:
             return _summary(learner.saved.policy, learner.saved.verdict)
-        return self._ask(experiment, "progress", _progress)
+        return self._ask(experiment, "progress", answers.progress)
 
     def guard(self, experiment: int) -> Guard:
         return self._guards[experiment]
@@ -340,11 +343,6 @@ def _summary(policy: str, verdict: Verdict) -> str:
     return plain_verdict(policy, verdict.verdict, verdict.samples, verdict.withdrawn)
 
 
-def _progress(backend: Backend) -> str | None:
-    progress = backend.progress()
-    return None if progress is None else str(progress)
-
-
 def _withdraw(experiment: str, saved: SavedLearner) -> list[Event]:
     """Take back the verdict of a backend that is replaced."""
     if saved.verdict is None:
@@ -353,46 +351,3 @@ def _withdraw(experiment: str, saved: SavedLearner) -> list[Event]:
         f"the verdict {saved.verdict.verdict} is withdrawn, because {saved.policy} starts afresh."
     )
     return [_announce(experiment, saved, saved.verdict._replace(withdrawn=True, summary=summary))]
-
-
-def _shares(backend: Backend, arms: Arms, allowed: Bools) -> Floats:
-    weights: Floats = np.asarray(backend.weights(arms, allowed.copy()), np.float64)
-    if weights.shape != allowed.shape:
-        raise BackendError(f"returned weights of shape {weights.shape} for {len(allowed)} arms")
-    shares = weights[allowed]
-    total = shares.sum()
-    if not (0.0 < total < np.inf and shares.min() >= -1e-9):
-        raise BackendError("returned weights that are not probabilities of the eligible arms")
-    # Dividing keeps a propensity true, and at most 1, whatever the backend's rounding.
-    return np.asarray(shares / total).clip(0.0, 1.0)
-
-
-def _points(backend: Backend, arms: Arms, allowed: Bools) -> Points:
-    return {
-        arms.names[arm]: _finite_rows(choices)
-        for arm in np.flatnonzero(allowed).tolist()
-        if (choices := backend.points(arm)) is not None
-    }
-
-
-def _finite_rows(choices: Floats) -> list[list[float]]:
-    rows = np.asarray(choices, np.float64).reshape(len(choices), -1)
-    if not np.isfinite(rows).all():
-        raise BackendError("returned points that are not finite")
-    return list(rows.tolist())
-
-
-def _report(backend: Backend) -> Report:
-    """Encode it here, since one figure that cannot be would fail a scrape of all experiments."""
-    report = {str(key): _plain(value) for key, value in backend.report().items()}
-    try:
-        msgspec.json.encode({k: float(v) if isinstance(v, int) else v for k, v in report.items()})
-    except (OverflowError, UnicodeError) as error:
-        raise BackendError(f"returned a report that cannot be shown: {error}") from None
-    return report
-
-
-def _plain(value: object) -> float | str | None:
-    """Backends work in numpy, whose numbers JSON does not take."""
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if value is None or isinstance(value, int | float) else str(value)

@@ -8,6 +8,7 @@ Times here are by the caller's clock, since an override is for the traffic of th
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import msgspec
@@ -16,13 +17,12 @@ from msgspec.structs import replace
 
 from detector.compiled import Ints
 from streams.config.shares import Share, conflict
+from streams.engine.held_pages import HeldPages
 from streams.engine.shares import Bounds
 from streams.events import (
     Ending,
     Event,
-    IncidentOpened,
     IncidentResolved,
-    IncidentUpdated,
     OverrideEnded,
     OverrideKind,
     OverrideStarted,
@@ -33,7 +33,6 @@ from streams.events import (
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profile
-from streams.incidents.incident import fitting
 from streams.incidents.report import Figures
 from streams.names import folded
 from streams.state.pages import Dirty, SavedTable, saved_objects
@@ -95,15 +94,13 @@ class Answer(msgspec.Struct):
 class _State(msgspec.Struct):
     in_force: list[Override] = []
     past: list[Override] = []  # in the order in which they ended
-    held: dict[str, IncidentOpened | IncidentUpdated] = {}  # by incident, the page that it is owed
-    # Falls that lasted until they were accepted, while a mute held their opening.
-    accepted: list[IncidentOpened | IncidentResolved] = []
+    held: HeldPages = msgspec.field(default_factory=HeldPages)
     has_shares: bool = False  # in the settings, when those were last applied
     released_at: float | None = None  # when a bound last ended
 
     @property
     def is_active(self) -> bool:
-        return bool(self.in_force or self.held or self.accepted)
+        return bool(self.in_force or self.held)
 
 
 class Overrides(Part):
@@ -126,8 +123,7 @@ class Overrides(Part):
 
     def unannounced(self) -> set[str]:
         """Name the open incidents whose opening a mute has held back."""
-        pages = (page for each in self._active for page in self._states[each].held.values())
-        return {page.incident for page in pages if isinstance(page, IncidentOpened)}
+        return {name for each in self._active for name in self._states[each].held.unannounced()}
 
     def shares(self, experiment: int) -> dict[int, Share]:
         """Return the bounds that apply now, by the slot of each arm in service that has any."""
@@ -226,21 +222,15 @@ class Overrides(Part):
         return [event for event in events if self._may_leave(event)]
 
     def release(self, trouble: Callable[[int, str], Figures | None]) -> list[Event]:
-        """Return the held pages that are due, with the figures of now.
-
-        An incident that only waits to resolve has no `trouble`, and owes no page.
-        """
+        """Return the held pages of experiments that are no longer muted."""
         pages: list[Event] = []
         for experiment in list(self._active):
-            state, known = self._states[experiment], len(pages)
-            if (state.held or state.accepted) and not self._find(experiment, None):
-                pages, state.accepted = pages + state.accepted, []
-                for incident in list(state.held):
-                    if now := trouble(experiment, incident):
-                        page = state.held.pop(incident)
-                        pages.append(replace(page, arms=fitting(now.arms), summary=now.summary))
-            if len(pages) > known:
-                self._changed(experiment)
+            held = self._states[experiment].held
+            if held and not self._find(experiment, None):
+                due = held.release(partial(trouble, experiment))
+                if due:
+                    self._changed(experiment)
+                pages += due
         return pages
 
     def check(self, experiment: int, profile: Profile) -> str | None:
@@ -356,19 +346,11 @@ class Overrides(Part):
         if experiment is None or experiment not in self._active:
             return True
         held = self._states[experiment].held
-        owed = held.pop(event.incident, None)
         if isinstance(event, IncidentResolved):
-            leaves = not isinstance(owed, IncidentOpened)  # or nobody has heard of the incident
-            if isinstance(owed, IncidentOpened) and event.reason == "accepted":
-                drained = {self._catalog.arm_names[slot] for slot in self.drained(experiment)}
-                if not drained.issuperset(event.arms):
-                    self._states[experiment].accepted += [owed, event]
+            drained = {self._catalog.arm_names[slot] for slot in self.drained(experiment)}
+            leaves = held.pass_resolution(event, drained)
         else:
-            leaves = owed is None and not self._find(experiment, None)
-            if isinstance(owed, IncidentOpened):  # the opening is to tell the latest news
-                held[event.incident] = replace(owed, arms=event.arms, summary=event.summary)
-            elif not leaves:
-                held[event.incident] = event
+            leaves = held.pass_page(event, muted=self._find(experiment, None) is not None)
         self._changed(experiment)
         return leaves
 
