@@ -51,7 +51,9 @@ def replay(
 
     spelling = spelling_of(settings, dates, decimal)
     with ExitStack() as stack:
-        logs = stack.enter_context(Logs(files, settings.fields, settings.limits, spelling))
+        logs = stack.enter_context(
+            Logs(files, settings.fields, settings.limits, spelling, settings.measured)
+        )
         with (
             _writing(reject_path),
             _listing(reject_path) as listing,

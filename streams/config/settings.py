@@ -35,14 +35,19 @@ class Settings(Section, frozen=True):
                 "with no password, query or fragment"
             )
         mapped = self.fields.values("success") or self.fields.values("failure")
-        if mapped and any(
-            section.range or section.continuous or section.lower_is_better or section.judges
-            for section in (self.defaults, *self.experiments.values())
-        ):
+        if mapped and self.measured:
             raise ValueError(
                 "`success` and `failure` make each reward 1 or 0, and 1 the better; "
                 "leave out `range`, `continuous`, `lower_is_better`, `bad_above` and `bad_below`"
             )
+
+    @property
+    def measured(self) -> bool:
+        """Whether some experiment's rewards are measurements, so that none can be a status."""
+        return any(
+            section.range or section.continuous or section.lower_is_better or section.judges
+            for section in (self.defaults, *self.experiments.values())
+        )
 
     def of(self, experiment: str) -> ExperimentSettings:
         return self.experiments.get(experiment, self.defaults)

@@ -63,7 +63,7 @@ class Shard:
         self.number = number
         self.source = source
         self._settings, self._store, self._rejects = settings, store, rejects
-        self._decoder = Decoder(settings.fields, settings.limits)
+        self._decoder = Decoder(settings.fields, settings.limits, settings.measured)
         self._engine = Engine(settings, isolate=True, left_out=left_out)
         self.view = EngineView(self._engine)
         self.past = PastView(self._engine)
@@ -117,6 +117,7 @@ class Shard:
     def take_settings(self, settings: Settings) -> None:
         events = self._engine.reload(settings)
         self.outbox.reload(settings)
+        self._decoder.set_measured(settings.measured)
         self._settings = settings
         self._send(events, self.source.status.caught_up)
 

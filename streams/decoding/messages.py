@@ -15,11 +15,14 @@ from streams.decoding.rules import Rules
 class Decoder:
     """Used by one thread."""
 
-    def __init__(self, fields: Fields, limits: Limits) -> None:
+    def __init__(self, fields: Fields, limits: Limits, measured: bool = False) -> None:
         self._json = JsonReader(fields, limits)
         self._registry = RegistryReader(fields, limits, self._json)
         self._metadata = fields.metadata
-        self._rules = Rules(fields, limits)
+        self._rules = Rules(fields, limits, measured)
+
+    def set_measured(self, measured: bool) -> None:
+        self._rules.measured = measured
 
     def decode(self, records: Records) -> tuple[Batch, list[Reject]]:
         """Origins are indices into `records.values`."""

@@ -40,8 +40,9 @@ _ROLE_OF: dict[int, Role] = {
 class Rules:
     """For the frames of one stream or file, in order. Used by one thread."""
 
-    def __init__(self, fields: Fields, limits: Limits) -> None:
+    def __init__(self, fields: Fields, limits: Limits, measured: bool) -> None:
         self._limits = limits
+        self.measured = measured  # if so, a reward such as 05 is a number and not a code
         self._field = {role: names[0] for role, names in fields.roles.items()}
         self._conditions = [
             (name, listing(dict.fromkeys(values, 0)), negated)
@@ -83,7 +84,7 @@ class Rules:
         column = columns.get(field.get("id", ""))
         ids = hash_ids(column.data, column.cells) if column else np.zeros(rows, np.int64)
         cells, data = frame.column(field["reward"])
-        meanings = self._meanings, self._mapped, self._otherwise
+        meanings = self._meanings, self._mapped, self._otherwise, self.measured
         rewards = _rewards(data, cells, *meanings, ids, trials, float(self._limits.trials), faults)
         hashes = self._naming.hashes(frame, faults, ids, rewards)
         recorded = np.full(rows, np.nan) if record_times is None else record_times[frame.origins]
@@ -153,6 +154,7 @@ def _rewards(
     meanings: Ints,
     mapped: bool,
     otherwise: int,
+    measured: bool,
     ids: Ints,
     trials: Floats,
     max_trials: float,
@@ -174,7 +176,7 @@ def _rewards(
             if count != 0:  # in SQL, the sum over no trials is null
                 fault = Fault.BAD_REWARD if cells[row, KIND] == FLOAT else Fault.NO_REWARD
         elif meaning == _NUMBER:
-            rewards[row] = reward_of(text, kind, value, end)
+            rewards[row] = reward_of(text, kind, value, end, measured)
             if math.isnan(rewards[row]):
                 fault = Fault.BAD_REWARD
         elif meaning <= _FAILURE:

@@ -58,14 +58,14 @@ def number_of(text: Text, kind: int, value: int, end: int) -> float:
 
 
 @inline
-def reward_of(text: Text, kind: int, value: int, end: int) -> float:
+def reward_of(text: Text, kind: int, value: int, end: int, measured: bool) -> float:
     if kind == BOOLEAN:
         return float(value)
     if kind == TEXT:
         length = end - value
         if length == 1 and is_digit(text[value]):
             return float(text[value] - ZERO)
-        if text[value] == ZERO and is_digit(text[value + 1]):
+        if not measured and text[value] == ZERO and is_digit(text[value + 1]):
             return math.nan  # a code, such as 00 for an approved card
         if length <= 5:
             letters = lower_case(short_word(text, value, length))

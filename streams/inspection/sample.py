@@ -92,7 +92,7 @@ class FileSample:
                 reader = format_of(file, settings.fields, settings.limits, spelling)
                 reader.check()
             head = _Head(reader, count, reader.kind, reader.limits)
-            for batch, rejects, _ in chunks_of(file, head, settings.fields):
+            for batch, rejects, _ in chunks_of(file, head, settings.fields, settings.measured):
                 yield batch, rejects
 
     def locate(self, origin: int) -> str:

@@ -52,7 +52,7 @@ class TopicSample:
             metadata = {name: of for name, of in records.metadata.items() if name in wanted}
             records = FramedRecords.of(replace(records, metadata=metadata))
             records.schemas.update(self._framed.schemas)
-        yield Decoder(settings.fields, settings.limits).decode(records)
+        yield Decoder(settings.fields, settings.limits, settings.measured).decode(records)
 
     def locate(self, origin: int) -> str:
         return self._records.locate(origin)

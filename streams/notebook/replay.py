@@ -36,7 +36,7 @@ def replay(data: Any, /, **options: Any) -> ReplayResult:
     try:
         settings = settings_from(flags)
         spelling = spelling_of(settings, dates, decimal)
-        logs = Logs(_sources(data), settings.fields, settings.limits, spelling)
+        logs = Logs(_sources(data), settings.fields, settings.limits, spelling, settings.measured)
         rejects = Rejects(logs)
         played = run.replay(logs, settings, rejects, lambda done: None)
     except UsageError as error:

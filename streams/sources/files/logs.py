@@ -42,10 +42,11 @@ class Logs:
         fields: Fields,
         limits: Limits,
         spelling: Mapping[str, str | None] = {},
+        measured: bool = False,
     ) -> None:
         """`sources` are the names of files and folders, or one data frame."""
         _keep_freed_memory()
-        self._fields = fields
+        self._fields, self._measured = fields, measured
         self.files: list[tuple[File, Format]] = []
         if not isinstance(sources[0], str):
             from streams.sources.files.data_frame import IN_MEMORY, DataFrame
@@ -106,7 +107,7 @@ class Logs:
 
     def _chunks(self, number: int) -> Iterator[Chunk]:
         base = number * _FILE_STEP
-        for batch, rejects, done in chunks_of(*self.files[number], self._fields):
+        for batch, rejects, done in chunks_of(*self.files[number], self._fields, self._measured):
             yield Chunk(
                 replace(batch, origin=batch.origin + base),
                 [reject._replace(origin=reject.origin + base) for reject in rejects],
@@ -115,15 +116,15 @@ class Logs:
 
     def _beginning(self, entry: tuple[File, Format]) -> tuple[float, str]:
         """Sort files by their first time and then by name. Those without times stay as given."""
-        batches = (chunk.batch for chunk in chunks_of(*entry, self._fields))
+        batches = (chunk.batch for chunk in chunks_of(*entry, self._fields, self._measured))
         times = next((batch.time for batch in batches if len(batch)), np.empty(0))
         times = times[~np.isnan(times)]
         return (float(times[0]), entry[0].name) if len(times) else (-math.inf, "")
 
 
-def chunks_of(file: File, reader: Format, fields: Fields) -> Iterator[Chunk]:
+def chunks_of(file: File, reader: Format, fields: Fields, measured: bool) -> Iterator[Chunk]:
     """Apply the rules to one file."""
-    rules, json = Rules(fields, reader.limits), JsonReader(fields, reader.limits)
+    rules, json = Rules(fields, reader.limits, measured), JsonReader(fields, reader.limits)
     # A folder such as trials=5 may be about anything, unless the user has named that field.
     wanted = [*fields.expected, *fields.roles["experiment"]]
     constants = {name: value for name, value in file.partitions.items() if name in wanted}

@@ -226,5 +226,6 @@ def _odd(data: bytes, cells: Ints, are_times: bool, dots_may_group: bool) -> Boo
                 cells[row, KIND], cells[row, VALUE] = INSTANT, round(seconds * 1e6)
         else:
             grouped = 5 <= end - at <= 7 and text[end - 4] == DOT and text[at] != ZERO
-            odd[row] = np.isnan(reward_of(text, kind, at, end)) or (grouped and dots_may_group)
+            number = reward_of(text, kind, at, end, False)
+            odd[row] = np.isnan(number) or (grouped and dots_may_group)
     return odd

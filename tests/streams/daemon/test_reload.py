@@ -25,6 +25,12 @@ def reload(served, config, **options):
     return served.http.post("/v1/reload", **options)
 
 
+def test_padded_rewards_are_read_once_a_reload_declares_measurements(served):
+    assert reload(served, "experiments.latency.continuous = true").status_code == 200
+    served.feed([{"experiment": "latency", "arm": "a", "reward": "050"}])
+    assert served.http.get("/v1/experiments/latency").json()["arms"]["a"]["reward"] == 50
+
+
 def test_a_reload_leaves_an_engine_as_a_restart_would(tmp_path):
     before = """
         experiments.x = { policy = "track-and-stop" }

@@ -215,6 +215,16 @@ def test_a_named_field_that_json_events_lack_gets_a_warning(caplog):
     assert "no field 'at' for --time; saw 'arm', 'reward', 'meta.at'" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("header", "line"), [("arm,reward\n", "a,%s\n"), ("", '{"arm": "a", "reward": "%s"}\n')]
+)
+def test_a_padded_reward_is_a_code_unless_rewards_are_measurements(header, line):
+    rows = header + "".join(line % reward for reward in ("5", "05", "000"))
+    assert "for words or codes" in replay("-", input=rows).stderr
+    [summary] = events("-", "--range", 1, 100, input=rows)
+    assert (summary["events"], summary["clipped"]) == (3, 1)
+
+
 def test_a_verdict_is_a_sentence_and_an_undecided_replay_says_what_it_needs():
     rows = "arm,reward\n" + "a,1\nb,0\na,1\nb,1\n" * 10
     [verdict, summary] = events("-", "--policy", "murphy:threshold=0.99", input=rows)
