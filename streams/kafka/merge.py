@@ -6,6 +6,7 @@ comes out the same however it was fetched and wherever it was resumed.
 """
 
 import sys
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class RecordQueue:
         self.count = 0
         self.bytes = 0.0  # an estimate
         self.record_bytes: float | None = None  # the mean of the latest run
-        self._runs: list[Run] = []
+        self._runs: deque[Run] = deque()
 
     @property
     def drained(self) -> bool:
@@ -63,7 +64,7 @@ class RecordQueue:
 
     def ranks(self, horizon: int) -> Ints:
         """The times by which the records are merged, each raised to the latest before it."""
-        times = self._joined().times
+        times = np.concatenate([run.times for run in self._runs])
         # A record that is later than both of the next two would hold back all that follow it.
         own, second, third = times[:-2], times[1:-1], times[2:]
         judged = np.where(own > np.maximum(second, third), second, own)
@@ -71,17 +72,19 @@ class RecordQueue:
             judged = np.concatenate((judged, times[len(judged) :]))
         return np.maximum.accumulate(np.where(judged > horizon, -1, judged))
 
-    def take(self, count: int) -> Run:
-        held = self._joined()
-        self._runs = [Run(*(column[count:] for column in held))] if count < self.count else []
+    def take(self, count: int) -> list[Run]:
+        """Runs are cut but never joined, since each copy of their contents misses the cache."""
         self.bytes *= 1 - count / self.count
         self.count -= count
-        return Run(*(column[:count] for column in held))
-
-    def _joined(self) -> Run:
-        if len(self._runs) > 1:
-            self._runs = [Run(*map(np.concatenate, zip(*self._runs, strict=True)))]
-        return self._runs[0]
+        taken = []
+        while count:
+            run = self._runs.popleft()
+            if count < len(run.offsets):
+                self._runs.appendleft(Run(*(column[count:] for column in run)))
+                run = Run(*(column[:count] for column in run))
+            taken.append(run)
+            count -= len(run.offsets)
+        return taken
 
 
 class Merged(NamedTuple):
@@ -180,7 +183,7 @@ class Merge:
                 for p, rank in ranks.items()
             }
         if ranks:
-            runs = [queues[p].take(len(rank)) for p, rank in ranks.items()]
+            runs = [run for p, rank in ranks.items() for run in queues[p].take(len(rank))]
             partitions = np.repeat(list(ranks), list(map(len, ranks.values())))
             contents, times, offsets = map(np.concatenate, zip(*runs, strict=True))
             self._due = Merged(contents, times, offsets, partitions)

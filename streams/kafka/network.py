@@ -1,10 +1,12 @@
-"""kafka-python's network client, with three faults of release 3.0.13 corrected."""
+"""kafka-python's network client, with four faults of release 3.0.13 corrected."""
 
 import threading
+from contextlib import suppress
 from typing import Any
 
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
+from kafka.net.transport import KafkaTCPTransport
 from kafka.protocol.schemas import StructField
 
 _compiling = threading.RLock()
@@ -22,6 +24,23 @@ def _compiled_decoder_with_lock(*arguments: Any, **options: Any) -> Any:
 
 
 StructField.compiled_decode_from = _compiled_decoder_with_lock
+
+_RECEIVE_BYTES = 2**18
+_receive_in_pages = KafkaTCPTransport._sock_recv
+
+
+def _receive(transport: Any) -> Any:
+    """The original makes a system call, and gives up the GIL, for every 4 kB of a fetch.
+
+    It is still left to deal with a socket that has no data, has closed or has failed.
+    """
+    with suppress(OSError):
+        if received := transport._sock.recv(_RECEIVE_BYTES):
+            return received, None
+    return _receive_in_pages(transport)
+
+
+KafkaTCPTransport._sock_recv = _receive
 
 
 class Network(KafkaNetClient):  # type: ignore[misc]

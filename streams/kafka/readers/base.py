@@ -79,7 +79,10 @@ class Reader(Protocol):
         """Read these partitions, each from its offset, with the key or headers in `metadata`."""
 
     def read(self, limit: int, timeout: float) -> list[tuple[Partition, Run]]:
-        """Return up to `limit` records, by partition, or none after at most `timeout` seconds."""
+        """Return some records, by partition, or none after at most `timeout` seconds.
+
+        `limit` records take a few megabytes. A reader that can count bytes may do that instead.
+        """
 
     def reached(self, partition: Partition) -> int:
         """An offset below which nothing is left to return. It passes aborted records too."""

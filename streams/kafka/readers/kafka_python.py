@@ -1,19 +1,23 @@
-"""The reader that needs no extra. Its client decompresses one batch at a time, as it is read."""
+"""The reader that needs no extra. The client fetches, and `record_batches` reads what it gets."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from kafka import TopicPartition, errors
+from kafka.consumer.fetcher import Fetcher
 
 from streams.config.kafka import Kafka
 from streams.kafka import clients, topics
-from streams.kafka.readers import base
+from streams.kafka.readers import base, record_batches
 from streams.kafka.readers.base import OutOfRangeError, Partition, ReadError, Run
 
-RECORDS = 1024  # in one poll: fewer cost speed, and more cost memory if they are suddenly large
+_RUNS = 8  # in one poll. Each has about `record_batches.RUN_BYTES` at most.
+_OLD_RECORDS = 128  # in a run of the formats before Kafka 0.11
 _ACCESSORS = base.Accessors(attrgetter("value"), attrgetter("key"), attrgetter("headers"))
 
 
@@ -21,7 +25,6 @@ class KafkaPythonReader:
     def __init__(
         self, settings: Kafka, offsets: dict[Partition, int], metadata: Sequence[str]
     ) -> None:
-        self._metadata = metadata
         self._partitions = {partition: TopicPartition(*partition) for partition in offsets}
         self._just_paused = False
         self._consumer = clients.consumer(
@@ -32,6 +35,7 @@ class KafkaPythonReader:
             fetch_min_bytes=base.FETCH_MIN_BYTES,
             fetch_max_wait_ms=300,  # an empty fetch costs this client a millisecond
         )
+        self._consumer._fetcher.PartitionRecords = partial(_FetchedRuns, metadata)
         self._consumer.assign(list(self._partitions.values()))
         for partition, offset in offsets.items():
             self._consumer.seek(self._partitions[partition], offset)
@@ -40,8 +44,8 @@ class KafkaPythonReader:
         # Just after a pause, the client waits out its timeout before it turns to buffered records.
         wait_ms, self._just_paused = 0 if self._just_paused else timeout * 1000, False
         with self._translated_errors():
-            polled = self._consumer.poll(wait_ms, min(limit, RECORDS))
-        return [(Partition(*key), _run(records, self._metadata)) for key, records in polled.items()]
+            polled = self._consumer.poll(wait_ms, _RUNS)
+        return [(Partition(*key), run) for key, runs in polled.items() for run in runs]
 
     def reached(self, partition: Partition) -> int:
         with self._translated_errors():
@@ -67,6 +71,39 @@ class KafkaPythonReader:
 
     def close(self) -> None:
         self._consumer.close()
+
+
+class _FetchedRuns(Fetcher.PartitionRecords):  # type: ignore[misc]
+    """Takes the place of the client's parser of one partition's fetch, and yields whole runs.
+
+    The client still keeps the position, and holds this back while the partition is paused.
+    """
+
+    def __init__(self, metadata: Sequence[str], *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._metadata = metadata
+
+    def _maybe_skip_record(self, run: Run) -> bool:
+        return False  # a run has nothing from before the offset that was asked for
+
+    def _unpack_records(self, partition: Any, records: Any, *deserializers: Any) -> Iterator[Run]:
+        fetched, start = records._buffer, self.fetch_offset
+        if record_batches.has_old_format(fetched):
+            parsed = super()._unpack_records(partition, records, *deserializers)
+            wanted = (record for record in parsed if record.offset >= start)
+            while some := list(islice(wanted, _OLD_RECORDS)):
+                yield _run(some, self._metadata)
+            return
+        self.bytes_read = len(fetched)  # so other partitions come first in the next fetch
+        aborted = [(each.first_offset, each.producer_id) for each in self.aborted_transactions]
+        try:
+            for piece in record_batches.pieces(fetched, start, aborted, self._metadata):
+                run, self.next_fetch_offset, self.leader_epoch = piece
+                if len(run.offsets):
+                    yield run
+        except errors.CorruptRecordError as error:
+            raise ReadError(f"{Partition(*partition)}: {error.args[0]}") from None
+        self.drain()
 
 
 def _run(records: list[Any], metadata: Sequence[str]) -> Run:
