@@ -279,9 +279,8 @@ class Engine(Checkpointed):
         self.revision += 1
 
     def _is_excused(self, arm: int, share: float) -> bool | None:
-        now = self.arrivals.now  # which is 0 in a replay, whose traffic no bounds have steered
-        return now > 0.0 and excuses_silence(
-            self.catalog, self.overrides, self.throttle, now, arm, share
+        return self.arrivals.is_live and excuses_silence(
+            self.catalog, self.overrides, self.throttle, self.arrivals.now, arm, share
         )
 
     def _open_listed(self) -> None:

@@ -7,6 +7,7 @@ callers follow the weights, since bounds move no other traffic.
 """
 
 from streams.engine.overrides import Overrides
+from streams.engine.shares import Bounds
 from streams.engine.throttle import Throttle
 from streams.experiments.catalog import Catalog
 
@@ -22,7 +23,7 @@ def excuses_silence(
     if overrides.unbounded_for(experiment, now) > _AFTERWARDS_SECONDS:
         return False
     slots = catalog.slots(experiment)
-    if bounds := overrides.bounds(experiment, slots):
+    if bounds := Bounds.of_slots(overrides.shares(experiment), slots):
         least, most = bounds.among(~catalog.arms["retired"][slots])
         if most[position] == 0.0:
             return True

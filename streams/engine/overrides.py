@@ -12,13 +12,10 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import msgspec
-import numpy as np
 from msgspec.structs import replace
 
-from detector.compiled import Ints
 from streams.config.shares import Share, conflict
 from streams.engine.held_pages import HeldPages
-from streams.engine.shares import Bounds
 from streams.events import (
     Ending,
     Event,
@@ -131,12 +128,6 @@ class Overrides(Part):
         if experiment not in self._active and not profile.settings.shares:
             return {}
         return self._shares(experiment, profile, self._in_force(experiment))
-
-    def bounds(self, experiment: int, slots: Ints) -> Bounds | None:
-        if not (shares := self.shares(experiment)):
-            return None
-        bounded = np.flatnonzero(np.isin(slots, list(shares))).tolist()
-        return Bounds.of({i: shares[int(slots[i])] for i in bounded}, len(slots))
 
     def unbounded_for(self, experiment: int, now: float) -> float:
         """Return the seconds since the experiment last had a bound, which is 0 while it has one."""

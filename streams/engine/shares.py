@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detector.compiled import Bools, Floats
+from detector.compiled import Bools, Floats, Ints
 from streams.config.shares import ROUNDING, Share
 
 _MOST_QUESTIONS = 8  # to the policy; what is left after them is spread by room
@@ -32,6 +32,14 @@ class Bounds(NamedTuple):
         for index, share in shares.items():
             least[index], most[index] = share.min, share.max
         return cls(least, most)
+
+    @classmethod
+    def of_slots(cls, shares: Mapping[int, Share], slots: Ints) -> "Bounds | None":
+        """`shares` is by slot. With none, there is nothing to fit the weights to."""
+        if not shares:
+            return None
+        bounded = np.flatnonzero(np.isin(slots, list(shares))).tolist()
+        return cls.of({i: shares[int(slots[i])] for i in bounded}, len(slots))
 
     def among(self, allowed: Bools) -> "Bounds":
         """Return bounds that these arms can meet. A `most` allows for the others' `least`."""

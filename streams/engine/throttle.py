@@ -76,7 +76,7 @@ class Throttle:
             if not (self._left_out and self._left_out(name, catalog.arm_names[slot])):
                 silent += [catalog.arm_names[slot]] * int(arrivals.arms["limit"][slot] == 1.0)
                 arrivals.set_limit(slot, _TRICKLE)
-        if silent and arrivals.now > 0.0:  # it is 0 in a replay, and in the warm-up
+        if silent and arrivals.is_live:
             log.warning(
                 "in %r, arms that had weight but no outcome get only probes: %r", name, silent[:5]
             )

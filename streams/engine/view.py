@@ -19,6 +19,7 @@ from streams.engine.allocation import (
 from streams.engine.detail import Detail, Outline
 from streams.engine.engine import Engine
 from streams.engine.overrides import Override
+from streams.engine.shares import Bounds
 from streams.incidents.watch import OpenIncident
 
 
@@ -96,7 +97,7 @@ class EngineView:
         """Return the bounds that apply now, from the settings and the overrides, by arm."""
         with self._lock:
             experiment = self._described(name)
-            return {} if experiment is None else self._shares(experiment)
+            return {} if experiment is None else self._named(self._overrides.shares(experiment))
 
     def census(self) -> Census:
         catalog = self._catalog
@@ -148,16 +149,20 @@ class EngineView:
 
     def allocation(self, name: str, eligible: Collection[str] | None = None) -> Allocation | None:
         """Raises `NoSuchArmError` if an eligible arm is unknown, or if no arm is left."""
+        of_all = eligible is None
         with self._lock:
             if (experiment := self._catalog.find(name)) is None:
                 return None
+            by_slot = self._overrides.shares(experiment)
             slots, arms, allowed = self._candidates(experiment, eligible)
+            if bounds := Bounds.of_slots(by_slot, slots):
+                allowed &= bounds.most > 0.0
             if not allowed.any():
                 raise NoSuchArmError.none_left()
-            shares = self._shares(experiment)
+            shares = self._named(by_slot)
             name = self._catalog.experiment_names[experiment]
             may_block = self._backends.guard(experiment).may_block
-            weigh, limits = self._weigher(experiment, slots, arms, allowed, eligible is None)
+            weigh, limits = self._weigher(experiment, slots, arms, allowed, bounds, of_all)
             points = self._backends.points(experiment, arms, allowed)
         weights = weigh().tolist()
         promise = (arms.rows["total"] + 1.0) / (arms.rows["trials"] + 2.0)
@@ -165,7 +170,7 @@ class EngineView:
         ranking = np.lexsort((-promise, -limits))
         ranked = {arms.names[arm]: weights[arm] for arm in ranking[allowed[ranking]].tolist()}
         shares = {arm: share for arm, share in shares.items() if arm in ranked}
-        out = [*compress(arms.names, ~allowed)] if eligible is None else []
+        out = [*compress(arms.names, ~allowed)] if of_all else []
         return Allocation(ranked, points, may_block, name, shares, out)
 
     def detail(self, name: str) -> Detail | None:
@@ -178,7 +183,8 @@ class EngineView:
                 self._statistics.view(experiment, slots, list(members)),
                 catalog.arms["retired"][slots],
             )
-            weigh, limits = self._weigher(experiment, slots, arms, ~retired, True)
+            bounds = Bounds.of_slots(self._overrides.shares(experiment), slots)
+            weigh, limits = self._weigher(experiment, slots, arms, ~retired, bounds, True)
             arms = arms._replace(rows=arms.rows.copy())
             for column, more in zip(
                 ("count", "earned"), self._settling.set_aside(slots), strict=True
@@ -205,9 +211,9 @@ class EngineView:
         experiment = self._catalog.slot_of.get(name)
         return self._catalog.find(name) if experiment is None else experiment
 
-    def _shares(self, experiment: int) -> dict[str, Share]:
+    def _named(self, shares: dict[int, Share]) -> dict[str, Share]:
         names = self._catalog.arm_names
-        return {names[slot]: share for slot, share in self._overrides.shares(experiment).items()}
+        return {names[slot]: share for slot, share in shares.items()}
 
     def _outline(self, experiment: int) -> Outline:
         name = self._catalog.experiment_names[experiment]
@@ -240,7 +246,7 @@ class EngineView:
     def _candidates(
         self, experiment: int, eligible: Collection[str] | None
     ) -> tuple[Ints, Arms, Bools]:
-        """Return the arms to show the backend, and which of them it may choose."""
+        """Return the arms to show the backend, and which of them are eligible and not retired."""
         catalog = self._catalog
         named = None if eligible is None else self._slots_of(experiment, eligible)
         if named is None or catalog.profile(experiment).prototype.learns:
@@ -251,8 +257,6 @@ class EngineView:
         allowed = ~catalog.arms["retired"][slots]
         if named is not None and len(named) < len(slots):
             allowed &= np.isin(slots, named)
-        if bounds := self._overrides.bounds(experiment, slots):
-            allowed &= bounds.most > 0.0
         return slots, self._statistics.view(experiment, slots, names), allowed
 
     def _slots_of(self, experiment: int, names: Collection[str]) -> Ints:
@@ -264,14 +268,20 @@ class EngineView:
         return np.array(sorted(slots), np.int64)
 
     def _weigher(
-        self, experiment: int, slots: Ints, arms: Arms, allowed: Bools, of_all: bool
+        self,
+        experiment: int,
+        slots: Ints,
+        arms: Arms,
+        allowed: Bools,
+        bounds: Bounds | None,
+        of_all: bool,
     ) -> tuple[Callable[[], Floats], Floats]:
         """Return a function that gives every arm's weight, to call without the lock.
 
         With it comes the most that each arm may have. `of_all` says that no arm was left out.
         """
         profile = self._catalog.profile(experiment)
-        floor, bounds = profile.settings.floor, self._overrides.bounds(experiment, slots)
+        floor = profile.settings.floor
         if bounds:
             bounds = bounds.among(allowed)
             allowed = bounds.most > 0.0

@@ -128,6 +128,11 @@ class Arrivals(Part):
         self._catalog = catalog
         self._dirty_arms, self._dirty_experiments = Dirty(), Dirty()
 
+    @property
+    def is_live(self) -> bool:
+        """Whether weights steer the events. A replay and the warm-up have no clock to give."""
+        return self.now > 0.0
+
     def observe(self, step: Step, now: float) -> Table:
         """Return the `ALARM`s that the incident watch is to judge."""
         self.now = now
