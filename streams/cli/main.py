@@ -1,5 +1,7 @@
 """The entry point. Subcommands load on demand, so that `--help` is quick."""
 
+import atexit
+import gc
 import importlib
 import logging
 from typing import Any
@@ -51,3 +53,4 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in ("streams", "bandit_policy", "detector"):
         logging.getLogger(package).setLevel(logging.INFO)
+    atexit.register(gc.freeze)  # or Python spends a fifth of a second collecting numba's objects
