@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
 
 PARTITIONS = 16
 
@@ -28,61 +30,81 @@ class Meter:
         return bool(self.rate)
 
 
-def _polls(address: str, topic: str, events: int, handle) -> float:
+def kafka_python(address: str, topic: str) -> Iterator[list[bytes]]:
     from kafka import KafkaConsumer
 
-    consumer = KafkaConsumer(topic, bootstrap_servers=address, auto_offset_reset="earliest")
-    meter, count = Meter(events), 0
-    while not meter.done_after(count):
-        records = [r for batch in consumer.poll(1000, max_records=5000).values() for r in batch]
-        handle(records)
-        count = len(records)
-    consumer.close()
-    return meter.rate
+    options = {"auto_offset_reset": "earliest", "metrics_enabled": False}
+    with closing(KafkaConsumer(topic, bootstrap_servers=address, **options)) as consumer:
+        while True:
+            polled = consumer.poll(1000, max_records=1024).values()
+            yield [record.value for records in polled for record in records]
 
 
-def plain_loop(address: str, topic: str, events: int) -> float:
-    """kafka-python, `json.loads`, and an ADWIN and a labelled counter for each arm."""
-    from prometheus_client import Counter
-    from river.drift import ADWIN
-
-    detectors = defaultdict(ADWIN)
-    rewards = Counter("rewards", "Rewards.", ["experiment", "arm"], registry=None)
-
-    def handle(records) -> None:
-        for record in records:
-            event = json.loads(record.value)
-            arm = event["experiment"], event["arm"]
-            detectors[arm].update(event["reward"])
-            rewards.labels(*arm).inc()
-
-    return _polls(address, topic, events, handle)
-
-
-def kafka_python_and_decoding(address: str, topic: str, events: int) -> float:
-    import msgspec
-
-    fields = [("experiment", str), ("arm", str), ("reward", float), ("timestamp", int)]
-    decode = msgspec.json.Decoder(msgspec.defstruct("Reward", fields, gc=False)).decode_lines
-    return _polls(address, topic, events, lambda rs: decode(b"\n".join([r.value for r in rs])))
-
-
-def bare_client(address: str, topic: str, events: int) -> float:
-    """confluent-kafka without a look at any message, in the long reads that suit it best."""
+def confluent_kafka(address: str, topic: str) -> Iterator[list[bytes]]:
+    """It has rearm's settings, and reads as many at a time. The defaults and `poll` are slower."""
     from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
     from streams.config.kafka import Kafka
-    from streams.kafka.readers.confluent import consumer_options
+    from streams.kafka.readers.confluent import MESSAGES, consumer_options
 
     options = consumer_options(Kafka(address, topic), PARTITIONS)
-    options |= {"queued.min.messages": 8192, "fetch.queue.backoff.ms": 2}
-    consumer = Consumer(options | {"enable.partition.eof": False})
-    consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
+    with closing(Consumer(options | {"enable.partition.eof": False})) as consumer:
+        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
+        while True:
+            yield [m.value() for m in consumer.consume(MESSAGES, 0.05) if not m.error()]
+
+
+def one_at_a_time(address: str, topic: str) -> Iterator[list[bytes]]:
+    """confluent-kafka as its guide shows it: `poll`, with the default settings."""
+    from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
+    with closing(Consumer({"bootstrap.servers": address, "group.id": "peer"})) as consumer:
+        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
+        while True:
+            if (message := consumer.poll(0.05)) is not None and not message.error():
+                yield [message.value()]
+
+
+CLIENTS = {"confluent-kafka": confluent_kafka, "kafka-python": kafka_python}
+
+
+def _rate(client, address: str, topic: str, events: int, handle) -> float:
     meter = Meter(events)
-    while not meter.done_after(len(consumer.consume(2048, 0.05))):
-        pass
-    consumer.close()
+    with closing(client(address, topic)) as polls:
+        for values in polls:
+            handle(values)
+            if meter.done_after(len(values)):
+                break
     return meter.rate
+
+
+def river_loop(client, address: str, topic: str, events: int, ids: bool = False) -> float:
+    """`json.loads`, and an ADWIN and a labelled counter for each arm. A dict joins the ids."""
+    from prometheus_client import Counter
+    from river.drift import ADWIN
+
+    detectors, waiting = defaultdict(ADWIN), {}
+    rewards = Counter("rewards", "Rewards.", ["experiment", "arm"], registry=None)
+
+    def handle(values: list[bytes]) -> None:
+        for value in values:
+            event = json.loads(value)
+            if not ids:
+                arm = event["experiment"], event["arm"]
+            elif "reward" in event:
+                arm = waiting.pop(event["decision_id"])
+            else:
+                waiting[event["decision_id"]] = event["experiment"], event["arm"]
+                continue
+            detectors[arm].update(event["reward"])
+            rewards.labels(*arm).inc()
+
+    return _rate(client, address, topic, events, handle)
+
+
+def bare_client(client, address: str, topic: str, events: int) -> float:
+    """The client hands over each value, and nothing is done with it."""
+    return _rate(client, address, topic, events, len)
 
 
 def quix_streams(address: str, topic: str, events: int) -> float:
