@@ -23,7 +23,7 @@ def spelled(value: str | float | bool) -> str:
 
 def folded(name: str) -> str:
     """Two spellings are one name if this makes them equal, as it does the texts 7 and 7.0."""
-    name = spelled(name)
+    name = name.strip() if name.isascii() else spelled(name)
     return _WHOLE_NUMBER.sub(r"\1", name) if ".0" in name else name
 
 

@@ -32,6 +32,7 @@ from streams.incidents.clock import tick
 from streams.incidents.early import ALARM
 from streams.incidents.tables import CLOCK, HOUR
 from streams.outcomes import breaker
+from streams.outcomes.ahead import AHEAD, prefetch_row
 from streams.outcomes.settling import Step
 from streams.state.pages import Dirty, SavedTable, saved_rows
 
@@ -43,7 +44,6 @@ _BUSY_SPACING = 4.0  # a quarter of the traffic
 # Where times show no lateness, they may be those of arrival. Then an outcome may be this many
 # seconds older than its time says, and no sign of a rebound.
 _HIDDEN_LATENESS = 90.0
-_AHEAD, _CACHE_LINE = 8, 64  # rows, and bytes
 _MOST_DECISIONS = 100_000.0  # after which those and their answers are halved
 
 # The trials of outcomes, those of decisions that came as events, and the outcomes' median lateness.
@@ -207,12 +207,10 @@ def _observe(
 ) -> Table:
     """Take the arrivals and the settled rows in the order in which they happened."""
     alarms, count, done = np.empty(len(slots), ALARM), 0, 0
-    arm_bytes, size = arms.view(np.uint8), arms.itemsize
     for row in range(len(slots) + 1):
-        if row + _AHEAD < len(slots):  # with many arms, most of the time would go on cache misses
-            for offset in range(0, size, _CACHE_LINE):
-                prefetch(arm_bytes, slots[row + _AHEAD] * size + offset)
-            prefetch(experiments, owners[row + _AHEAD])
+        if row + AHEAD < len(slots):  # with many arms, most of the time would go on cache misses
+            prefetch_row(arms, slots[row + AHEAD])
+            prefetch(experiments, owners[row + AHEAD])
         while done < len(after) and after[done] <= row:
             clock = experiments[settled_owners[done]]["clock"]
             _settle(arms[settled_slots[done]], clock, settled_total[done], settled_times[done])

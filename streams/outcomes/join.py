@@ -2,9 +2,10 @@
 
 import math
 
-from detector.compiled import Floats, Record, inline, subroutine
+from detector.compiled import Floats, Record, inline, prefetch, subroutine
 from streams.experiments.units import CLIPPED, TOO_MANY_WAITING, scaled
 from streams.outcomes import entries, queue, release, whole
+from streams.outcomes.ahead import AHEAD, prefetch_row
 from streams.outcomes.entries import MAX_SHARING, REMEMBERED_WAITS, first_with, next_with
 from streams.outcomes.intake import (
     ANY_SCOPE,
@@ -35,6 +36,7 @@ from streams.outcomes.tables import (
 )
 
 _LONGEST_LAG_WAITS = 6.0  # of the decisions behind their outcomes
+_CACHED_EXPERIMENTS = 512  # about as many rows as stay in the processor's cache
 
 
 @subroutine
@@ -56,6 +58,8 @@ def join(
         full |= output.sizes[ARRIVED] + MAX_SHARING > output.arrived_slots.shape[1]
         if row == len(rows.arm) or full:
             return row, -1
+        if len(tables.experiments) > _CACHED_EXPERIMENTS:
+            _fetch_ahead(tables, rows, row)
         id = rows.id[row] if len(rows.id) else 0
         if id:
             entries.warm_up(tables, rows.id, row)
@@ -70,6 +74,15 @@ def join(
                 whole.take(tables, rows, output, row, 0, now)
         row += 1
     return row, owner
+
+
+@inline
+def _fetch_ahead(tables: Tables, rows: Input, row: int) -> None:
+    """With many experiments, most of the time would go on cache misses."""
+    row = min(row + AHEAD, len(rows.arm) - 1)
+    if rows.arm[row] != NO_ARM:
+        prefetch(tables.arms, rows.arm[row])
+        prefetch_row(tables.experiments, rows.experiment[row])
 
 
 @inline

@@ -30,7 +30,8 @@ class Dirty:
 
     def add(self, slots: int | Ints) -> None:
         if isinstance(slots, int):
-            self.reserve(slots + 1)
+            if slots >= len(self.flags):
+                self.reserve(slots + 1)
             self.flags[slots] = True
         elif (needed := _set(self.flags, slots)) > len(self.flags):
             self.reserve(needed)
