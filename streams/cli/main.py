@@ -4,6 +4,7 @@ import atexit
 import gc
 import importlib
 import logging
+import os
 from typing import Any
 
 import click
@@ -53,4 +54,10 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in ("streams", "bandit_policy", "detector"):
         logging.getLogger(package).setLevel(logging.INFO)
-    atexit.register(gc.freeze)  # or Python spends a fifth of a second collecting numba's objects
+    _save_start_and_exit_time()
+
+
+def _save_start_and_exit_time() -> None:
+    # Once numpy is imported, its BLAS would keep every other core spinning for a tenth of a second.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    atexit.register(gc.freeze)  # or Python's last collections would walk all of numba's objects
