@@ -1,4 +1,4 @@
-"""`rearm replay` as a whole process, beside a loop of `csv` or polars and river's ADWIN.
+"""`rearm replay` and `rearm.replay`, beside a loop of `csv` or polars and river's ADWIN.
 
 The number of rows may be given as an argument.
 """
@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 PLAIN_LOOP = """
@@ -53,31 +52,67 @@ table.write_parquet(sys.argv[1] + ".parquet")
 """
 
 
-def measure(*command: str | Path) -> tuple[float, float, float]:
-    """Return seconds on the clock, seconds of CPU and peak megabytes."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{command[0]} failed")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+# It prints the CPU seconds from `import rearm` to the result, with the frame already in memory.
+FROM_PYTHON = """
+import sys, time
+
+data, kind = sys.argv[1:]
+if kind != "path":
+    import polars as pl
+
+    data = pl.read_parquet(data)
+if kind == "pandas":
+    import pandas as pd
+
+    data = pd.DataFrame({column.name: column.to_numpy() for column in data})
+started = time.process_time()
+import rearm
+
+rearm.replay(data).incidents
+print(time.process_time() - started)
+"""
+
+
+def measure(*command: str | Path) -> tuple[float, float]:
+    """Return the CPU seconds and the peak megabytes of the best of three runs."""
+    runs = []
+    for _ in range(3):
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            raise SystemExit(f"{command[0]} failed")
+        runs.append((usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024))
+    return min(runs)
+
+
+def from_python(path: Path, kind: str) -> float:
+    command = [sys.executable, "-c", FROM_PYTHON, path, kind]
+    return min(float(subprocess.check_output(command)) for _ in range(3))
+
+
+def _row(work: str, ours: float, theirs: float) -> None:
+    print(f"| {work} | {ours:.1f} | {theirs:.1f} | {theirs / ours:.1f} |", flush=True)
 
 
 def main(rows: int = 10_000_000) -> None:
-    rearm = Path(sys.executable).with_name("rearm")
-    print("| `replay` | rearm | A loop with ADWIN | Ratio |\n|---|--:|--:|--:|")
+    print("| Work | rearm | The peer | Ratio |\n|---|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        csv = Path(folder, "rewards.csv")
-        for size in (10_000, rows):
-            measure(sys.executable, "-c", WRITE_LOG, csv, str(size))
-            for path, loop in ((csv, PLAIN_LOOP), (Path(f"{csv}.parquet"), PARQUET_LOOP)):
-                measure(rearm, "replay", path)  # fills the caches of kernels and of the disk
-                ours = measure(rearm, "replay", path)
-                theirs = measure(sys.executable, "-c", loop, path)
-                label = f"{size:,} rows, {path.suffix[1:]}, {path.stat().st_size / 2**20:,.1f} MB"
-                units = "seconds", "CPU seconds", "MB"
-                for unit, our, their in zip(units, ours, theirs, strict=True):
-                    print(f"| {label}: {unit} | {our:,.2f} | {their:,.2f} | {their / our:.1f} |")
+        csv, parquet = Path(folder, "rewards.csv"), Path(folder, "rewards.csv.parquet")
+        most = 0.0
+        for size, kind, path, loop in (
+            (10_000, "CSV", csv, PLAIN_LOOP),
+            (rows, "CSV", csv, PLAIN_LOOP),
+            (rows, "Parquet", parquet, PARQUET_LOOP),
+        ):
+            if path is csv:
+                subprocess.run([sys.executable, "-c", WRITE_LOG, csv, str(size)], check=True)
+            ours, megabytes = measure(sys.executable, "-m", "streams", "replay", path)
+            theirs, _ = measure(sys.executable, "-c", loop, path)
+            _row(f"{size:,} rows of {kind}", ours, theirs)
+            most = max(most, megabytes)
+        for kind in ("path", "polars", "pandas"):
+            _row(f"`rearm.replay`, {kind}", from_python(parquet, kind), theirs)
+    print(f"\nThe command takes at most {most:.0f} MB.")
 
 
 if __name__ == "__main__":
