@@ -13,15 +13,14 @@ LARGEST = 1e30  # the size of a reward with no range, at most; single precision 
 # What the ledger knows of an arm once it has taken one of its rows, in the scale of rewards.
 MEASURE = np.dtype(
     [
-        (
-            "continuous",
-            "?",
-        ),  # False, with no other field set, while its experiment has only 0 and 1
+        ("continuous", "?"),  # False, with nothing else set, while its experiment has only 0 and 1
         ("fell", "?"),  # its last change was for the worse
         ("value", "f8"),  # the row's mean or, if that is a new extreme, the one that it displaces
         ("level", "f8"),  # the mean of such values since the last change
+        ("best", "f8"),  # and the highest
         ("variance", "f8"),  # of one reward, with caution; infinite for a segment's first rows
-        ("rise", "f8"),  # the furthest that the sum of a row has been over that level, and under it
+        ("inflation", "f8"),  # the factor in that which allows for correlation
+        ("rise", "f8"),  # the furthest that the sum of a row has been over the level, and under it
         ("fall", "f8"),
     ],
     align=True,

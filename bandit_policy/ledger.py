@@ -312,10 +312,11 @@ def _measure(arm: Record, state: Record, value: float, measure: Record) -> None:
         measure["value"] = state["origin"] + plain["last_value"] if plain["rows"] else value
         measure["level"], measure["variance"] = continuous.mean(state), continuous.variance(state)
         measure["rise"], measure["fall"] = plain["reach"][UP], plain["reach"][DOWN]
+        measure["best"], measure["inflation"] = state["runs"][UP]["edge"], plain["inflation"]
     else:
         measure["value"], measure["variance"] = value, gaussian.variance(arm)
         measure["level"] = measure["fall"] = arm["total"] / arm["trials"]
-        measure["rise"] = 1.0 - measure["level"]
+        measure["rise"], measure["best"], measure["inflation"] = 1.0 - measure["level"], 1.0, 1.0
 
 
 @inline

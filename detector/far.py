@@ -15,12 +15,13 @@ import math
 import numpy as np
 
 from detector.compiled import Record, inline, subroutine
+from detector.walk import short_inflation
 
 _LEAST_ROWS = 16.0
 # A value that is so many times as far out as the extreme stands apart. It has nothing to do with a
 # run of nearer ones, and two of its kind make a run.
 APART = 8.0
-_BURST_POWER = 0.6  # bursts of extremes are shorter than the inflation: about this power of it
+_BURST_POWER = 0.8  # bursts of extremes are shorter than the inflation: about this power of it
 
 # For one side. Values have the sign that makes them grow outward.
 RUN = np.dtype(
@@ -61,7 +62,7 @@ def take(
     if run["count"] == 0.0 or spent or deviation > APART * extreme:
         run["beyond"], run["reach"], run["extreme"] = run["edge"], walk["reach"][side], extreme
         run["count"] = value > run["edge"] and deviation > run["reach"] and rows >= _LEAST_ROWS
-        run["apart"], run["burst"] = deviation / extreme, walk["inflation"] ** _BURST_POWER
+        run["apart"], run["burst"] = deviation / extreme, short_inflation(walk) ** _BURST_POWER
         run["first_row"], run["last_row"], run["repeats"] = rows, rows, 0.0
         run["trials"], run["total"], run["time"] = walk["trials"], walk["total"], time
         run["furthest"] = deviation

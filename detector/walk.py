@@ -25,8 +25,9 @@ from detector.threshold import threshold
 
 UP, DOWN = 0, 1  # a rise starts on the hull's lower chain, which has the same number
 
-# A level that wanders more slowly than this has changed, for whoever acts on it.
-_MOST_INFLATION = 30.0
+# A level that wanders more slowly than the first has changed, for whoever acts on it. The second
+# only keeps the variance of a smooth curve finite.
+_SLOWEST, _MOST_INFLATION = 20.0, 200.0
 # Estimates of correlation are too low, and more so from few rows. These make up for it.
 _BATCH_MARGIN, _FEW_ROWS_MARGIN = 1.5, 8.0
 
@@ -105,6 +106,12 @@ def _end_batch(walk: Record) -> None:
 
 
 @inline
+def short_inflation(walk: Record) -> float:
+    """Return the inflation that the correlation of neighbouring rows accounts for."""
+    return min(_by_neighbours(walk, 0.0), _SLOWEST) if walk["steps"] > 0.0 else 1.0
+
+
+@inline
 def _by_neighbours(walk: Record, explained: float) -> float:
     """Return the inflation that is left if a split explains so much of the `squares`."""
     excess = 4.0 * (walk["squares"] - explained) / walk["steps"] - 2.0  # 2 r / (1 - r)
@@ -131,7 +138,7 @@ def best_split(
             continue
         explained = (gap * trials) ** 2 / (before * after * rows)
         statistic = _nats(walk, after, gap, side) + _nats(walk, before, gap, 1 - side)
-        statistic /= max(vertex["inflation"], _by_neighbours(walk, explained))
+        statistic /= min(max(vertex["inflation"], _by_neighbours(walk, explained)), _SLOWEST)
         level = level_for(rows, trials / after, delta, proven)
         if best < 0 or statistic - level > best_statistic - best_level:
             best, best_statistic, best_level = depth, statistic, level

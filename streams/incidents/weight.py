@@ -1,9 +1,16 @@
 """How many successes and failures a continuous reward counts as, in its `frame`.
 
 The weight k = e (1 + e) / v, at an expected amount e, gives the counts the evidence that a variance
-of v does. As in Bernstein's inequality, v is the arm's variance plus half the material gap times
-the furthest that a reward has fallen short. So one reward is never worth more than a few nats.
-The variance is at least the arm's usual one, as a short segment may lack the rare large rewards.
+of v does. As in Bernstein's inequality, v is a variance plus half the material gap times the
+furthest that a reward has fallen short. So one reward is never worth more than a few nats.
+
+That variance is the one that the arm would have if it were as good as expected:
+
+- It is at least the arm's usual one, as a short segment may lack the rare good rewards that make up
+  the mean. A lack of rare bad ones cannot look like a fall. So the usual variance is at most what
+  the best rewards allow for, and old hangs do not hide a slowdown.
+- After a change for the worse it is at most that, plus about what bad rewards would add if they only
+  offset the good ones. Otherwise the worse a slowdown was, the less each of its rewards would prove.
 
 An arm's level is always kept at its latest weight. So every reward in it counts the same, which
 makes it their plain mean, and its error is that of the variance as it is known now.
@@ -15,7 +22,8 @@ from detector.compiled import Record, inline
 from streams.incidents import frame
 from streams.incidents.tables import FALLEN
 
-_CALM_TRIALS = 20.0  # of unit weight, in which a usual variance fades by a factor of e
+# A usual variance fades by a factor of e in so many trials, plus so many of unit weight.
+_LEAST_MEMORY, _CALM_TRIALS = 1_000.0, 20.0
 _UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
 _LEAST_SPREAD = 0.1  # of the expected amount: a deviation that may become usual at once
 _ERRORS = 3.0  # a gap is beyond doubt at so many standard errors of the level
@@ -35,8 +43,16 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
     tail = gap * max(reach, trials * gap) / 2.0
     # An arm's first rows may lack a rare bad one.
     unseen = min(expected, _UNSEEN_GAPS * gap) ** 2 * trials / rows
-    series["variance"] = min(_variance(series, own, measure, level, expected), 1e30)
-    variance = max(series["variance"], series["usual_variance"]) + unseen + tail
+    surplus = max(measure["best"] - max(usual, measure["level"]), 0.0) / size
+    variance, room = measure["variance"] / size**2, measure["inflation"] * surplus**2 * trials
+    if level == 0.0 and series["state"] != FALLEN:
+        # Rewards that have all been zero tell nothing of the size of the next.
+        variance, room = max(variance, own["variance"] / size**2), math.inf
+    series["variance"] = min(variance, room, 1e30)
+    usual_variance = max(series["variance"], series["usual_variance"])
+    if measure["fell"]:
+        variance = min(variance, usual_variance * (1.0 + reach / expected))
+    variance = max(variance, usual_variance) + unseen + tail
 
     before = float(series["weight"])
     series["weight"] = min(max(expected * (1.0 + expected) / variance, 1e-30), 1e30)
@@ -47,20 +63,6 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
         series["level"]["successes"] *= weight / before
         series["level"]["failures"] *= weight / before
     series["shifted"] = measure["fell"] and is_sure(series, (shortfall - gap) / expected)
-
-
-@inline
-def _variance(series: Record, own: Record, measure: Record, level: float, expected: float) -> float:
-    """Return the variance of the arm's amounts, were it as good as expected."""
-    variance = float(measure["variance"] / own["unit"] ** 2)
-    if level == 0.0 and series["state"] != FALLEN:
-        # Rewards that have all been zero tell nothing of the size of the next.
-        return float(max(variance, own["variance"] / own["unit"] ** 2))
-    if measure["fell"] and own["unit"] < 0.0 and level > expected:
-        # The spread of a delay grows with its mean. If a slowdown's own spread counted, then the
-        # worse it was, the less each of its rewards would prove.
-        return variance * (expected / level) ** 2
-    return variance
 
 
 @inline
@@ -81,5 +83,5 @@ def learn_variance(series: Record) -> None:
     usual, expected = series["usual_variance"], series["grain"] / series["weight"] - 1.0
     most = 2.0 * usual + (_LEAST_SPREAD * expected) ** 2
     trials = series["block"]["trials"] / series["grain"]
-    faded = usual * math.exp(-trials / (1.0 + _CALM_TRIALS / series["weight"]))
+    faded = usual * math.exp(-trials / (_LEAST_MEMORY + _CALM_TRIALS / series["weight"]))
     series["usual_variance"] = max(min(series["variance"], most), faded)

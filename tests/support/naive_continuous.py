@@ -22,7 +22,7 @@ def by_neighbours(values, trials, explained=0.0):
     before, after = deviations(values, trials)
     correlation = 1 - np.sum(np.diff(before) ** 2) / (2 * (before @ after - explained))
     excess = 2 * correlation / (1 - correlation) if 0 < correlation < 1 else 0.0
-    return min(1 + excess * (1 + 8 / np.sqrt(len(values))), 30)
+    return min(1 + excess * (1 + 8 / np.sqrt(len(values))), 200)
 
 
 def inflation(values, trials):
@@ -35,7 +35,7 @@ def inflation(values, trials):
             start, batches = end, batches + 1
             if (total := before[:end] @ after[:end]) > 0:
                 excess = squares / total - 1 - np.sqrt(2 / batches)
-                found = max(min(1 + 1.5 * excess, 30), by_neighbours(values[:end], trials[:end]))
+                found = max(min(1 + 1.5 * excess, 200), by_neighbours(values[:end], trials[:end]))
     return found
 
 
@@ -55,4 +55,4 @@ def statistic(values, trials, split):
         nats += own * kl(seen, -tails / (heads - tails))
     explained = (gap * trials.sum()) ** 2 / (sizes[0] * sizes[1] * rows)
     earlier = inflation(values[:split], trials[:split])
-    return nats / max(earlier, by_neighbours(values, trials, explained))
+    return nats / min(max(earlier, by_neighbours(values, trials, explained)), 20)
