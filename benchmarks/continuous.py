@@ -30,23 +30,28 @@ def adwin(values):
     return np.array(alarms, int)
 
 
+def timing(alarms, steady):
+    """Return the median delay of some runs, and their alarms before the shift."""
+    delay = np.median([min(each[each > steady] - steady, default=np.inf) for each in alarms])
+    return delay, sum(np.count_nonzero(each <= steady) for each in alarms)
+
+
 def delays(cases, runs, random):
-    print("| Shift | Median delay | ADWIN's | Ratio | Alarms before it | ADWIN's |")
-    print("|---" * 6 + "|")
+    """A detector that alarms all the time has a short delay without finding anything. So ADWIN's
+    values are scaled down, by halves, until it has under one false alarm a run."""
+    print("| Shift | Median delay | ADWIN's | Ratio | Alarms before it | ADWIN's | Its scale |")
+    print("|---" * 7 + "|")
     ratios = []
     for name, (before, after, steady, shifted) in cases.items():
         streams = [np.append(before(random, steady), after(random, shifted)) for _ in range(runs)]
-        medians, early = [], []
-        for detect in (ours, adwin):
-            alarms = [detect(values) - steady for values in streams]
-            medians.append(np.median([min(each[each > 0], default=np.inf) for each in alarms]))
-            early.append(sum(np.count_nonzero(each <= 0) for each in alarms))
-        # A detector that alarms all the time has a short delay without finding anything.
-        fair = early[1] <= 3 * runs
-        ratios += [medians[0] / medians[1]] if fair else []
-        ratio = f"{ratios[-1]:.2f}" if fair else ""
-        print(f"| {name} | {medians[0]:,.0f} | {medians[1]:,.0f} | {ratio} | ", end="")
-        print(f"{early[0]} | {early[1]} |", flush=True)
+        delay, early = timing([ours(values) for values in streams], steady)
+        for scale in 0.5 ** np.arange(20):
+            peer, peer_early = timing([adwin(scale * values) for values in streams], steady)
+            if peer_early < runs:
+                break
+        ratios.append(delay / peer)
+        print(f"| {name} | {delay:,.0f} | {peer:,.0f} | {ratios[-1]:.2f} | ", end="")
+        print(f"{early} | {peer_early} | {scale:.2g} |", flush=True)
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, at most {max(ratios):.2f}.")
     print(f"Of the first six, {statistics.geometric_mean(ratios[:6]):.2f}.\n")
 

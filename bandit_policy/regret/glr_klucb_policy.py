@@ -10,7 +10,8 @@ from bandit_policy import registry
 from bandit_policy.adapter import ArmID, BackendPolicy
 from bandit_policy.backend import draw
 from bandit_policy.compiled_backend import CompiledBackend, Rule, compiled_for
-from bandit_policy.ledger import Ledger, record_alone
+from bandit_policy.ledger import Ledger
+from bandit_policy.recording import record_alone
 from bandit_policy.regret.glr_klucb import standalone
 from detector.compiled import Bools, Floats, Table, inline, unchecked
 from detector.glr import CHANGE

@@ -8,7 +8,8 @@ import numpy as np
 
 from bandit_policy.backend import draw
 from bandit_policy.compiled_backend import CompiledBackend, compile_methods
-from bandit_policy.ledger import Ledger, record_alone
+from bandit_policy.ledger import Ledger
+from bandit_policy.recording import record_alone
 from detector.compiled import Bools, Floats, Table, inline
 from detector.glr import CHANGE
 

@@ -22,7 +22,7 @@ from streams.engine.view import EngineView
 from streams.events import Event, IncidentEvent, sentence
 from streams.experiments.profiles import Profiles
 from streams.hooks.outbox import Outbox
-from streams.incidents.watch import LeftOut
+from streams.incidents.excuses import LeftOut
 from streams.sources.base import Source
 from streams.state.base import (
     Checkpoint,

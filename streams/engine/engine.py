@@ -26,7 +26,8 @@ from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
 from streams.experiments.profiles import Profiles
 from streams.incidents.archive import Archive
-from streams.incidents.watch import IncidentWatch, LeftOut
+from streams.incidents.excuses import Excuses, LeftOut
+from streams.incidents.watch import IncidentWatch
 from streams.outcomes.arrivals import Arrivals
 from streams.outcomes.settling import Settling, Step
 from streams.state.base import Checkpoint, Checkpointed
@@ -60,9 +61,8 @@ class Engine(Checkpointed):
         self.trends = Trends(catalog, settings.limits.history_series if charted else 0)
         self.archive = Archive(settings.limits.past_incident_bytes)
         self.overrides = Overrides(catalog)
-        self.watch = IncidentWatch(
-            catalog, self.archive, left_out, self._is_excused, self.settling.delay
-        )
+        excuses = Excuses(catalog, left_out, self._is_excused, self.settling.delay)
+        self.watch = IncidentWatch(catalog, self.archive, excuses)
         self.activity = Activity(catalog)
         self.backends = Backends(catalog, self.lock, isolate)
         # The catalog is the first to be loaded and configured, and the last to close a slot.

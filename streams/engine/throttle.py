@@ -20,7 +20,7 @@ import numpy as np
 
 from detector.compiled import Bools, Floats, Ints, Record, Table, inline, kernel
 from streams.experiments.catalog import Catalog
-from streams.incidents.watch import LeftOut
+from streams.incidents.excuses import LeftOut
 from streams.outcomes import breaker
 from streams.outcomes.arrivals import PROVEN, Arrivals, is_prompt
 

@@ -171,7 +171,8 @@ def _follow_weight(series: Record, today: Record, share: float) -> None:
     of other rewards falls only for a while, after each change, and that is no reason to.
     """
     expected = series["grain"] / series["weight"] - 1.0
-    heavy = series["variance"] > (_HEAVY * expected) ** 2
+    variance = (1.0 - series["tail"]) * expected * (1.0 + expected) / series["weight"]
+    heavy = variance > (_HEAVY * expected) ** 2
     if heavy and series["weight"] < series["day_weight"] / 2.0:
         factor = (series["weight"] / series["day_weight"]) ** share
         _scale(today["overall"], factor)

@@ -164,7 +164,7 @@ def _take(
     arm, experiment = tables.arms[slot], tables.experiments[owner]
     series, pool, now = arm["series"], experiment["pool"], experiment["clock"]["now"]
     stale = abs(time - series["judged_at"]) > _BLOCK_SECONDS
-    if stale:
+    if stale or _is_startling(series, trials * arm["given_others"] - total):
         if series["block"]["trials"] > 0.0:
             count = _judge_arm(tables, count, slot, owner, series["judged_at"])
         expectation.refresh(arm, experiment, time)
@@ -192,6 +192,12 @@ def _add(series: Record, trials: float, total: float, expected: float, baseline:
     block["expected"] += trials * expected
     series["block_baseline"] += trials * baseline
     series["block_rows"] += 1
+
+
+@inline
+def _is_startling(series: Record, shortfall: float) -> bool:
+    """Whether a continuous row starts a block, so that good ones before it do not dilute it."""
+    return bool(series["weight"] and shortfall > _BLOCK_SHORTFALL * math.sqrt(series["grain"]))
 
 
 @inline

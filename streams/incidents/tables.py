@@ -108,7 +108,7 @@ SERIES = np.dtype(
         ("is_pool", "?"),
         ("shifted", "?"),  # its continuous rewards have changed for materially worse
         # Of its latest row in a frame: the weight k, the trials that one counts as, the part of the
-        # variance that allows for the tail, and the rest of it, in the frame's units.
+        # variance that allows for the tail, and the variance that may become usual: see `weight`.
         ("weight", "f4"),
         ("grain", "f4"),
         ("tail", "f4"),

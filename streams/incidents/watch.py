@@ -2,26 +2,26 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from bandit_policy.backend import Scale
 from detector.compiled import Floats, Ints, Record, Table, grown
 from streams.batch import Rows
-from streams.config.incidents import IncidentRules
 from streams.events import Event
 from streams.experiments.catalog import Catalog
 from streams.experiments.part import Part
-from streams.incidents import early, frame, outlook, scan, silence, unwatched
+from streams.incidents import early, frame, outlook, scan, silence
 from streams.incidents.archive import Archive
 from streams.incidents.clock import believed
 from streams.incidents.dispatcher import Dispatcher
+from streams.incidents.excuses import Excuses
 from streams.incidents.incident import Incident
 from streams.incidents.reframing import reframe
 from streams.incidents.report import Figures, Report
+from streams.incidents.rules import rules_row
 from streams.incidents.tables import (
     ACCEPTED,
     ARM_SCHEMA,
@@ -36,19 +36,11 @@ from streams.incidents.tables import (
     PAST_DAYS,
     PAST_SCHEMA,
     POOL,
-    RULES,
     SILENT,
     STREAM,
     WENT_SILENT,
 )
-from streams.incidents.unwatched import Unwatched
 from streams.state.pages import Dirty, SavedTable, saved_objects, saved_rows
-
-# Takes the names of an experiment and an arm, and says whether callers are leaving that arm out.
-LeftOut: TypeAlias = Callable[[str, str], bool]
-# Takes an arm's slot and its usual share, and says whether bounds on weights explain its silence.
-# None means that it is too soon to tell.
-Excused: TypeAlias = Callable[[int, float], bool | None]
 
 
 class OpenIncident(NamedTuple):
@@ -65,20 +57,9 @@ class Findings(NamedTuple):
 
 
 class IncidentWatch(Part):
-    def __init__(
-        self,
-        catalog: Catalog,
-        archive: Archive,
-        left_out: LeftOut | None,
-        excused: Excused,
-        settling_seconds: Callable[[int], float],  # of an experiment's outcomes
-    ) -> None:
-        self._settling_seconds = settling_seconds
+    def __init__(self, catalog: Catalog, archive: Archive, excuses: Excuses) -> None:
         self.wall_time = 0.0  # the caller's clock, for the records of events without times
-        self._archive = archive
-        self._catalog, self._left_out, self._excused = catalog, left_out, excused
-        self._unwatched: dict[int, list[Unwatched]] = {}  # by experiment
-        self._moved_at: dict[int, float] = {}  # by experiment, and by the caller's clock
+        self._catalog, self._archive, self._excuses = catalog, archive, excuses
         self._arms: Table = np.zeros(0, ARM_WATCH)
         self._experiments: Table = np.zeros(0, EXPERIMENT_WATCH)
         self._past: Table = np.zeros(0, PAST_DAYS)
@@ -154,13 +135,12 @@ class IncidentWatch(Part):
 
     def _reframe(self, experiment: int, measure: Record) -> None:
         slots = self._catalog.slots(experiment)
-        levels, kept = self._arms["series"]["level"], self._unwatched.get(experiment, [])
+        levels, kept = self._arms["series"]["level"], self._excuses.unwatched(experiment)
         for each in kept:  # the levels that are kept for later must move too
             levels[each.arm] = each.level
         reframe(self._arms, slots, self._experiments, self._past, experiment, measure)
-        if kept:
-            kept[:] = [each._replace(level=levels[each.arm].tolist()) for each in kept]
-            self._dirty["unwatched"].add(experiment)
+        moved = [each._replace(level=levels[each.arm].tolist()) for each in kept]
+        self._excuses.keep(experiment, moved)
         self._dirty["arms"].add(slots)
         if self._experiments["days"][experiment]:
             self._dirty["past"].add(experiment)
@@ -189,47 +169,30 @@ class IncidentWatch(Part):
 
     def note_move(self, experiment: int) -> None:
         """Learn that bounds or settings have just moved the experiment's traffic."""
-        self._moved_at[experiment] = self.wall_time
+        self._excuses.note_move(experiment, self.wall_time)
 
     def drain(self, experiment: int, slots: Collection[int]) -> Sequence[Event]:
         """Stop watching these arms, and go back to watching any others that were drained."""
-        self._resume(experiment, lambda each: each.until == math.inf and each.arm not in slots)
-        others = {each.arm: each for each in self._unwatched.pop(experiment, ())}
-        for slot in slots:
-            usual = others.get(slot) or Unwatched.of(slot, self._arms[slot])
-            others[slot] = usual._replace(until=math.inf)
-        if others:
-            self._unwatched[experiment] = list(others.values())
+        self._resume(experiment, self._drained(experiment) - set(slots))
+        self._excuses.drain(experiment, slots, self._arms)
         return self.configure(experiment)
+
+    def _drained(self, experiment: int) -> set[int]:
+        return {each.arm for each in self._excuses.unwatched(experiment) if each.until == math.inf}
 
     def resume_due(self, now: float) -> None:
         self.wall_time = now
-        for experiment, arms in list(self._unwatched.items()):
-            if any(each.until <= now for each in arms):
-                self._resume(experiment, lambda each: each.until <= now)
+        for experiment, each in self._excuses.due(now):
+            self._resume(experiment, [each.arm])
 
-    def _resume(self, experiment: int, is_due: Callable[[Unwatched], bool]) -> None:
-        for each in self._unwatched.pop(experiment, ()):
-            if is_due(each):
+    def _resume(self, experiment: int, slots: Collection[int]) -> None:
+        unwatched = self._excuses.unwatched(experiment)
+        for each in unwatched:
+            if each.arm in slots:
                 each.resume(self._arms[each.arm], self._experiments[experiment])
                 self._arms["muted"][each.arm] = self._catalog.arms["retired"][each.arm]
                 self._dirty["arms"].add(each.arm)
-            else:
-                self._unwatched.setdefault(experiment, []).append(each)
-        self._dirty["unwatched"].add(experiment)
-
-    def _overlooks_fall(self, experiment: int, slot: int, now: float) -> bool:
-        arm = self._arms[slot]
-        until = self._moved_at.get(experiment, -math.inf) + unwatched.TRAILING_SECONDS
-        if self.wall_time >= until or any(slot in e.members for e in self._incidents[experiment]):
-            return False
-        if not unwatched.is_trailing(arm, self._experiments[experiment], now):
-            return False
-        unwatched.undo_fall(arm)
-        arm["muted"] = True
-        self._unwatched.setdefault(experiment, []).append(Unwatched.of(slot, arm, until))
-        self._dirty["unwatched"].add(experiment)
-        return True
+        self._excuses.keep(experiment, [each for each in unwatched if each.arm not in slots])
 
     def pass_time(self, idle: Floats, now: float) -> list[Event]:
         """Take the seconds for which each experiment is known to have had no event."""
@@ -251,16 +214,9 @@ class IncidentWatch(Part):
         dispatcher, events = self._dispatcher(experiment), list[Event]()
         row = self._experiments[experiment]
         for slot, kind in notices:
-            if slot >= 0 and kind == FELL and self._overlooks_fall(experiment, slot, now):
+            if slot >= 0 and self._is_excused(experiment, slot, kind, now):
                 continue
             if slot >= 0 and kind == WENT_SILENT:
-                own = self._arms[slot]["traffic"]
-                if silence.learn_steering(own, self._settling_seconds(experiment)):
-                    continue  # the next sweep notices it again, if there is another reason
-                if excused := self._is_excused(experiment, slot):
-                    silence.excuse(own, row)
-                if excused or excused is None:  # in doubt, the next sweep notices it again
-                    continue
                 silence.confirm(self._arms[slot], row)
             # A stop is seen when it is over, but counts from when it could have been told.
             stop = (slot, kind) == (STREAM, WENT_SILENT)
@@ -269,11 +225,11 @@ class IncidentWatch(Part):
             events += dispatcher.events(then) if stop else ()
         return events + self._conclude(experiment, dispatcher, now)
 
-    def _is_excused(self, experiment: int, arm: int) -> bool | None:
-        names = self._catalog.experiment_names[experiment], self._catalog.arm_names[arm]
-        if self._left_out is not None and self._left_out(*names):
-            return True
-        return self._excused(arm, float(self._arms["traffic"]["share"][arm]))
+    def _is_excused(self, experiment: int, slot: int, kind: int, now: float) -> bool:
+        arm, row = self._arms[slot], self._experiments[experiment]
+        if kind == FELL and not any(slot in each.members for each in self._incidents[experiment]):
+            return self._excuses.covers_fall(experiment, slot, arm, row, now, self.wall_time)
+        return kind == WENT_SILENT and self._excuses.covers_silence(experiment, slot, arm, row)
 
     def _dispatcher(self, experiment: int) -> Dispatcher:
         incidents = self._incidents.setdefault(experiment, [])
@@ -296,8 +252,7 @@ class IncidentWatch(Part):
         if experiment not in self._incidents:
             return []
         dispatcher = self._dispatcher(experiment)
-        drained = {e.arm for e in self._unwatched.get(experiment, ()) if e.until == math.inf}
-        dispatcher.dismiss(set(slots), drained)
+        dispatcher.dismiss(set(slots), self._drained(experiment))
         return self._conclude(
             experiment, dispatcher, float(self._experiments[experiment]["clock"]["now"])
         )
@@ -336,10 +291,10 @@ class IncidentWatch(Part):
         catalog = self._catalog
         profile, slots = catalog.profile(experiment), catalog.slots(experiment)
         rules, members = profile.settings.incidents, catalog.members[experiment]
-        self._experiments["rules"][experiment] = _rules(rules, profile.scale)
+        self._experiments["rules"][experiment] = rules_row(rules, profile.scale)
         frame.place_floor(self._experiments[experiment])
         self._arms["muted"][slots] = catalog.arms["retired"][slots]
-        self._arms["muted"][[each.arm for each in self._unwatched.get(experiment, ())]] = True
+        self._arms["muted"][[each.arm for each in self._excuses.unwatched(experiment)]] = True
         self._arms["listed"][slots] = False
         if rules.floor is None:
             self._arms["series"]["evidence"][slots, FLOOR] = 0.0
@@ -368,8 +323,7 @@ class IncidentWatch(Part):
         return self.configure(experiment)
 
     def close_arms(self, experiment: int, arms: Sequence[int]) -> Sequence[Event]:
-        if experiment in self._unwatched:
-            self._resume(experiment, lambda each: each.arm in arms)
+        self._resume(experiment, arms)
         last = len(arms) == len(self._catalog.members[experiment])
         heard = np.count_nonzero(self._arms["traffic"]["rows"][list(arms)])
         self._experiments["traffic"]["arms"][experiment] -= heard
@@ -387,29 +341,12 @@ class IncidentWatch(Part):
             ),
             "watch.past": saved_rows(dirty["past"], PAST_SCHEMA, lambda: self._past),
             "watch.arms": saved_rows(dirty["arms"], ARM_SCHEMA, lambda: self._arms),
-            "watch.unwatched": saved_objects(
-                dirty["unwatched"], self._unwatched.get, self._load_unwatched
-            ),
+            "watch.unwatched": self._excuses.table(),
             "incidents": saved_objects(dirty["incidents"], self._incidents.get, self._load),
             "incidents.past": self._archive.table(),
         }
-
-    def _load_unwatched(self, experiment: int, saved: Any) -> None:
-        self._unwatched.pop(experiment, None)
-        if saved:
-            self._unwatched[experiment] = msgspec.convert(saved, list[Unwatched])
 
     def _load(self, experiment: int, saved: Any) -> None:
         self._incidents.pop(experiment, None)
         if saved:
             self._incidents[experiment] = msgspec.convert(saved, list[Incident])
-
-
-def _rules(rules: IncidentRules, scale: Scale) -> tuple[float, ...]:
-    """Return a row of `RULES`, but for what `frame.place_floor` fills in."""
-    values = msgspec.structs.asdict(rules) | scale._asdict()
-    share, amount = rules.worse_sizes
-    values |= {"worse_share": share, "worse_amount": amount / (scale.high - scale.low)}
-    values |= {"zero": scale.to_reward(0.0), "floor": 0.0, "floor_odds": 1.0}
-    values["floor_reward"] = np.nan if rules.floor is None else scale.to_reward(rules.floor)
-    return tuple(values[name] for name in RULES.names or ())

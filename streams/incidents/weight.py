@@ -9,8 +9,8 @@ That variance is the one that the arm would have if it were as good as expected:
 - It is at least the arm's usual one, as a short segment may lack the rare good rewards that make up
   the mean. A lack of rare bad ones cannot look like a fall. So the usual variance is at most what
   the best rewards allow for, and old hangs do not hide a slowdown.
-- After a change for the worse it is at most that, plus about what bad rewards would add if they only
-  offset the good ones. Otherwise the worse a slowdown was, the less each of its rewards would prove.
+- After a change for the worse it is at most that, plus about what bad rewards would add if they
+  only offset the good ones. Otherwise the worse a slowdown was, the less each reward would prove.
 
 An arm's level is always kept at its latest weight. So every reward in it counts the same, which
 makes it their plain mean, and its error is that of the variance as it is known now.

@@ -65,9 +65,10 @@ def test_steady_values_raise_few_alarms(shape):
     assert sum(bool(changes(STEADY[shape](random, 3_000))) for _ in range(200)) <= 3
 
 
-def test_correlated_values_raise_few_alarms():
-    random = np.random.default_rng(3)
-    assert sum(len(changes(autoregressive(0.9)(random, 3_000))) for _ in range(30)) <= 4
+@pytest.mark.parametrize("correlation", [0.5, 0.9])
+def test_correlated_values_raise_few_alarms(correlation):
+    random, draw = np.random.default_rng(3), autoregressive(correlation)
+    assert sum(len(changes(draw(random, 10_000))) for _ in range(100)) <= 6
 
 
 @pytest.mark.parametrize("case", shifts())

@@ -9,6 +9,7 @@ import pytest
 from bandit_policy import GLRKLUCB
 from benchmarks.continuous_cases import lognormal, normal, revenue
 from benchmarks.continuous_engine import Ours, Window, first_verdict, regret
+from streams.engine.view import EngineView
 from streams.errors import UsageError
 from tests.support.engine import batch_of, cut, engine_for, figures_of
 from tests.support.incidents import restarted
@@ -251,6 +252,16 @@ def test_refusals_say_what_to_do(config, reward, trials, advice):
 def test_settings_that_cannot_work_are_refused(config, message):
     with pytest.raises((UsageError, msgspec.ValidationError), match=message):
         engine_for(config)
+
+
+def test_an_experiment_goes_on_when_it_is_switched_to_the_published_policy():
+    engine, arms = engine_for(ranged(200)), ["a", "b"] * 300
+    engine.process(timed(np.tile([100, 130], 300) + steps([0], [600]), arms=arms))
+    engine, _ = restarted(engine, ranged(200) + "options.published = true")
+    assert EngineView(engine).allocation("e").weights["a"] > 0.5
+    later = timed(np.tile([170, 130], 300) + steps([0], [600]), arms=arms, start=600)
+    assert kinds(engine.process(later).events) == ["change", "opened"]
+    assert EngineView(engine).allocation("e").weights["b"] > 0.5
 
 
 def test_saved_state_may_lose_its_bounds_but_not_gain_any():

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from benchmarks.continuous_cases import autoregressive
 from tests.support.engine import batch_of, engine_for, figures_of
 from tests.support.incidents import incidents
 
@@ -91,12 +92,37 @@ def test_halved_revenue_mostly_pages_within_a_day():
     assert sum(bool(run(ANY, values)[0]) for values in halved) >= 14
 
 
-@pytest.mark.parametrize(("odd", "worse"), [(-1_000, 170), (60_000, 300), (1e9, 300)])
+@pytest.mark.parametrize(("odd", "worse"), [(-1_000, 170), (60_000, 150), (1e9, 300)])
 def test_two_old_odd_values_hide_no_slowdown(odd, worse):
     values = np.random.default_rng(1).normal(np.repeat([100, worse], [5_000, 200]), 5)
     values[[100, 3_000]] = odd
     row, expected = first_page(SLOWER, values)
     assert 5_000 < row < 5_100 and expected == pytest.approx(100, rel=0.2)
+
+
+def test_a_slowdown_pages_and_resolves_among_rare_hangs():
+    for random in seeds(10):
+        values = np.repeat([100, 160, 100], [20_000, 2_000, 3_000]) * random.lognormal(
+            0, 0.3, 25_000
+        )
+        values[random.random(25_000) < 0.0002] = 60_000
+        opened, *_, resolved = run(SLOWER, values)[0]
+        assert 20_000 < (opened.at.timestamp() - START) / STEP < 21_000
+        assert resolved.type == "incident.resolved"
+
+
+def test_a_few_percent_of_hangs_page_within_a_few_dozen():
+    rows = []
+    for random in seeds(10):
+        values = random.lognormal(7.8, 0.1, 15_000)
+        values[10_000:][random.random(5_000) < 0.02] = 60_000
+        rows.append(first_page(SLOWER, values)[0])
+    assert min(rows) > 10_000 and np.median(rows) < 11_500
+
+
+def test_latency_that_wanders_seldom_pages():
+    wandering = [100 * np.exp(0.2 * autoregressive(0.98)(random, 50_000)) for random in seeds(10)]
+    assert sum(bool(run(SLOWER, values)[0]) for values in wandering) <= 2
 
 
 def test_no_update_repeats_the_sentence_before_it():
