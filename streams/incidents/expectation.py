@@ -26,7 +26,6 @@ _RESIDUAL_PRIOR, _LOADING_PRIOR = 3.0, 5.0
 _MOST_LOADING = 1.3  # over 1, since the prior shrinks the residual
 # Until the season has seen so many days, one outage can pass for a part of it.
 _SURE_DAYS = 3
-_HEAVY = 2.0  # rewards have a heavy tail if their deviation is so many times their mean
 
 
 @subroutine
@@ -170,10 +169,7 @@ def _follow_weight(series: Record, today: Record, share: float) -> None:
     Otherwise the calm before its first large reward would outweigh the rest of the day. The weight
     of other rewards falls only for a while, after each change, and that is no reason to.
     """
-    expected = series["grain"] / series["weight"] - 1.0
-    variance = (1.0 - series["tail"]) * expected * (1.0 + expected) / series["weight"]
-    heavy = variance > (_HEAVY * expected) ** 2
-    if heavy and series["weight"] < series["day_weight"] / 2.0:
+    if series["heavy"] and series["weight"] < series["day_weight"] / 2.0:
         factor = (series["weight"] / series["day_weight"]) ** share
         _scale(today["overall"], factor)
         _scale(today["healthy"], factor)

@@ -107,6 +107,7 @@ SERIES = np.dtype(
         ("state", "i4"),
         ("is_pool", "?"),
         ("shifted", "?"),  # its continuous rewards have changed for materially worse
+        ("heavy", "?"),  # they have a heavy tail
         # Of its latest row in a frame: the weight k, the trials that one counts as, the part of the
         # variance that allows for the tail, and the variance that may become usual: see `weight`.
         ("weight", "f4"),

@@ -26,6 +26,7 @@ from streams.incidents.tables import FALLEN
 _LEAST_MEMORY, _CALM_TRIALS = 1_000.0, 20.0
 _UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
 _LEAST_SPREAD = 0.1  # of the expected amount: a deviation that may become usual at once
+_HEAVY = 2.0  # rewards have a heavy tail if their deviation is so many times their mean
 _ERRORS = 3.0  # a gap is beyond doubt at so many standard errors of the level
 
 
@@ -48,6 +49,7 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
     if level == 0.0 and series["state"] != FALLEN:
         # Rewards that have all been zero tell nothing of the size of the next.
         variance, room = max(variance, own["variance"] / size**2), math.inf
+    series["heavy"] = variance / measure["inflation"] > (_HEAVY * max(level, expected)) ** 2
     series["variance"] = min(variance, room, 1e30)
     usual_variance = max(series["variance"], series["usual_variance"])
     if measure["fell"]:
