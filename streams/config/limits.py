@@ -19,6 +19,7 @@ class Limits(Section, frozen=True):
     waiting_events: Annotated[int, Meta(gt=0, le=10**9)] = 12_000_000
     metric_arms: Count = 2_000
     history_series: Annotated[int, Meta(ge=0, le=10**6)] = 2_000
+    past_incident_days: Count = 186
     past_incident_bytes: Count = 20_000_000
     outbox_events: Count = 100_000
     reject_file_bytes: Count = 10_000_000

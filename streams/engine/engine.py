@@ -59,7 +59,9 @@ class Engine(Checkpointed):
         self.statistics = Statistics(catalog)
         self.history = History()
         self.trends = Trends(catalog, settings.limits.history_series if charted else 0)
-        self.archive = Archive(settings.limits.past_incident_bytes)
+        self.archive = Archive(
+            settings.limits.past_incident_bytes, settings.limits.past_incident_days
+        )
         self.overrides = Overrides(catalog)
         excuses = Excuses(catalog, left_out, self._is_excused, self.settling.delay)
         self.watch = IncidentWatch(catalog, self.archive, excuses)

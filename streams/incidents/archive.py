@@ -9,7 +9,6 @@ from streams.incidents.report import Report
 from streams.incidents.tables import DAY
 from streams.state.pages import Dirty, SavedTable, saved_objects
 
-KEPT_SECONDS = 186 * DAY
 _PAGE_ROWS = 64
 
 
@@ -29,9 +28,10 @@ class Archived(NamedTuple):
 
 
 class Archive:
-    """Keeps each report for half a year. Past `room` bytes, the oldest go sooner."""
+    """Keeps each report for so many `days`. Past `room` bytes, the oldest go sooner."""
 
-    def __init__(self, room: int) -> None:
+    def __init__(self, room: int, days: int) -> None:
+        self._seconds = days * DAY
         self._room, self._bytes, self._number = room, 0, 0
         self._kept: dict[int, Archived] = {}  # by slot, the oldest first
         self._free: list[int] = []
@@ -60,7 +60,7 @@ class Archive:
             if now and not oldest.archived_at:
                 oldest = self._kept[slot] = oldest._replace(archived_at=now)
                 self._dirty.add(slot)
-            if self._bytes <= self._room and now - oldest.archived_at <= KEPT_SECONDS:
+            if self._bytes <= self._room and now - oldest.archived_at <= self._seconds:
                 return
             self._bytes -= len(self._kept.pop(slot).encoded)
             self._free.append(slot)

@@ -15,7 +15,7 @@ from tests.support.daemon import RunningDaemon, append_events
 from tests.support.receiver import Receiver
 from tests.support.released.fixture import DEPLOYMENTS, Fixture, FollowedFile
 from tests.support.released.observe import observe, open_incidents
-from tests.support.released.promises import promised
+from tests.support.released.promises import differences, promised
 
 FIXTURES = Path(__file__).parents[2] / "data"
 FORMATS = sorted(folder.name for folder in FIXTURES.glob("state-format-*"))
@@ -25,10 +25,10 @@ FORMATS = sorted(folder.name for folder in FIXTURES.glob("state-format-*"))
 @pytest.mark.parametrize("folder", FORMATS)
 def test_released_state_opens_whole_and_goes_on_as_the_release_did(folder, kind, tmp_path, request):
     fixture = Fixture(FIXTURES / folder)
-    expected = promised(json.loads(fixture.read(f"{kind.name}.expected.json")))
+    expected = promised(json.loads(fixture.read(f"{kind.name}.expected.json")), folder)
     broker = None if kind is FollowedFile else request.getfixturevalue("broker")
 
-    seen = promised(observe(fixture, kind(tmp_path, broker)))
+    seen = promised(observe(fixture, kind(tmp_path, broker)), folder)
 
     wrong = list(differences(seen, expected))
     assert not wrong, "\n".join(wrong[:50])
@@ -41,20 +41,6 @@ def test_released_state_opens_whole_and_goes_on_as_the_release_did(folder, kind,
 
 def with_events(seen):
     return {name for name, experiment in seen["experiments"].items() if experiment["events"]}
-
-
-def differences(seen, expected, path=""):
-    """A later release may add fields, and another processor may round differently."""
-    if isinstance(expected, dict) and isinstance(seen, dict):
-        for key, value in expected.items():
-            yield from differences(seen.get(key, "(missing)"), value, f"{path}/{key}")
-    elif isinstance(expected, list) and isinstance(seen, list):
-        if len(seen) != len(expected):
-            yield f"{path} has {len(seen)} items, not {len(expected)}"
-        for index, pair in enumerate(zip(seen, expected, strict=False)):
-            yield from differences(*pair, f"{path}/{index}")
-    elif seen != (pytest.approx(expected, 1e-9, 1e-6) if isinstance(expected, float) else expected):
-        yield f"{path} is {seen!r}, not {expected!r}"
 
 
 # Format 1 also has a smaller fixture, `state.sqlite` with `expected.json`, of single rewards.

@@ -49,7 +49,7 @@ class FollowedFile:
     name = "followed-file"
 
     def __init__(self, folder, broker=None):
-        self.folder, self.sent = folder, 0
+        self.folder, self.sent, self.counted = folder, 0, 0
         self.database = folder / "state" / "state.sqlite"
         self.path = folder / "rewards.jsonl"
         folder.mkdir(exist_ok=True)
@@ -61,7 +61,12 @@ class FollowedFile:
     def send(self, lines):
         with self.path.open("ab") as file:
             file.writelines(line + b"\n" for line in lines)
+        self._count(lines)
+
+    def _count(self, lines):
+        """An outcome that joins a decision is not counted as an event of its own."""
         self.sent += len(lines)
+        self.counted += sum(b'"joins": true' not in line for line in lines)
 
     def export_state(self):
         with closing(sqlite3.connect(self.database)) as database:
@@ -97,7 +102,7 @@ class KafkaWithLocalState(FollowedFile):
         partitions = [zlib.crc32(line.partition(b",")[0]) % _PARTITIONS for line in lines]
         times = [_FIRST_RECORD_TIME + _RECORD_SECONDS * (self.sent + i) for i in range(len(lines))]
         self.broker.produce(self.topic, lines, partitions=partitions, times=times)
-        self.sent += len(lines)
+        self._count(lines)
 
     def import_state(self, state):
         super().import_state(state)

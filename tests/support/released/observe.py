@@ -11,7 +11,10 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.support.receiver import Receiver
 
 HOOKS = ("pager", "refuser", "alertmanager")
-_TOTALS = ("rearm_events_total", "rearm_rejected_events_total", "rearm_clipped_events_total")
+WAITING = "rearm_experiment_waiting_decisions clicks"
+_READ = ("rearm_events_total", "rearm_rejected_events_total", "rearm_repeated_events_total")
+_TOTALS = (*_READ, "rearm_clipped_events_total", WAITING.split()[0])
+_CHARTED = ("fallen", "latency", "revenue")
 
 
 def observe(fixture, deployment, env=None):
@@ -22,7 +25,7 @@ def observe(fixture, deployment, env=None):
         hooks = {name: stack.enter_context(Receiver()) for name in HOOKS}
         daemon = stack.enter_context(deployment.daemon(fixture.settings(hooks), env))
 
-        restored = {"experiments": experiments(daemon), "totals": totals(daemon)}
+        restored = {"experiments": experiments(daemon), "totals": totals(daemon), **past(daemon)}
         restored["dead_letters"] = dead_letters(daemon)
         daemon.http.post("/v1/dead-letters/resend", params={"hook": "refuser"}).raise_for_status()
         wait_for_deliveries(daemon, *HOOKS)
@@ -34,11 +37,11 @@ def observe(fixture, deployment, env=None):
         restored["alerts"] = alerts()
 
         deployment.send(fixture.rewards("later"))
-        wait_for_rewards(daemon, deployment.sent)
+        wait_for_rewards(daemon, deployment.counted)
         later = {"totals": totals(daemon), "experiments": experiments(daemon)}
 
         deployment.send(fixture.rewards("recovery"))
-        wait_for_rewards(daemon, deployment.sent)
+        wait_for_rewards(daemon, deployment.counted)
         _wait_for_checkpoints(daemon)  # a batch is counted a moment before its events are queued
         wait_for_deliveries(daemon, *HOOKS)
         events = hooks["pager"].accepted()[len(restored["waiting"]) :]
@@ -58,6 +61,17 @@ def experiments(daemon):
     return {name: daemon.experiment(name) for name in sorted(names)}
 
 
+def past(daemon):
+    """Return the resolved incidents and some charts."""
+    found = daemon.http.get("/v1/incidents", params={"state": "resolved"}).json()["incidents"]
+    return {
+        "past_incidents": {each["id"]: each | {"url": None} for each in found},
+        "charts": {
+            name: daemon.http.get(f"/v1/experiments/{name}/history").json() for name in _CHARTED
+        },
+    }
+
+
 def open_incidents(experiments):
     return {incident["id"] for each in experiments.values() for incident in each["open_incidents"]}
 
@@ -68,7 +82,7 @@ def dead_letters(daemon):
 
 
 def totals(daemon):
-    """Return the shards' counts of accepted, rejected and clipped events that are not zero."""
+    """Return the shards' counts of events, and of waiting decisions, that are not zero."""
     return {
         " ".join([sample.name, *sorted(sample.labels.values())]): sample.value
         for sample in _samples(daemon)
@@ -78,7 +92,7 @@ def totals(daemon):
 
 def wait_for_rewards(daemon, count):
     def read():
-        return sum(value for name, value in totals(daemon).items() if "clipped" not in name)
+        return sum(value for name, value in totals(daemon).items() if name.startswith(_READ))
 
     daemon.wait_for(lambda: read() >= count, f"{count} events")
 

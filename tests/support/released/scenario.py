@@ -4,6 +4,7 @@ import json
 import math
 import random
 from itertools import chain, zip_longest
+from operator import itemgetter
 from typing import NamedTuple
 
 _MOVES = ", ".join(f'{arm} = {{ reward = "{arm}", next = "s" }}' for arm in "abc")
@@ -49,12 +50,17 @@ SETTINGS = "\n".join(
         *(f"experiments.{name} = {TUNER}" for name in TUNERS),
         """\
 experiments.latency = { range = [0, 2000], lower_is_better = true }
+experiments.revenue = { continuous = true }
+experiments.scores = { continuous = true, policy = "track-and-stop" }
+experiments.deadline = { bad_above = 1000 }
+experiments.published = { options = { published = true } }
 experiments.global = { restart = "global", threshold = "proven", delta = 0.05 }
 experiments.listed = { arms = ["c", "a", "unplayed"], floor = 0.05 }
 experiments.retired = { policy = "track-and-stop", retired = ["b"] }
 experiments.unplayed.arms = ["a", "b"]
 experiments.partly-expired.policy = "exp3s"
 experiments.expired.policy = "exp3s"
+limits.past_incident_days = 1_000_000
 
 [hooks.pager]
 type = "webhook"
@@ -90,6 +96,11 @@ experiments.partly-expired.expire_after_seconds = 0.001
 experiments.partly-expired.arms = ["b", "c"]
 """
 
+OVERRIDES = [
+    {"kind": "drain", "arm": "c", "reason": "the provider is down"},
+    {"kind": "bound", "arm": "b", "min": 0.1, "max": 0.6},
+]
+
 _START = 1_770_000_000
 _EVEN = dict.fromkeys("abc", 0.9)
 _DOWN = _EVEN | {"a": 0.3}
@@ -119,7 +130,9 @@ class _Events(NamedTuple):
 
 def rewards(tuning, cuts):
     """`tuning` is a search's rewards, and `cuts` says how many of them each tuner has saved."""
-    streams = [*_outages(), *_incidents(timed=True), *_incidents(timed=False), _latencies()]
+    streams = [*_outages(), *_incidents(timed=True), *_incidents(timed=False), _clicks()]
+    streams += [_latencies("latency"), _latencies("deadline")]
+    streams += [_latencies("revenue", 1 / 50, -1), _latencies("scores", 1 / 1000, -1)]
     for name, cut in zip(TUNERS, cuts, strict=True):
         events = [{"experiment": name} | event for event in tuning]
         recovery = _Stream(name, timed=False).recovery({"chosen": 0.95})
@@ -152,6 +165,7 @@ def _outages():
     earlier = [(40, usual), (20, fallen), (3, fallen | {"b": 0.82})]
     later = [(40, usual | {"b": 0.82})]
     others = ["global", "listed", "retired", "partly-expired", "expired", 'é "x"/✓']
+    others += ["published", "overridden"]
     for number, name in enumerate([*POLICIES, *others]):
         yield _Stream(name, timed=number % 2).play(earlier, later)
     # These have a verdict when the state is saved, and withdraw it later.
@@ -174,20 +188,41 @@ def _incidents(timed):
         yield stream("two-incidents").play(twice, [(10, _EVEN)])
 
 
-def _latencies():
-    """One route slows from 200 to 1,500, and some of its values are clipped to the range."""
+def _latencies(name, unit=1, sign=1):
+    """One route slows from 200 to 1,500, at times past a range. With `sign` -1 it falls instead."""
     draw = random.Random(1)
+
+    def slow(arm, step):
+        return arm == "a" and 150 <= step < 200
+
     events = [
         {
-            "experiment": "latency",
+            "experiment": name,
             "arm": arm,
-            "reward": round(draw.gammavariate(20, 75 if arm == "a" and 150 <= step < 200 else 10)),
+            "reward": unit
+            * round(draw.gammavariate(20, 10) * (7.5**sign if slow(arm, step) else 1)),
             "timestamp": _START + 60 * step + 600 * max(step - 300, 0),
         }
         for step in range(600)
         for arm in "ab"
     ]
     return _Events(events[:400], events[400:600], events[600:])
+
+
+def _clicks():
+    """When the state is saved, decisions wait for their outcomes. Some earlier ones come again."""
+
+    def event(number, seconds, **fields):
+        shared = {"experiment": "clicks", "decision_id": f"view-{number}"}
+        return shared | {"timestamp": _START + seconds} | fields
+
+    views = [event(number, 5 * number, arm="ab"[number % 2]) for number in range(400)]
+    clicks = [event(number, 5 * number + 200, reward=1, joins=True) for number in range(0, 400, 3)]
+    events = sorted(views + clicks, key=itemgetter("timestamp"))
+    saved = events.index(views[-1]) + 1
+    again = [each | {"joins": False} for each in events[saved - 30 : saved]]
+    later = [*again, *events[saved:], event(400, 3000, arm="a", reward=0)]
+    return _Events(events[:saved], later, [])
 
 
 def tune(daemon, deployment):

@@ -15,7 +15,7 @@ from tests.support.kafka import Broker
 from tests.support.receiver import Receiver
 from tests.support.released import observe, scenario
 from tests.support.released.fixture import DEPLOYMENTS, Fixture, FollowedFile
-from tests.support.released.promises import promised
+from tests.support.released.promises import differences, promised
 
 
 def write(release, fixture, scratch, broker):
@@ -42,7 +42,11 @@ def write(release, fixture, scratch, broker):
 
 def _check(seen, before):
     shown = promised({"restored": seen["restored"] | before})["restored"]
-    assert promised(seen)["restored"] == shown, "the release did not restore its own state"
+    wrong = list(differences(promised(seen)["restored"], shown))
+    assert not wrong, f"the release did not restore its own state: {wrong[:20]}"
+    assert seen["restored"]["past_incidents"], "no incident is on record"
+    assert seen["restored"]["totals"][observe.WAITING], "no decision waits"
+    assert any("repeated" in name for name in seen["later"]["totals"]), "no id was remembered"
     experiments = seen["restored"]["experiments"]
     for name in scenario.IN_AN_INCIDENT:
         assert experiments[name]["open_incidents"], f"{name} has no open incident"
@@ -62,10 +66,13 @@ def _save(fixture, deployment, rewards, env):
             # Each wait reads the weights, so the planners save a late plan and not their first.
             for start in range(0, len(lines), piece):
                 deployment.send(lines[start : start + piece])
-                observe.wait_for_rewards(daemon, deployment.sent)
+                observe.wait_for_rewards(daemon, deployment.counted)
 
         with deployment.daemon(settings + scenario.REMOVED_HOOK, env) as daemon:
             send(daemon, rewards.first_run, piece=5000)
+            for override in scenario.OVERRIDES:
+                path = "/v1/experiments/overridden/overrides"
+                daemon.http.post(path, params=override).raise_for_status()
             assert daemon.stop() == 0
         with deployment.daemon(scenario.EXPIRY + settings, env) as daemon:
             send(daemon, rewards.second_run)
@@ -79,6 +86,7 @@ def _save(fixture, deployment, rewards, env):
                 "experiments": observe.experiments(daemon),
                 "totals": observe.totals(daemon),
                 "dead_letters": observe.dead_letters(daemon),
+                **observe.past(daemon),
             }
             assert daemon.stop() == 0
     return before

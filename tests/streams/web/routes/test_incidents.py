@@ -9,7 +9,6 @@ from click.testing import CliRunner
 
 from streams.cli.main import main
 from streams.engine.past import PastView
-from streams.incidents.archive import KEPT_SECONDS
 from tests.streams.state.test_snapshot import Saved
 from tests.support.engine import batch_of
 from tests.support.receiver import Receiver
@@ -96,7 +95,7 @@ def test_past_incidents_go_after_half_a_year_or_for_want_of_room():
     for number in range(8):
         saved = resolve(saved, str(number), float(START + number))
     assert kept(saved) == ["5", "6", "7"]
-    saved.engine.expire(START + 6.5 + KEPT_SECONDS)
+    saved.engine.expire(START + 6.5 + 186 * 86_400)
     saved.save()
     assert kept(Saved("", saved.records)) == ["7"]
 
