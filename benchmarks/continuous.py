@@ -37,23 +37,30 @@ def timing(alarms, steady):
 
 
 def delays(cases, runs, random):
-    """A detector that alarms all the time has a short delay without finding anything. So ADWIN's
-    values are scaled down, by halves, until it has under one false alarm a run."""
-    print("| Shift | Median delay | ADWIN's | Ratio | Alarms before it | ADWIN's | Its scale |")
-    print("|---" * 7 + "|")
+    """ADWIN has no notion of scale: large values make it alarm all the time, and small ones blind.
+
+    So it gets two columns, each with under one false alarm a run. In the first its values are
+    scaled down as far as that needs. In the second they have the best scale, found in hindsight.
+    """
+    print("| Shift | Median delay | Alarms before it | ADWIN's delay | At its best scale |")
+    print("|---" * 5 + "|")
     ratios = []
     for name, (before, after, steady, shifted) in cases.items():
         streams = [np.append(before(random, steady), after(random, shifted)) for _ in range(runs)]
         delay, early = timing([ours(values) for values in streams], steady)
-        for scale in 0.5 ** np.arange(20):
-            peer, peer_early = timing([adwin(scale * values) for values in streams], steady)
-            if peer_early < runs:
+        peer = {}
+        for scale in 2.0 ** np.arange(-10, 11):
+            own, alarms = timing([adwin(scale * values) for values in streams], steady)
+            if alarms >= runs and peer:
                 break
-        ratios.append(delay / peer)
-        print(f"| {name} | {delay:,.0f} | {peer:,.0f} | {ratios[-1]:.2f} | ", end="")
-        print(f"{early} | {peer_early} | {scale:.2g} |", flush=True)
-    print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}, at most {max(ratios):.2f}.")
-    print(f"Of the first six, {statistics.geometric_mean(ratios[:6]):.2f}.\n")
+            peer[scale] = own
+        plain, best = peer[min(max(peer), 1.0)], min(peer.values())
+        ratios.append((delay / plain, delay / best))
+        print(f"| {name} | {delay:,.0f} | {early} | {plain:,.0f} | {best:,.0f} |", flush=True)
+    for label, each in zip(("ADWIN", "its best scale"), np.transpose(ratios), strict=True):
+        means = map(statistics.geometric_mean, (each, each[:6]))
+        print("\nAgainst {}: {:.2f}, or {:.2f} on the first six".format(label, *means), end="")
+        print(f", and at most {max(each):.2f}.\n")
 
 
 def false_alarms(runs, random):

@@ -25,9 +25,9 @@ from detector.threshold import threshold
 
 UP, DOWN = 0, 1  # a rise starts on the hull's lower chain, which has the same number
 
-# A level that wanders more slowly than the first has changed, for whoever acts on it. The second
-# only keeps the variance of a smooth curve finite.
-_SLOWEST, _MOST_INFLATION = 20.0, 200.0
+# The test allows for this much inflation. A level that wanders more slowly counts as changing.
+_SLOWEST = 20.0
+_MOST_INFLATION = 200.0  # keeps the variance of a smooth curve finite
 # Estimates of correlation are too low, and more so from few rows. These make up for it.
 _BATCH_MARGIN, _FEW_ROWS_MARGIN = 1.5, 8.0
 

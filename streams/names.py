@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 DEFAULT_EXPERIMENT = "default"
 SINGLE_ARM = "all"
+# In a list of values, 1 and true are one value, as they are in a reward.
+TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 _WHOLE_NUMBER = re.compile(r"(?<![^/])(0|-?[1-9]\d*)\.0(?![^/])", re.ASCII)
 _SPECIAL = re.compile(r"/|%(?=2F|25)")

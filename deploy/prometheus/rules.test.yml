@@ -102,6 +102,19 @@ tests:
           - exp_labels: { severity: warning, experiment: retry }
             exp_annotations: { summary: "The planner of retry fails, so its weights are out of date." }
 
+  - name: a backend fails for a while, and then for good
+    interval: 1m
+    input_series:
+      - series: rearm_backend_failing{experiment="retry"}
+        values: 1x4 0 1x20
+    alert_rule_test:
+      - { alertname: RearmBackendFailing, eval_time: 12m }
+      - alertname: RearmBackendFailing
+        eval_time: 18m
+        exp_alerts:
+          - exp_labels: { severity: warning, experiment: retry }
+            exp_annotations: { summary: "The backend of retry fails, so the default policy decides." }
+
   - name: a standby takes over from a dead instance, and later loses the shard
     interval: 1m
     input_series:

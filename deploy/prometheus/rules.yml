@@ -39,6 +39,13 @@ groups:
         annotations:
           summary: "The planner of {{ $labels.experiment }} fails, so its weights are out of date."
 
+      - alert: RearmBackendFailing
+        expr: max by (experiment) (rearm_backend_failing) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The backend of {{ $labels.experiment }} fails, so the default policy decides."
+
   - name: rearm-daemon
     rules:
       - alert: RearmNotWatching

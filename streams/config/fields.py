@@ -3,7 +3,7 @@
 from typing import Literal, NamedTuple, TypeAlias, TypeVar
 
 from streams.config.section import Section, Text
-from streams.names import folded, spelled
+from streams.names import TRUTHS, folded, spelled
 
 Role: TypeAlias = Literal[
     "experiment", "arm", "reward", "trials", "time", "propensity", "point", "id"
@@ -59,10 +59,11 @@ class Fields(Section, frozen=True):
         for name in self.names:
             if name.count(".") >= MAX_STEPS:
                 raise ValueError(f"the field {name!r} has more than {MAX_STEPS} parts")
-        listed: dict[str, Meaning] = {}
+        listed: dict[str | bool, Meaning] = {}
         for meaning in MEANINGS:
             for value in self.values(meaning):
-                other = listed.setdefault(folded(value).lower(), meaning)
+                name = folded(value).lower()
+                other = listed.setdefault(TRUTHS.get(name, name), meaning)
                 if other != meaning:
                     raise ValueError(f"{value!r} is in both `{other}` and `{meaning}`")
 

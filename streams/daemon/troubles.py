@@ -23,6 +23,7 @@ _OLD_SECONDS = 3_600.0  # longer, since an outcome may carry the time of its dec
 _OPEN_TRANSACTION_SECONDS = 60.0
 _LOST_STATE_SECONDS = 3_600.0  # for how long it is shown
 _MANY_REJECTS = 0.01
+_MANY_EVENTS = 10_000  # so that rare successes have had their chance
 _NAMED = 3
 
 _MEND = "Mend the producer, or the [fields] settings; `rearm inspect` suggests flags."
@@ -197,6 +198,13 @@ def _of_engine(shard: Shard) -> Iterator[DaemonTrouble]:
             "critical",
             "The saved state was gone at the start, so everything is being learned anew.",
             "Incidents that were open will send no resolution: close them by hand.",
+        )
+    if shard.tally.events >= _MANY_EVENTS and shard.view.lacks_success():
+        yield DaemonTrouble(
+            "success",
+            "critical",
+            f"None of {count(shard.tally.events, 'event')} was a success, so no fall can show.",
+            "Check --success against `rearm inspect`.",
         )
     if failing := shard.view.with_failing_backends(patience=0.5):
         yield DaemonTrouble(

@@ -13,7 +13,7 @@ from streams.decoding.columns import ABSENT, FLOAT, INTEGER, TEXT, Column
 from streams.decoding.hash_table import UNKNOWN, HashTable, look_up
 from streams.decoding.text import Text, digest, mix, text_of
 from streams.decoding.values import cell_at
-from streams.names import folded
+from streams.names import TRUTHS, folded
 
 
 def listing(codes: Mapping[str, int]) -> Ints:
@@ -46,8 +46,8 @@ def _forms(value: str) -> Iterator[object]:
     name = folded(value)
     for text in (name, name.lower(), name.upper(), name.title(), name.capitalize()):
         yield from (text, unicodedata.normalize("NFD", text))
-    if name.lower() in ("true", "false"):
-        yield name.lower() == "true"
+    if (truth := TRUTHS.get(name.lower())) is not None:
+        yield from (truth, str(truth), int(truth), str(int(truth)), str(float(truth)))
     with suppress(ValueError):
         if str(int(name)) == name and abs(int(name)) < 2**63:  # so 00 is no number
             yield from (int(name), f"{name}.0")

@@ -14,7 +14,7 @@ from streams.config.settings import Settings
 from streams.engine.activity import Activity
 from streams.engine.admission import Admission, refusals
 from streams.engine.backends import Backends
-from streams.engine.excuses import excuses_silence
+from streams.engine.bounded_silence import excuses_silence
 from streams.engine.history import History
 from streams.engine.overrides import End, Override, Overrides, RefusedError, Start
 from streams.engine.result import Result

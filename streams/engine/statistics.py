@@ -27,6 +27,9 @@ class Statistics(Part):
     def view(self, experiment: int, slots: Ints, names: Sequence[str]) -> Arms:
         return self._ledger.view(experiment, slots, names)
 
+    def has_earned(self) -> bool:
+        return bool(self._ledger.arms["earned"].any())
+
     def changes(self, experiment: int) -> int:
         return int(self._ledger.experiments["changes"][experiment])
 

@@ -125,6 +125,11 @@ class EngineView:
         with self._lock:
             return [self._catalog.experiment_names[e] for e in self._watch.open_experiments()]
 
+    def lacks_success(self) -> bool:
+        """Whether values are listed as a success, and no reward so far has had one."""
+        listed = self._engine.settings.fields.values("success")
+        return bool(listed) and not self._statistics.has_earned()
+
     def with_failing_backends(self, patience: float = -1.0) -> list[str]:
         """Give up, and name none, after waiting `patience` seconds for the engine."""
         if not self._lock.acquire(timeout=patience):

@@ -78,7 +78,7 @@ class Excuses:
     def covers_silence(self, experiment: int, slot: int, arm: Record, row: Record) -> bool:
         """Whether steering, callers or bounds may explain a silence.
 
-        While that is in doubt nothing is changed, so the next sweep notices the silence again.
+        While that is in doubt the silence is not forgotten, so the next sweep notices it again.
         """
         own = arm["traffic"]
         if silence.learn_steering(own, self._settling_seconds(experiment)):
@@ -88,7 +88,7 @@ class Excuses:
         excused = left_out or self._bounded(slot, float(own["share"]))
         if excused:
             silence.excuse(own, row)
-        return excused is not False
+        return excused is None or bool(excused)
 
     def table(self) -> SavedTable:
         return saved_objects(self._dirty, self._unwatched.get, self._load)

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import Any
 
@@ -40,7 +40,8 @@ def _as_typed(option: click.Option, value: Any) -> Any:
     if isinstance(value, timedelta):
         return value.total_seconds()
     if option.multiple:
-        return list(map(_text, value if isinstance(value, list | tuple | set) else [value]))
+        several = isinstance(value, Iterable) and not isinstance(value, str | Mapping)
+        return list(map(_text, value if several else [value]))
     return value
 
 

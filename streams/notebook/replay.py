@@ -1,7 +1,12 @@
 """Replays a data frame or files for a Python caller."""
 
+import logging
 import os
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
 from typing import Any
 
 import polars as pl
@@ -28,7 +33,7 @@ def replay(data: Any, /, **options: Any) -> ReplayResult:
         `lower_is_better=True`, `range=(0, 30)`, `config="rearm.toml"` and so on. A flag that can be
         repeated takes a value or a list.
 
-    Raises `ValueError` if the options or the data are unusable. Rows that are rejected cost only
+    Raises `ValueError` if the values or the data are unusable. Rows that are rejected cost only
     themselves, and give a warning.
     """
     flags = flags_from(options)
@@ -36,11 +41,15 @@ def replay(data: Any, /, **options: Any) -> ReplayResult:
     try:
         settings = settings_from(flags)
         spelling = spelling_of(settings, dates, decimal)
-        logs = Logs(_sources(data), settings.fields, settings.limits, spelling, settings.measured)
-        rejects = Rejects(logs)
-        played = run.replay(logs, settings, rejects, lambda done: None)
+        with _hints() as hints:
+            sources = _sources(data)
+            logs = Logs(sources, settings.fields, settings.limits, spelling, settings.measured)
+            rejects = Rejects(logs)
+            played = run.replay(logs, settings, rejects, lambda done: None)
     except UsageError as error:
         raise ValueError(in_keywords(str(error))) from None
+    for hint in dict.fromkeys(record.getMessage() for record in hints):
+        warnings.warn(in_keywords(hint), stacklevel=2)
     if not played.accepted:
         filtered = f"the options leave out all {played.filtered:,} rows" if played.filtered else ""
         raise ValueError(in_keywords(rejects.cause() or filtered or "there are no rows"))
@@ -48,6 +57,18 @@ def replay(data: Any, /, **options: Any) -> ReplayResult:
         problem = f"{rejects.summary(played.accepted)} Most often: {rejects.cause()}"
         warnings.warn(f"{in_keywords(problem)}. See `rejects` in the result.", stacklevel=2)
     return ReplayResult(played, rejects)
+
+
+@contextmanager
+def _hints() -> Iterator[list[logging.LogRecord]]:
+    """Collect the warnings that the command would log."""
+    handler, log = BufferingHandler(sys.maxsize), logging.getLogger("streams")
+    handler.setLevel(logging.WARNING)
+    log.addHandler(handler)
+    try:
+        yield handler.buffer
+    finally:
+        log.removeHandler(handler)
 
 
 def _sources(data: Any) -> list[Any]:

@@ -18,7 +18,7 @@ from streams.replay.run import Replay
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_SHOWN_INCIDENTS = 20
+_SHOWN = 20
 _TIME = pl.Datetime("us", "UTC")
 
 
@@ -116,15 +116,17 @@ class ReplayResult:
         return draw_replay(self._played, lambda done: None)
 
     def __repr__(self) -> str:
-        return in_keywords("\n".join(report.conclusion(self._played, self._rejects.counts.total())))
+        conclusion = report.conclusion(self._played, self._rejects.counts.total())
+        latest = self.verdicts.unique("experiment", keep="last", maintain_order=True)
+        return "\n".join([*map(in_keywords, conclusion), *latest["summary"].head(_SHOWN)])
 
     def _repr_html_(self) -> str:
         rows = list(report.incident_rows(self._played))
         lines = [*repr(self).splitlines()]
-        if len(rows) > _SHOWN_INCIDENTS:
-            lines.append(f"The first {_SHOWN_INCIDENTS} notices follow; `incidents` has them all.")
+        if len(rows) > _SHOWN:
+            lines.append(f"The first {_SHOWN} notices follow; `incidents` has them all.")
         table = [_html_row("th", ("opened", "ended", "what happened"))] if rows else []
-        table += [_html_row("td", row) for row in rows[:_SHOWN_INCIDENTS]]
+        table += [_html_row("td", row) for row in rows[:_SHOWN]]
         text = "<br>".join(map(escape, lines))
         # The class stops Jupyter from reading dollar signs in names as mathematics.
         return f'<div class="mathjax_ignore"><p>{text}</p><table>{"".join(table)}</table></div>'

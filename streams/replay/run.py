@@ -14,6 +14,8 @@ from detector.compiled import Record
 from streams.config.settings import Settings
 from streams.engine.engine import Engine
 from streams.engine.result import Result
+from streams.engine.view import EngineView
+from streams.errors import UsageError
 from streams.events import Change, Event, IncidentOpened, IncidentResolved
 from streams.outcomes.tables import COUNTS
 from streams.replay.rejects import Rejects
@@ -73,6 +75,11 @@ def _play(
     for result in results(played.engine, chunks(), progress):
         played.add(result)
         rejects.add(result.rejects)
+    if played.accepted and not played.events and EngineView(played.engine).lacks_success():
+        raise UsageError(
+            f"no row has a value that --success lists, so all {played.accepted:,} would count as "
+            "failures; `rearm inspect` shows the values"
+        )
     return played
 
 

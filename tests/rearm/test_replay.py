@@ -53,6 +53,7 @@ SHAPES = {
     "extension types": lambda f: pandas_of(f).astype({"route": "category", "paid": "boolean"}),
     "objects": lambda frame: pandas_of(frame).astype(object),
     "unnamed index": lambda frame: pandas_of(frame).set_index("at").rename_axis(None),
+    "periods": lambda f: pandas_of(f).set_index("at").rename_axis(None).to_period("s"),
     "series": lambda frame: pandas_of(frame).set_index(["at", "route"])["paid"],
     "odd columns": lambda f: pandas_of(f).assign(x=object(), y=[[1], {"a": 2}] * (SIZE // 2)),
 }
@@ -92,6 +93,8 @@ def test_verdicts_end_with_the_questions_that_are_undecided():
         "samples": 400,
         "withdrawn": False,
     }
+    shown = repr(rearm.replay(rows, policy="track-and-stop"))
+    assert decided["summary"] in shown and "close: " in shown
     assert rearm.replay(rows).verdicts.is_empty()
 
 
@@ -109,6 +112,26 @@ def test_options_take_python_values_and_not_the_environment(payments, monkeypatc
     assert result.changes["mean_after"][0] < 0.5 and len(result.incidents) == 1
 
 
+@pytest.mark.parametrize(
+    ("kind", "success"),
+    [(pl.Boolean, 1), (pl.Int8, True), (pl.Int8, range(1, 9)), (pl.Float64, np.ones(1))],
+)
+def test_a_success_may_be_given_in_any_form(payments, expected, kind, success):
+    frame = payments.cast({"paid": kind})
+    assert rearm.replay(frame, **FIELDS, success=success).events == expected[1]
+
+
+def test_fields_are_read_in_dicts_of_mixed_types(payments, expected):
+    frame = pandas_of(payments)
+    frame["paid"] = [{"ok": 1.0 if ok else 0, "note": ok or "no"} for ok in frame["paid"].tolist()]
+    assert rearm.replay(frame, **FIELDS | {"reward": "paid.ok"}).events == expected[1]
+
+
+def test_a_hint_is_a_warning_in_pythons_terms(payments):
+    with pytest.warns(UserWarning, match="`time=`"):
+        rearm.replay(payments.rename({"at": "time"}), arm="route", reward="paid")
+
+
 def test_missing_values_are_rejected_with_a_warning(payments):
     frame = pandas_of(payments).astype({"paid": float})
     frame.loc[6, "paid"] = frame.loc[8, "route"] = None
@@ -123,6 +146,7 @@ def test_missing_values_are_rejected_with_a_warning(payments):
         ({"arm": "rout"}, ValueError, "the data frame has no column.*`arm=`"),
         ({"reward": "route"}, ValueError, "`success=`"),
         ({"where": "route=c"}, ValueError, "leave out all 4,000 rows"),
+        ({"success": "CHARGED"}, ValueError, "no row has a value that `success=` lists"),
         ({"delta": 2}, ValueError, "delta=2: .*range"),
         ({"range": 5}, ValueError, "range=5"),
         ({"rewards": "paid"}, TypeError, "did you mean 'reward'"),

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -43,7 +44,8 @@ class DataFrame(Columnar):
 def _from_pandas(data: Any, fields: Fields) -> tuple[pl.LazyFrame, pl.LazyFrame]:
     """Return the columns that the fields name, with the others empty, and the first rows of all."""
     time = fields.roles["time"][0]
-    if data.index.dtype.kind == "M" and data.index.name is None:
+    of_times = data.index.dtype.kind == "M" or str(data.index.dtype).startswith("period")
+    if of_times and data.index.name is None:
         data = data.rename_axis(time)
     taken = set(getattr(data, "columns", ()))
     levels = [name for name in data.index.names if name is not None and name not in taken]
@@ -79,5 +81,12 @@ def _of_objects(values: list[Any]) -> pl.Series:
     except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError):
         series = pl.Series(values, dtype=pl.Object)
     if series.dtype == pl.Object:  # of mixed kinds, or of one that polars lacks, such as UUID
-        return pl.Series([None if value is None else str(value) for value in values])
+        return pl.Series([None if value is None else _as_text(value) for value in values])
     return series
+
+
+def _as_text(value: Any) -> str:
+    """Fields can be read inside JSON text, whatever mix of types it has."""
+    if isinstance(value, dict | list):
+        return msgspec.json.encode(value, enc_hook=str).decode()
+    return str(value)

@@ -51,7 +51,7 @@ def test_with_more_listed_an_unlisted_value_is_rejected_and_named():
 def test_a_listed_value_matches_in_any_type_but_a_code_is_no_number():
     assert statuses(200, 200.0, "200", "200.0", "0200", 500, success="200")[0] == [1] * 4 + [0] * 2
     assert statuses("00", "0", 0, "05", success="00")[0] == [1, 0, 0, 0]
-    assert statuses(True, "TRUE", 1, False, success=True)[0] == [1, 1, 0, 0]
+    assert statuses(True, "TRUE", 1, False, success=True)[0] == [1, 1, 1, 0]
     assert statuses("réglé", "RÉGLÉ", "re\u0301gle\u0301", "regle", success="Réglé")[0] == [
         1,
         1,

@@ -67,6 +67,23 @@ def test_a_daily_cycle_does_not_page_on_its_second_day():
         assert max(opened, default=0) < START + 86_400
 
 
+def test_a_deep_cycle_that_starts_at_its_best_is_learned_on_its_first_day():
+    hours = np.arange(48_000) / 1_000
+    for random in seeds(5):
+        cycle = 1 + 0.6 * np.sin(4 + hours * np.pi / 12)
+        notices, _ = run(SLOWER, cycle * random.lognormal(6.6, 0.4, 48_000))
+        opened = [each.at.timestamp() for each in notices if each.type == "incident.opened"]
+        assert max(opened, default=0) < START + 86_400
+
+
+def test_the_good_rewards_before_a_steep_rise_do_not_dilute_its_figure():
+    told = []
+    for steady, random in enumerate(seeds(30), 3_000):
+        values = np.repeat([200, 800], [steady, 50]) * random.lognormal(0, 0.2, steady + 50)
+        told.append(int(re.search(r" to (\d+)", run(SLOWER, values)[0][0].summary)[1]))
+    assert np.percentile(told, 15) > 580
+
+
 def test_rare_sales_do_not_page_while_they_are_steady():
     for random in seeds(20):
         assert not run(ANY, sales(random, 40_000, 0.005))[0]

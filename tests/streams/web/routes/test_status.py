@@ -277,3 +277,16 @@ def test_an_arm_that_fell_and_lost_its_traffic_is_shown_at_its_level(serve, visi
     path = page.locator("#plot .observed").first.get_attribute("d")
     height, end = map(float, re.search(r",([\d.]+)H([\d.]+)$", path).groups())
     assert height > 225 and end > 0.9 * page.locator("#plot").bounding_box()["width"]
+
+
+def test_a_success_that_no_event_has_is_a_trouble(serve, monkeypatch):
+    monkeypatch.setattr(troubles, "_MANY_EVENTS", 50)
+    served = serve('fields.success = "paid"')
+
+    def kinds():
+        return [each["kind"] for each in served.http.get("/v1/status").json()["troubles"]]
+
+    served.feed([{"arm": "a", "reward": "CHARGED"}] * 50)
+    assert "success" in kinds()
+    served.feed([{"arm": "a", "reward": "paid"}])
+    assert "success" not in kinds()
