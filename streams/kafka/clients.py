@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, errors
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
 
 from streams.config.kafka import Kafka, Sasl, Tls
 from streams.errors import UsageError
@@ -41,6 +41,12 @@ def consumer(settings: Kafka, **overrides: Any) -> KafkaConsumer:
 
 def admin(settings: Kafka) -> KafkaAdminClient:
     return _connect(KafkaAdminClient, settings, {})
+
+
+def position(client: KafkaConsumer, partition: TopicPartition) -> int:
+    """Return the next offset to read, or 0. The client's own method looks at every partition."""
+    known = client._subscription.assignment[partition].position
+    return 0 if known is None else int(known.offset)
 
 
 def discard(client: KafkaProducer) -> None:

@@ -127,7 +127,7 @@ def _read_windows(
                     share.records.append(record)
                     share.bytes += _size(record)
         for partition in list(reading):
-            share, reached = shares[partition], consumer.position(partition, 0) or 0
+            share, reached = shares[partition], clients.position(consumer, partition)
             if reached >= windows[partition].stop or share.bytes >= share.max_bytes:
                 consumer.pause(partition)
                 reading.remove(partition)

@@ -48,8 +48,7 @@ class KafkaPythonReader:
         return [(Partition(*key), run) for key, runs in polled.items() for run in runs]
 
     def reached(self, partition: Partition) -> int:
-        with self._translated_errors():
-            return self._consumer.position(self._partitions[partition], timeout_ms=0) or 0
+        return clients.position(self._consumer, self._partitions[partition])
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
