@@ -151,12 +151,10 @@ def main() -> None:
             floor = _measure_relay(broker, topic, full_load / 2)
         finally:
             broker.stop(signal.SIGKILL)
-    print(f"Full load is {full_load:,.0f} events a second. The target is a p99 under 500 ms.\n")
-    print("| Deciding event to webhook | Events a second | p50, ms | p99, ms | Longest, ms |")
-    print("|---|---:|---:|---:|---:|")
-    for name, figures in (("rearm", ours), ("Bare client that only relays it", floor)):
-        print(f"| {name} | {' | '.join(f'{figure:,.0f}' for figure in figures)} |")
-    print(f"| Ratio | {' | '.join(f'{a / b:.1f}' for a, b in zip(ours, floor, strict=True))} |")
+    print("| Work | p50, ms | p99, ms |\n|---|--:|--:|")
+    for name, (_, p50, p99, _) in (("An alert", ours), ("Peer: a bare relay", floor)):
+        print(f"| {name} | {p50:.0f} | {p99:.0f} |")
+    print(f"\nAt {ours[0]:,.0f} events a second, where full load is {full_load:,.0f}.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
-"""What each backend adds to ingest, and how that grows with arms and with experiments."""
+"""What each backend adds to ingest, and how that grows with arms and with experiments.
 
+With `--each`, every backend has a row of its own.
+"""
+
+import sys
 import time
 from contextlib import closing
 
@@ -11,7 +15,7 @@ from streams.config.experiment import ExperimentSettings
 from streams.config.settings import Settings
 from streams.engine.engine import Engine
 
-SHAPES = [(10, 10), (10, 100), (10, 1000), (100, 10), (1000, 10)]  # experiments, and arms of each
+SHAPES = [(10, 10), (10, 1000), (1000, 10)]  # experiments, and arms of each
 BATCH, BATCHES = 16_000, 15
 OPTIONS = {
     "murphy": {"threshold": 0.5},
@@ -41,12 +45,21 @@ def nanoseconds(policy, experiments, arms):
         return (time.process_time() - started) / (BATCH * BATCHES) * 1e9
 
 
+def _row(name, costs):
+    print(f"| {name} |", " | ".join(f"{cost:,.0f}" for cost in costs), "|", flush=True)
+
+
 def main():
-    print("| ns an event |", " | ".join(f"{e:,} of {a:,} arms" for e, a in SHAPES), "|")
+    print("| Backend |", " | ".join(f"{e:,} of {a:,}" for e, a in SHAPES), "|")
     print("|---" + "|--:" * len(SHAPES) + "|")
-    for policy in registry.names():
-        costs = (f"{nanoseconds(policy, *shape):,.0f}" for shape in SHAPES)
-        print(f"| `{policy}` |", " | ".join(costs), "|", flush=True)
+    costs = {name: [nanoseconds(name, *shape) for shape in SHAPES] for name in registry.names()}
+    if "--each" in sys.argv:
+        for name, own in costs.items():
+            _row(f"`{name}`", own)
+        return
+    _row("The default", costs.pop(ExperimentSettings().policy))
+    _row("Others, median", np.median(list(costs.values()), axis=0))
+    _row("Others, slowest", np.max(list(costs.values()), axis=0))
 
 
 if __name__ == "__main__":

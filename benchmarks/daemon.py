@@ -1,10 +1,12 @@
-"""The daemon's footprint: start-up, memory and restore with 100,000 arms, and CPU when idle."""
+"""The daemon's footprint with 100,000 arms: memory, restart, CPU when idle, and scrapes."""
 
+import re
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from prometheus_client import CollectorRegistry, Gauge, generate_latest
 
 from tests.support.daemon import RunningDaemon, rearm
 from tests.support.prometheus import Scrape
@@ -34,9 +36,38 @@ def write_rewards(path, events, arms, arms_per_experiment, start=0):
             )
 
 
-def wait_for_events(daemon, events):
-    while (Scrape(daemon.http).value("rearm_events_total") or 0) < events:
+def library_seconds(scrape):
+    """How long prometheus_client takes merely to write the same series."""
+    registry, gauges = CollectorRegistry(), {}
+    for sample in scrape.samples:
+        if sample.labels:
+            if sample.name not in gauges:
+                gauges[sample.name] = Gauge(sample.name, "", sample.labels, registry=registry)
+            gauges[sample.name].labels(**sample.labels).set(sample.value)
+    started = time.perf_counter()
+    generate_latest(registry)
+    return time.perf_counter() - started
+
+
+def timed_scrape(daemon):
+    started = time.perf_counter()
+    text = daemon.http.get("/metrics").raise_for_status().text
+    return time.perf_counter() - started, text
+
+
+def counted(metrics):
+    return float(re.search(r"^rearm_events_total\S* (\S+)", metrics, re.MULTILINE)[1])
+
+
+def scrapes_until(daemon, events):
+    """Return how long each scrape took, until one showed that many events."""
+    took = []
+    while True:
         assert daemon.process.poll() is None, daemon.log
+        seconds, text = timed_scrape(daemon)
+        took.append(seconds)
+        if counted(text) >= events:
+            return took
         time.sleep(1)
 
 
@@ -44,30 +75,28 @@ def large_state(folder, arms_per_experiment):
     events, path = 50 * ARMS, folder / "rewards.jsonl"
     write_rewards(path, events, ARMS, arms_per_experiment)
     with RunningDaemon(folder, "--follow", path) as daemon:
-        wait_for_events(daemon, events)
+        busy = np.median(scrapes_until(daemon, events))
         time.sleep(10)  # for the last checkpoint
         cpu = daemon.cpu_seconds()
-        time.sleep(10)
-        idle, peak = (daemon.cpu_seconds() - cpu) / 10, daemon.megabytes("VmHWM")
+        time.sleep(5)
+        idle, peak = (daemon.cpu_seconds() - cpu) / 5, daemon.megabytes("VmHWM")
+        rest = np.median([timed_scrape(daemon)[0] for _ in range(5)])
+        peer = library_seconds(Scrape(daemon.http))
         daemon.stop()
         started = time.perf_counter()
         daemon.start()
         restore, peak = time.perf_counter() - started, max(peak, daemon.megabytes("VmHWM"))
-    shape = f"{ARMS // arms_per_experiment:,} of {arms_per_experiment:,} arms"
-    print(f"| {shape} | {peak:.0f} MB | {restore:.1f} s | {idle:.1%} |")
+    figures = f"{peak:.0f} MB | {restore:.1f} s | {idle:.1%} | {busy:.2f} | {rest:.2f} | {peer:.2f}"
+    print(f"| {ARMS // arms_per_experiment:,} | {figures} |", flush=True)
 
 
 def main():
-    with tempfile.TemporaryDirectory() as scratch:
-        small = Path(scratch) / "small.jsonl"
-        write_rewards(small, 1000, 4, 4)
-        print("| Command | Wall time |\n|---|---|")
-        print(f"| `rearm --help` | {best_of(5, '--help'):.2f} s |")
-        print(f"| `rearm replay` of 1,000 rows | {best_of(3, 'replay', small):.2f} s |")
-    print("\n| Experiments | Peak memory | From start to ready | Idle CPU |\n|---|---|---|---|")
+    print("| Experiments | Peak memory | Restart | Idle CPU | Busy scrape | At rest | Peer |")
+    print("|--:" * 7 + "|")
     for arms_per_experiment in (ARMS, 4):
         with tempfile.TemporaryDirectory() as scratch:
             large_state(Path(scratch), arms_per_experiment)
+    print(f"\n`rearm --help` takes {best_of(5, '--help'):.2f} s.")
 
 
 if __name__ == "__main__":

@@ -24,11 +24,9 @@ EVENTS = 200_000
 CASES = [
     ("1,000 arms", 1_000, 2_000, False, 0.0),
     ("100,000 arms", 100_000, 2_000, False, 0.0),
-    ("ISO times, nested fields", 1_000, 2_000, True, 0.0),
+    ("ISO times, nested", 1_000, 2_000, True, 0.0),
     ("10% bad", 1_000, 2_000, False, 0.1),
-    ("polls of 10", 1_000, 10, False, 0.0),
-    ("polls of 100", 1_000, 100, False, 0.0),
-    ("polls of 10,000", 1_000, 10_000, False, 0.0),
+    ("Polls of 10", 1_000, 10, False, 0.0),
 ]
 
 
@@ -97,7 +95,7 @@ def nanoseconds(decode: Callable[[Records], object], polls: list[Records]) -> fl
 
 
 def main() -> None:
-    print("| Messages | rearm, ns an event | msgspec, ns an event | Ratio |\n|---|--:|--:|--:|")
+    print("| Messages | rearm | msgspec | Ratio |\n|---|--:|--:|--:|")
     for label, arms, size, nested, bad in CASES:
         rng = random.Random(1)
         polls = [
@@ -116,7 +114,7 @@ def main() -> None:
     polls = [Records(list(values), np.full(2_000, np.nan), str)] * (EVENTS // 2_000)
     mapped = Fields(reward="status", success="CHARGED", where="type=payment")
     ours, plain = (nanoseconds(Decoder(f, Limits()).decode, polls) for f in (mapped, Fields()))
-    print(f"| Filter and value map, or neither | {ours:,.0f} | {plain:,.0f} | {plain / ours:.2f} |")
+    print(f"\nA filter and a value map keep {plain / ours:.0%} of the rate.")
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ from river.drift import ADWIN
 from detector import BernoulliGLR
 
 KINDS = {
-    "binary, mean 0.5": lambda random, size: (random.random(size) < 0.5).astype(float),
-    "continuous, uniform": lambda random, size: random.random(size),
-    "rare, mean 0.002": lambda random, size: (random.random(size) < 0.002).astype(float),
+    "Binary, mean 0.5": lambda random, size: (random.random(size) < 0.5).astype(float),
+    "Uniform": lambda random, size: random.random(size),
+    "Binary, mean 0.002": lambda random, size: (random.random(size) < 0.002).astype(float),
 }
 
 
@@ -60,22 +60,21 @@ def compare(name, size, random, repeats=9):
         )
         for _ in range(repeats)
     ]
-    adwin, single, batch = map(median, zip(*timings, strict=True))
-    print(
-        f"| {name} | {size:,} | {adwin:.0f} | {single:.0f} | {adwin / single:.2f} | {batch:.1f} | "
-        f"{adwin / batch:.0f} | {focus(draw())} |",
-        flush=True,
-    )
+    return tuple(map(median, zip(*timings, strict=True)))
 
 
 def main():
     random = np.random.default_rng()
     one_at_a_time(BernoulliGLR)([0.0]), as_a_batch([0.0])  # load the kernels
-    print("| Rewards | Samples | ADWIN | `update` | Ratio | `update_many` | Ratio | focus-cpt |")
-    print("|---" * 8 + "|")
-    for size in (10**6, 10**4):
-        for name in KINDS:
-            compare(name, size, random)
+    print("| Rewards | ADWIN | `update` | `update_many` |\n|---|--:|--:|--:|")
+    for name in KINDS:
+        adwin, single, batch = compare(name, 10**6, random)
+        print(f"| {name} | {adwin:.0f} | {single:.0f} | {batch:.1f} |", flush=True)
+    adwin, single, batch = np.transpose([compare(name, 10**4, random) for name in KINDS])
+    print("\nOn streams of 10,000:")
+    for call, ratios in (("update", adwin / single), ("update_many", adwin / batch)):
+        print(f"`{call}` is {min(ratios):.1f} to {max(ratios):.1f} times as quick as ADWIN.")
+    print("\nfocus-cpt:", ", ".join(focus(draw(random, 10**6)) for draw in KINDS.values()))
 
 
 if __name__ == "__main__":

@@ -36,14 +36,13 @@ def run(experiments, arms):
 
 
 def main():
-    print("| Experiments | ns an event: without series | With | Checkpoint, kB: without | With |")
-    print("|---|--:|--:|--:|--:|")
-    for experiments, arms in ((1, 4), (300, 4), (1, 100_000), (25_000, 4)):
-        seconds, written = run(experiments, arms)
-        each = [*seconds * 1e9 / (BATCH * BATCHES), *written * BATCHES_A_CHECKPOINT / BATCHES / 1e3]
-        print(f"| {experiments:,} of {arms:,} arms | {' | '.join(f'{x:,.0f}' for x in each)} |")
+    runs = [run(*shape) for shape in ((1, 4), (300, 4), (1, 100_000), (25_000, 4))]
+    time_added, bytes_added = np.transpose([[x[1] / x[0] - 1 for x in each] for each in runs])
     most = Settings().limits.history_series * CHUNKS * CHUNK.itemsize
-    print(f"\nAll series together take at most {most / 1e6:.0f} MB.")
+    print(
+        f"Series add {min(time_added):.0%} to {max(time_added):.0%} to the engine's time, and up "
+        f"to {max(bytes_added):.0%} to a checkpoint. They take at most {most / 1e6:.0f} MB."
+    )
 
 
 if __name__ == "__main__":

@@ -137,11 +137,8 @@ def beside_peers(usual: Backlog, joined: Backlog, quix: Path | None) -> list[Run
         runs.append(daemon_run(usual, name))
         _compared(name, "The loop", runs[-1].rate, peers.river_loop(client, *_part(usual)))
         ours = daemon_run(joined, name, ids=True).rate
-        _compared(name, "The loop, with ids", ours, peers.river_loop(client, *_part(joined), True))
+        _compared(name, "With ids", ours, peers.river_loop(client, *_part(joined), True))
     name, ours = "confluent-kafka", runs[0].rate
-    _compared(
-        name, "The loop, on `poll`", ours, peers.river_loop(peers.one_at_a_time, *_part(usual))
-    )
     _compared(name, "The client alone", ours, peers.bare_client(peers.confluent_kafka, *usual))
     if quix is not None:
         command = [quix, "-P", peers.__file__, *map(str, _part(usual))]
@@ -165,19 +162,19 @@ def compare(broker: Broker, events: int, quix: Path | None) -> None:
     _variant("As above", runs)
     many = fill(broker, messages(rewards(events, arms=100_000)))
     for name, backlog, more in [
-        ("Producer batches of 5", fill(broker, messages(table[: events // 2]), batch=5), ""),
-        ("Compressed with zstd", fill(broker, messages(table), codec="zstd"), ""),
-        ("ISO times, nested fields", fill(broker, messages(nested(table))), _NESTED_FIELDS),
-        ("A filter and a value map", fill(broker, messages(with_status(table))), _STATUS_FIELDS),
+        ("Batches of 5", fill(broker, messages(table[: events // 2]), batch=5), ""),
+        ("zstd", fill(broker, messages(table), codec="zstd"), ""),
+        ("ISO times, nested", fill(broker, messages(nested(table))), _NESTED_FIELDS),
+        ("Filter, value map", fill(broker, messages(with_status(table))), _STATUS_FIELDS),
         ("State in Kafka", usual, 'state = "kafka"'),
         ("100,000 arms", many, ""),
-        ("100,000 arms, state in Kafka", many, 'state = "kafka"'),
+        ("Both", many, 'state = "kafka"'),
     ]:
         _variant(name, [daemon_run(backlog, client, more) for client in peers.CLIENTS])
 
 
 @click.command()
-@click.option("--events", default=4_000_000, show_default=True)
+@click.option("--events", default=3_000_000, show_default=True)
 @click.option(
     "--quix",
     type=click.Path(exists=True, path_type=Path),

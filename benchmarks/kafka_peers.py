@@ -41,7 +41,7 @@ def kafka_python(address: str, topic: str) -> Iterator[list[bytes]]:
 
 
 def confluent_kafka(address: str, topic: str) -> Iterator[list[bytes]]:
-    """It has rearm's settings, and reads as many at a time. The defaults and `poll` are slower."""
+    """It has rearm's settings, and reads as many messages at a time as rearm does."""
     from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
     from streams.config.kafka import Kafka
@@ -52,17 +52,6 @@ def confluent_kafka(address: str, topic: str) -> Iterator[list[bytes]]:
         consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
         while True:
             yield [m.value() for m in consumer.consume(MESSAGES, 0.05) if not m.error()]
-
-
-def one_at_a_time(address: str, topic: str) -> Iterator[list[bytes]]:
-    """confluent-kafka as its guide shows it: `poll`, with the default settings."""
-    from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-
-    with closing(Consumer({"bootstrap.servers": address, "group.id": "peer"})) as consumer:
-        consumer.assign([TopicPartition(topic, p, OFFSET_BEGINNING) for p in range(PARTITIONS)])
-        while True:
-            if (message := consumer.poll(0.05)) is not None and not message.error():
-                yield [message.value()]
 
 
 CLIENTS = {"confluent-kafka": confluent_kafka, "kafka-python": kafka_python}

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
 from river import bandit
 
 from bandit_policy import GLRKLUCB
@@ -26,36 +25,36 @@ def play(policy: Any, stretches: Sequence[Sequence[float]]) -> None:
             policy.update(arm, uniform() < means[arm])
 
 
-def seconds(work: Callable[[], object]) -> np.ndarray:
-    """Return the least CPU and wall time of a few tries, of which the first may compile."""
+def seconds(work: Callable[[], object]) -> float:
+    """Return the least CPU time of a few tries, of which the first may compile."""
     times = []
     for _ in range(5):
-        start = time.process_time(), time.perf_counter()
+        start = time.process_time()
         work()
-        times.append(np.subtract((time.process_time(), time.perf_counter()), start))
-    return np.min(times, axis=0)
+        times.append(time.process_time() - start)
+    return min(times)
 
 
-def row(work: str, ours: np.ndarray, peer: np.ndarray) -> list[str]:
-    nanoseconds = (f"{cpu / ROUNDS * 1e9:,.0f}" for cpu, _ in (ours, peer))
-    return [work, *nanoseconds, *(f"{ratio:.1f}x" for ratio in peer / ours)]
+def row(work: str, ours: float, peer: float) -> list[str]:
+    nanoseconds = (f"{cpu / ROUNDS * 1e9:,.0f}" for cpu in (ours, peer))
+    return [work, *nanoseconds, f"{peer / ours:.1f}"]
 
 
 def main() -> None:
     ten = [[0.3 + 0.05 * arm for arm in range(10)]]
     ours = seconds(lambda: play(GLRKLUCB(seed=1), ten))
     peer = seconds(lambda: play(bandit.UCB(delta=1, seed=1), ten))
-    rows = [row("`pull` and `update`, 10 arms", ours, peer)]
+    rows = [row("`pull` and `update`", ours, peer)]
 
     scenario = read_scenario(EXAMPLES / "one-arm-at-a-time.json")
     peer = seconds(lambda: play(bandit.UCB(delta=1, seed=1), scenario.means().tolist()))
 
     def simulated(policy: str) -> list[str]:
         ours = seconds(lambda: measure(scenario, Contender.parse(policy), runs=100)) / 100
-        return row(f"simulate `{policy}`, 100 runs of {ROUNDS:,} rounds", ours, peer)
+        return row(f"Simulating `{policy}`", ours, peer)
 
     rows += map(simulated, ("published-local", "published-global", "glr-klucb"))
-    table(["CPU ns a round", "rearm", "river's UCB", "Ratio", "Ratio of wall time"], rows)
+    table(["Work", "rearm", "river's UCB", "Ratio"], rows)
 
 
 if __name__ == "__main__":

@@ -117,9 +117,7 @@ def with_confluent(deserialize: Any, parts: Callable[[Any], Any], values: list[b
 
 
 def main() -> None:
-    print(
-        "| Format | Confluent and ADWIN, events a CPU-second | rearm | Ratio |\n|---|--:|--:|--:|"
-    )
+    print("| Format | rearm | The peer | Ratio |\n|---|--:|--:|--:|")
     kind, conf = proto_class(PROTOBUF, "Payment"), {"subject.name.strategy.type": "TOPIC"}
     with closing(Registry()) as registry, SchemaRegistryClient({"url": registry.url}) as client:
         cases = {
@@ -142,7 +140,7 @@ def main() -> None:
             ours = min(with_rearm(registry.url, values) for _ in range(ROUNDS))
             theirs = min(with_confluent(deserialize, parts, values) for _ in range(ROUNDS))
             print(
-                f"| {name} | {EVENTS / theirs:,.0f} | {EVENTS / ours:,.0f} | {theirs / ours:.1f} |"
+                f"| {name} | {EVENTS / ours:,.0f} | {EVENTS / theirs:,.0f} | {theirs / ours:.1f} |"
             )
 
 

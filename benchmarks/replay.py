@@ -74,9 +74,9 @@ print(time.process_time() - started)
 
 
 def measure(*command: str | Path) -> tuple[float, float]:
-    """Return the CPU seconds and the peak megabytes of the best of three runs."""
+    """Return the CPU seconds and the peak megabytes of the better of two runs."""
     runs = []
-    for _ in range(3):
+    for _ in range(2):
         process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
@@ -87,7 +87,7 @@ def measure(*command: str | Path) -> tuple[float, float]:
 
 def from_python(path: Path, kind: str) -> float:
     command = [sys.executable, "-c", FROM_PYTHON, path, kind]
-    return min(float(subprocess.check_output(command)) for _ in range(3))
+    return min(float(subprocess.check_output(command)) for _ in range(2))
 
 
 def _row(work: str, ours: float, theirs: float) -> None:
