@@ -12,12 +12,13 @@ from bandit_policy.registry import DEFAULT
 from bandit_policy.simulation.contenders import RIVER
 from bandit_policy.simulation.scenario import Scenario, Segment, read_scenario
 from benchmarks.random_scenarios import KINDS, RATES, random_scenarios
-from benchmarks.regret_peers import PEERS, regret, thesis_tuning
+from benchmarks.regret_peers import LEAST_RUNS, PEERS, regret, thesis_tuning
 
 EXAMPLES = Path(__file__).parents[1] / "examples" / "scenarios"
 PUBLISHED = ("published-local", "published-global")
 BASELINES = ("klucb", "sw-klucb", "discounted-ts", "exp3s", "cusum-ucb", "m-ucb", "fewa", "raw-ucb")
-# Besson's thesis (2019): local, global, kl-UCB and the oracle. Its GLR code has the level 3 ln t.
+# Besson's thesis (2019): local, global, kl-UCB and the oracle. The index in its GLR code explores
+# by 3 ln t, and ours by ln t.
 THESIS = {"one-arm-at-a-time": (74, 97, 270, 37), "all-arms-together": (113, 134, 162, 45)}
 FRESH_SEED = 2027  # `benchmarks.fit_default` draws its problems from another
 
@@ -33,7 +34,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def regrets(
     scenarios: Sequence[Scenario], policy: str, rounds: float, delay: int = 0
 ) -> np.ndarray:
-    return np.array([regret(scenario, policy, rounds, delay=delay) for scenario in scenarios])
+    least = LEAST_RUNS if policy == DEFAULT else 1  # the untuned baselines are slow, and far behind
+    return np.array([regret(each, policy, rounds, least, delay=delay) for each in scenarios])
 
 
 def of_peers(scenarios: Sequence[Scenario], rounds: float) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
+from itertools import product
 from typing import NamedTuple, TypeAlias
 
 from bandit_policy.regret.index import spread
@@ -14,6 +15,9 @@ from bandit_policy.simulation.scenario import Scenario
 from detector.compiled import Bools, Floats, Record, Table, inline
 
 Policy: TypeAlias = str | Contender
+
+LEAST_RUNS = 3  # on which a policy is chosen or judged, however long the horizon
+_ALPHAS, _DELTAS, _RESTARTS = (0.0001, 0.01, 0.05), (0.01, 0.3), ("local", "global")
 
 
 class GreedyRule(NamedTuple):
@@ -47,10 +51,12 @@ class Greedy(Contender):
         return build
 
 
-def regret(scenario: Scenario, policy: Policy, rounds: float, **settings: int) -> float:
+def regret(
+    scenario: Scenario, policy: Policy, rounds: float, least_runs: int = 1, **settings: int
+) -> float:
     """Return the mean over as many runs as make up about `rounds`."""
     contender = Contender.parse(policy) if isinstance(policy, str) else policy
-    runs = math.ceil(rounds / scenario.horizon)
+    runs = max(math.ceil(rounds / scenario.horizon), least_runs)
     return float(measure(scenario, contender, runs=runs, **settings).mean()[-1])
 
 
@@ -63,8 +69,13 @@ def thesis_tuning(scenario: Scenario, restart: str) -> str:
 
 
 def _thesis(scenario: Scenario, rounds: float) -> float:
-    policies = [thesis_tuning(scenario, restart) for restart in ("local", "global")]
-    return _best(scenario, policies, rounds)
+    """Try the thesis's own tuning and a grid, each with local and with global restarts."""
+    policies = [thesis_tuning(scenario, restart) for restart in _RESTARTS] + [
+        f"glr-klucb:alpha={alpha},delta={delta},restart={restart}"
+        for alpha, delta, restart in product(_ALPHAS, _DELTAS, _RESTARTS)
+    ]
+    best = min(policies, key=lambda each: _trial(scenario, each, rounds))
+    return regret(scenario, best, rounds, LEAST_RUNS)
 
 
 def _discounted(scenario: Scenario, rounds: float) -> float:
@@ -96,22 +107,18 @@ PEERS: dict[str, Callable[[Scenario, float], float]] = {
 def _tuned(scenario: Scenario, variants: Sequence[Callable[[int], Policy]], rounds: float) -> float:
     """Try memories from 4 horizons to a 256th of one, by quarters, then beside the best of them."""
 
-    def near_best(variant: Callable[[int], Policy]) -> list[Policy]:
-        def policy(halvings: int) -> Policy:
-            return variant(max(round(scenario.horizon / 2.0**halvings), 2))
+    def policy(variant: Callable[[int], Policy], halvings: int) -> Policy:
+        return variant(max(round(scenario.horizon / 2.0**halvings), 2))
 
-        rough = min(
-            range(-2, 9, 2), key=lambda halvings: _trial(scenario, policy(halvings), rounds)
-        )
-        return [policy(rough + step) for step in (-1, 0, 1)]
+    @cache
+    def trial(variant: Callable[[int], Policy], halvings: int) -> float:
+        return _trial(scenario, policy(variant, halvings), rounds)
 
-    return _best(scenario, [each for variant in variants for each in near_best(variant)], rounds)
-
-
-def _best(scenario: Scenario, policies: Sequence[Policy], rounds: float) -> float:
-    return regret(scenario, min(policies, key=lambda each: _trial(scenario, each, rounds)), rounds)
+    rough = {variant: min(range(-2, 9, 2), key=partial(trial, variant)) for variant in variants}
+    near = [(variant, rough[variant] + step) for variant in variants for step in (-1, 0, 1)]
+    return regret(scenario, policy(*min(near, key=lambda each: trial(*each))), rounds, LEAST_RUNS)
 
 
 def _trial(scenario: Scenario, policy: Policy, rounds: float) -> float:
     """A policy is chosen on other random numbers than it is judged on."""
-    return regret(scenario, policy, rounds / 3, seed=1)
+    return regret(scenario, policy, rounds / 3, LEAST_RUNS, seed=1)
