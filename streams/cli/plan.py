@@ -133,6 +133,7 @@ def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dic
     import numpy as np
 
     from bandit_policy import planning
+    from bandit_policy.planning.planners.oracle import MAX_DEPTH
 
     simulator = planning.load_simulator(model).with_means(dict(options["means"]))
     function = getattr(planning, planner.replace("-", "_"))
@@ -144,6 +145,13 @@ def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dic
         found = function(simulator, given.get("temperature", 0.0))
     else:
         found = function(simulator, budget=budget, **given)
+    if found.cut_short:
+        click.echo(
+            f"Note: episodes go on beyond the {found.depth:,} moves that the values count, and "
+            "that part could change the answer. Lower `discount`, raise --budget (for up to "
+            f"{MAX_DEPTH:,} moves), or solve a model file with value-iteration.",
+            err=True,
+        )
     action = found.action.item() if isinstance(found.action, np.generic) else found.action
     action = action if isinstance(action, str | int | float) else str(action)
     values = {str(action): value for action, value in found.values.items()}
@@ -174,7 +182,9 @@ def _as_text(result: dict[str, Any]) -> str:
         f"value   {result['value']:.6g}{interval}",
         f"calls   {result['calls']:,}",
     ]
+    if result.get("depth") is not None:
+        lines.append(f"depth   {result['depth']:,}")
     if "values" in result:
-        lines += [f"depth   {result['depth']:,}", "", "value of each first move"]
+        lines += ["", "value of each first move"]
         lines += [f"{value:12.6g}  {action!r}" for action, value in result["values"].items()]
     return "\n".join(lines)

@@ -21,7 +21,8 @@ class Plan(NamedTuple):
     action: Any  # the best first move
     calls: int
     values: dict[Any, float]  # of every first move
-    depth: int  # the values count this many moves at most
+    depth: int | None  # the values count this many moves at most, or None for all
+    cut_short: bool = False  # SmoothCruiser found that later moves could change the answer
 
 
 class Moves(NamedTuple):
@@ -96,10 +97,11 @@ class Oracle:
             totals[index[0] : index[-1] + 1] += np.bincount(index - index[0], returns)
         return totals / counts
 
-    def plan(self, value: float, values: Floats, depth: int) -> Plan:
+    def plan(self, value: float, values: Floats, depth: int | None) -> Plan:
         """Name the best of the start state's moves, for the player whose turn it is."""
         actions = self.simulator.start_actions
-        best = int(np.argmax(values * self.simulator.signs(self.start.state)))
+        worth = values * self.simulator.signs(self.start.state)
+        best = int(np.argmax(np.where(self.simulator.dead_ends(), -np.inf, worth)))
         by_action = dict(zip(actions, values.tolist(), strict=True))
         return Plan(float(value), actions[best], self.calls, by_action, depth)
 

@@ -35,6 +35,8 @@ _DEEP_WALKS = 8  # at most, of each first move, in the first round with the deep
 _DEEP_TREES = 32  # the most trees of single samples that a deep lookahead averages
 _SIGNIFICANT = 3.0  # standard errors
 _UNENDED = 0.01  # the share of undiscounted walks that the horizon may cut short
+_LEAST_WALKS = 100  # of each first move, that the budget must pay for at a long horizon
+_NEGLECTED = 0.01  # the weight beyond the horizon that is reported, however clear the lead
 
 
 def smoothcruiser(
@@ -47,7 +49,8 @@ def smoothcruiser(
     oracle = Oracle(simulator, budget, seed)
     soft = SoftMaximum(oracle, temperature)
     width = len(oracle.start.action)
-    horizon = min(oracle.horizon(0.3 / math.sqrt(budget)), math.isqrt(budget // width))
+    affordable = max(math.isqrt(budget // width), budget // (width * _LEAST_WALKS))
+    horizon = min(oracle.horizon(0.3 / math.sqrt(budget)), affordable)
     # The lookahead's bias goes as discount / effort, and the walks' noise as 1 / sqrt(walks).
     effort = min(8 * (oracle.discount**2 * budget) ** (1 / 3), budget / width / 4)
     # The first round is sure to fit. It shows what a walk costs, which is less where states repeat.
@@ -63,12 +66,23 @@ def smoothcruiser(
         if not rounds.run(rounds.affordable()):
             break
     beaten = deep.beats(broad)
+    unended = (deep if beaten.any() else broad).unended
     require(
-        oracle.discount < 1 or (deep if beaten.any() else broad).unended <= _UNENDED,
+        oracle.discount < 1 or unended <= _UNENDED,
         f"`discount` is 1, but episodes had not ended after {horizon:,} moves: "
         "raise the budget, or lower `discount` if they never end",
     )
-    return soft.plan(np.where(beaten, deep.q, broad.q), horizon)
+    q = np.where(beaten, deep.q, broad.q)
+    # The discount thins the walks, so only without one does their share tell how many go on.
+    beyond = unended if oracle.discount == 1 else oracle.discount**horizon * (unended > 0)
+    worth = q * simulator.signs(oracle.start.state)
+    return soft.plan(q, horizon)._replace(cut_short=_could_matter(float(beyond), worth))
+
+
+def _could_matter(beyond: float, worth: Floats) -> bool:
+    """Say whether the weight past the horizon is large, or would close the lead at like rewards."""
+    lead = np.ptp(np.sort(worth)[-2:]) if len(worth) > 1 else math.inf
+    return bool(beyond > _NEGLECTED or beyond * np.abs(worth).max() > (1 - beyond) * lead)
 
 
 class _Rounds:

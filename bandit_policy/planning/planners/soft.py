@@ -32,7 +32,7 @@ class SoftMaximum:
         signs = self._oracle.simulator.signs(moves.state[moves.first])
         return Tangent(*_tangents(q, moves.first, signs, self._temperature))
 
-    def plan(self, q: Floats, depth: int) -> Plan:
+    def plan(self, q: Floats, depth: int | None) -> Plan:
         return self._oracle.plan(self.at(self._oracle.start, q).value[0], q, depth)
 
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from detector.compiled import Floats, Ints
+from detector.compiled import Bools, Floats, Ints
 
 
 class Simulator(ABC):
@@ -51,6 +51,10 @@ class Simulator(ABC):
     def obstacle_to_sequences(self) -> str | None:
         """Say why a fixed sequence of actions is no plan here, if that is known beforehand."""
         return "it is a two-player game" if self.is_game else None
+
+    def dead_ends(self) -> Bools:
+        """Say which first moves are known never to end an episode that has to end."""
+        return np.zeros(len(self.start_actions), np.bool_)
 
     def length(self, neglected: float, most: int) -> int:
         """Return the moves that all episodes but that share end within, or `most` if unknown."""

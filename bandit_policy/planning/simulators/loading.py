@@ -15,6 +15,7 @@ def load_simulator(source: str) -> Simulator:
         raise PlanningError(
             f"{source} is not a simulator: write `function(state, action, rng)`, which returns a "
             "reward and the next state, under `@simulator(start=..., discount=..., actions=...)` "
-            "from bandit_policy.planning"
+            "from bandit_policy.planning. To maximise a function over a box, give `--planner "
+            "stroquool` if it is noisy, or else `--planner sequool`"
         )
     return found

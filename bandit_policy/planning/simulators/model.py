@@ -4,14 +4,17 @@ import copy
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from bandit_policy.planning.errors import PlanningError, require
 from bandit_policy.planning.simulators.base import Simulator
-from bandit_policy.planning.simulators.model_file import Action, checked, reachable, read_json
+from bandit_policy.planning.simulators.model_file import Action, checked, read_json
 from detector.compiled import Bools, Floats, Ints, kernel
+
+if TYPE_CHECKING:
+    from bandit_policy.planning.simulators.chains import Chains
 
 
 class Model(Simulator):
@@ -24,7 +27,7 @@ class Model(Simulator):
     """
 
     def __init__(self, content: Mapping[str, Any]) -> None:
-        self._document = document = checked(content)
+        document = checked(content)
         self._states = {document.start: document.states[document.start]} | document.states
         states = list(self._states.values())
         actions: list[Action] = [action for state in states for action in state.actions.values()]
@@ -71,17 +74,30 @@ class Model(Simulator):
         outcomes = self._bounds, self._targets, self._cumulative
         return _step(moves, draws, self._known_means(), self._payoffs, *outcomes)
 
-    def expected_rewards(self) -> Floats:
-        """Return the mean reward of every move, with each state's moves side by side."""
-        rewards: Floats = self._known_means() * self._payoffs
-        return rewards
+    def chains(self) -> "Chains":
+        from bandit_policy.planning.simulators.chains import Chains  # scipy.sparse is slow to load
 
-    def reachable(self) -> Bools:
-        """Say for each state whether an episode can pass it."""
-        names = reachable(self._document)
-        return np.array([name in names for name in self._states])
+        means = self._known_means()
+        row = np.repeat(np.arange(2 * len(means)), np.diff(self._bounds))
+        chances = self._chances * np.column_stack([1 - means, means]).ravel()[row]
+        return Chains(row // 2, self._targets, chances, means * self._payoffs, self._widths)
 
-    def expected_next(self, values: Floats) -> Floats:
+    def dead_ends(self) -> Bools:
+        # The file was checked for loops, so only a mean of 0 or 1 can have made one.
+        if self.discount < 1 or not np.isin(self._known_means(), (0, 1)).any():
+            return super().dead_ends()
+        dead = self.chains().dead_ends()
+        if dead.all():
+            raise self.endless(0, 0)
+        return dead
+
+    def endless(self, state: int, action: int) -> PlanningError:
+        return PlanningError(
+            "`discount` is 1, but with these means an episode may never end after "
+            f"{self.place(state, action)}: give it a chance to end, or lower `discount`"
+        )
+
+    def _expected_next(self, values: Floats) -> Floats:
         """Return for every move the mean of `values` over the states that it leads to."""
         after = np.add.reduceat(self._chances * values[self._targets], self._bounds[:-1])
         means = self._known_means()
@@ -92,7 +108,7 @@ class Model(Simulator):
         live = self._widths > 0
         going_on = live.astype(np.float64)  # the highest chance, over all choices of actions
         for moves in range(1, most):
-            by_move = self.expected_next(going_on)
+            by_move = self._expected_next(going_on)
             going_on[live] = np.maximum.reduceat(by_move, self._first_move[live])
             if going_on[0] <= neglected:
                 return moves

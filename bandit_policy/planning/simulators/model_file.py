@@ -91,7 +91,7 @@ def checked(content: Any) -> Document:
     return document
 
 
-def reachable(document: Document) -> dict[str, list[tuple[str, str]]]:
+def _reachable(document: Document) -> dict[str, list[tuple[str, str]]]:
     """Return the states that an episode can pass, each with the states and actions before it."""
     queue, sources = [document.start], {document.start: list[tuple[str, str]]()}
     for name in queue:
@@ -105,7 +105,7 @@ def reachable(document: Document) -> dict[str, list[tuple[str, str]]]:
 
 def _endless_move(document: Document) -> str | None:
     """Name a move that can be reached, and from which some choice of actions never ends."""
-    sources = reachable(document)
+    sources = _reachable(document)
     moves = {name: dict(document.states[name].actions) for name in sources}
     # Work back from the ends: a state is sure to end if each of its moves can lead to one that is.
     ending = [name for name in moves if not moves[name]]

@@ -46,6 +46,13 @@ def test_the_default_is_the_highest_expected_return(flags, error, discount, tmp_
     assert (found["action"], found["value"]) == ("large", pytest.approx(0.688, abs=error))
 
 
+def test_a_plan_says_when_later_moves_could_change_it(tmp_path):
+    path = tmp_path / "model.json"
+    path.write_text(json.dumps(one_state(0.999, a=0.9, b=0.1)))
+    assert "could change the answer" in plan(path, "--budget 1000").stderr
+    assert plan(path).stderr == ""
+
+
 def test_stroquool_prints_an_interval():
     result = plan("examples.planning.pricing:one_customer", "--planner stroquool --box 0 100")
     assert ", at 95%)" in result.stdout.splitlines()[1]
@@ -72,6 +79,7 @@ def test_text_output_keeps_names_as_text(tmp_path):
         (ONBOARDING, "--epsilon 0.1", "the theory needs"),
         (ONBOARDING, "--budget 0", "the budget must be"),
         (ONBOARDING, "--budget inf", "not a whole number"),
+        ("examples.planning.pricing:one_customer", "--box 0 1", "--planner stroquool"),
         ("examples.planning.battery:trade", "--planner sequool --box 0 1", "function failed"),
     ],
 )
