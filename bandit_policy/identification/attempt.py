@@ -53,10 +53,22 @@ def observe(
             known = arms[arm[row]]
             known["variance"], known["measured"] = measure["variance"], True
             known["rise"], known["fall"] = measure["rise"], measure["fall"]
-            own = count * measure["value"]
+            known["inflation"], own = measure["inflation"], count * measure["value"]
+        _note_spread(arms[arm[row]], count, own)
         if step(attempt, arms, arm[row], count, own, propensity[row]):
             return row + 1, True
     return len(arm), False
+
+
+@inline
+def _note_spread(arm: Record, trials: float, total: float) -> None:
+    """Take a row that is not yet in the arm's `trials`, by Welford's method."""
+    if arm["trials"] <= 0.0:
+        arm["rows"], arm["squares"] = 1.0, 0.0
+        return
+    distance = total / trials - arm["total"] / arm["trials"]
+    arm["rows"] += 1.0
+    arm["squares"] += distance**2 * trials * arm["trials"] / (arm["trials"] + trials)
 
 
 @inline

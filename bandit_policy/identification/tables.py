@@ -43,7 +43,10 @@ ARM_SAMPLES = np.dtype(
         ("early_trials", "f8"),
         ("early_total", "f8"),
         ("gain", "f8"),  # P1's estimate of what the arm would have earned in every round
-        ("variance", "f8"),  # these three are those of its last `MEASURE`
+        ("rows", "f8"),  # that `trials` came in
+        ("squares", "f8"),  # of the rows' distances from the mean, each weighted by its trials
+        ("variance", "f8"),  # these four are those of its last `MEASURE`
+        ("inflation", "f8"),
         ("rise", "f8"),
         ("fall", "f8"),
         ("measured", "?"),  # it has had one

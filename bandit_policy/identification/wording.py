@@ -1,7 +1,8 @@
 """An attempt as a sentence that a person can act on, in the user's units.
 
 The confidence that a sentence states is the verdict's own. The intervals only describe the means:
-each is the usual 95% interval, which makes no allowance for when the attempt stopped.
+each is the usual 95% interval, which makes no allowance for when the attempt stopped. The
+stopping rule also allows for rare rewards that have yet to come, and the intervals do not.
 """
 
 import math
@@ -19,6 +20,7 @@ from detector.divergence import kl, lower_bound, upper_bound
 _LEVEL = 1.92  # half the 95th percentile of a chi-square with one degree of freedom
 _MOST_SAMPLES = 1e12  # beyond which an attempt is said never to end
 _MOST_NAMES = 3
+_TIE = 1e-12  # means within this share of each other differ only by rounding
 
 
 class Wording:
@@ -27,12 +29,14 @@ class Wording:
         self._question, self._coins, self._low, self._width = as_coins(attempt, arms)
         self._means: Floats = self._coins["total"] / np.maximum(self._coins["trials"], 1e-300)
         self._sampled = np.flatnonzero(~arms["retired"] & (arms["trials"] > 0))
+        self._variances = _sample_variances(arms)
         self._samples = f"{attempt['samples']:,.0f} sample{'s' * bool(attempt['samples'] != 1)}"
 
     def verdict(self) -> str:
         attempt = self._attempt
         if attempt["kind"] == tables.FIXED_BUDGET:
-            return f"{self._gains('would have earned most in')}."
+            best = "had the lowest mean" if self._scale.lower_is_better else "earned most"
+            return f"{self._gains(f'would have {best} in')}."
         sure = f"with {100 * (1 - attempt['delta']):.12g}% confidence after {self._samples}"
         if attempt["answer"] == tables.BEST:
             best = self._names[leader(attempt, self._arms)]
@@ -73,7 +77,7 @@ class Wording:
 
     def _more_samples(self) -> float:
         """Find by bisection how far all arms' samples must grow for the stopping rule to pass."""
-        samples = float(self._attempt["samples"])
+        samples = float(self._arms["trials"][self._sampled].sum())
         low, high = 1.0, _MOST_SAMPLES / samples
         if high <= low or not self._would_stop(high):
             return math.inf
@@ -83,17 +87,22 @@ class Wording:
         return max((high - 1.0) * samples, 1.0)
 
     def _would_stop(self, factor: float) -> bool:
-        question, coins = self._question.copy(), self._coins.copy()
-        question["answer"] = tables.OPEN
-        question["samples"] *= factor
-        coins["trials"] *= factor
-        coins["total"] *= factor
+        attempt, arms = np.array([self._attempt], tables.ATTEMPT), self._arms.copy()
+        attempt["answer"] = tables.OPEN
+        attempt["samples"] += (factor - 1.0) * arms["trials"][self._sampled].sum()
+        arms["trials"] *= factor
+        arms["total"] *= factor
+        # What a measured variance has over the samples' own is caution, which fades as they grow.
+        own = np.fmin(self._variances, arms["variance"])
+        arms["variance"] = own + (arms["variance"] - own) / factor
+        question, coins, _, _ = as_coins(attempt[0], arms)
         return judge(question[0], coins)
 
     def _race(self) -> str:
         """Describe the two arms with the best means."""
         first, second = sorted(self._sampled.tolist(), key=lambda arm: -self._means[arm])[:2]
-        return f"{self._mean(first)}, ahead of {self._mean(second)}"
+        tied = math.isclose(self._means[first], self._means[second], rel_tol=_TIE)
+        return f"{self._mean(first)}, {'level with' if tied else 'ahead of'} {self._mean(second)}"
 
     def _gains(self, verb: str) -> str:
         """Describe P1's estimates of what each arm would have earned in every round."""
@@ -103,6 +112,8 @@ class Wording:
         rival = max((arm for arm in rivals if arm != best), key=gains.__getitem__)
         own, other = (self._scale.to_units(min(gains[arm], 1.0)) for arm in (best, rival))
         gap = abs(own - other)
+        if math.isclose(gains[best], gains[rival], rel_tol=_TIE):
+            verb = "ties for the lead after"
         return (
             f"{self._names[best]} {verb} {self._samples}, with an estimated mean of "
             f"{self._number(own, gap)} against {self._number(other, gap)} for {self._names[rival]}"
@@ -117,14 +128,27 @@ class Wording:
         return -float(self._coins["trials"][arm]) * kl(self._means[arm], threshold)
 
     def _mean(self, arm: int) -> str:
-        mean, level = min(self._means[arm], 1.0), _LEVEL / self._coins["trials"][arm]
-        points = mean, lower_bound(mean, level), upper_bound(mean, level)
+        points = self._interval(arm)
         own, *ends = (self._scale.to_units(self._low + self._width * point) for point in points)
         low, high = sorted(ends)
         if self._scale.bounded:
             low, high = max(low, self._scale.low), min(high, self._scale.high)
         own, low, high = (self._number(value, high - low) for value in (own, low, high))
         return f"{self._names[arm]} at {own} (95% interval {low} to {high})"
+
+    def _interval(self, arm: int) -> tuple[float, float, float]:
+        """Return the mean and the ends of its interval, in the scale of the coins."""
+        mean, row = min(self._means[arm], 1.0), self._arms[arm]
+        are_coins = (self._low, self._width) == (0.0, 1.0)
+        # Rewards that have never differed say nothing of their spread, so the caution stays.
+        if are_coins or not self._variances[arm] > (_TIE * row["total"] / row["trials"]) ** 2:
+            level = _LEVEL / self._coins["trials"][arm]
+            return mean, lower_bound(mean, level), upper_bound(mean, level)
+        from scipy.special import stdtrit
+
+        error = math.sqrt(self._variances[arm] / row["trials"]) / self._width
+        margin = stdtrit(row["rows"] - 1.0, 0.975) * error
+        return mean, mean - margin, mean + margin
 
     def _service_level(self) -> str:
         level = self._scale.to_units(self._attempt["threshold"])
@@ -147,6 +171,17 @@ class Wording:
         factor, unit = (100, "%") if self._scale.is_share else (1, "")
         spread = factor * max(spread, 1e-6 * abs(value)) or 1.0
         return f"{factor * value:,.{max(0, 1 - math.floor(math.log10(spread)))}f}{unit}"
+
+
+def _sample_variances(arms: Table) -> Floats:
+    """Return each arm's variance of one reward as it bears on the mean, or NaN before two rows.
+
+    The mean leaves out the highest and the lowest row. As in Tukey and McLaughlin's interval for a
+    trimmed mean, those two count here as if they were the next highest and the next lowest.
+    """
+    rows = np.where((arms["rows"] > 1) & (arms["trials"] > 0), arms["rows"], np.nan)
+    extremes = (arms["rise"] ** 2 + arms["fall"] ** 2) * rows / arms["trials"]
+    return np.asarray((arms["squares"] + extremes) / (rows - 1) * np.maximum(arms["inflation"], 1))
 
 
 def _listed(shown: list[str], count: int) -> str:

@@ -1,5 +1,7 @@
+import itertools
 import random
 import re
+import statistics
 
 import pytest
 
@@ -47,6 +49,13 @@ def test_a_missed_service_level_names_the_arm_in_the_users_units():
         (lambda: TrackAndStop(), {"a": 0.5}, "two arms to compare"),
         (lambda: P1(budget=2000), {"a": 0.5, "b": 0.6}, "b would have earned most in 2,000"),
         (lambda: P1(budget=2500), {"a": 0.5, "b": 0.6}, "against 50.0% for a. It needs 500 more"),
+        (lambda: TrackAndStop(), {"a": 0.5, "b": 0.5}, "), level with b at 50"),
+        (lambda: P1(), {"a": 0.5, "b": 0.5}, "a ties for the lead after"),
+        (
+            lambda: P1(budget=2000, lower_is_better=True),
+            {"a": 0.5, "b": 0.6},
+            "a would have had the lowest mean",
+        ),
         (lambda: P1(), {"a": 0.5, "b": 0.6}, "It needs a `budget`"),
     ],
 )
@@ -69,6 +78,38 @@ def test_the_samples_that_it_asks_for_are_those_that_it_takes(policy):
         fed(policy, 1, a=0.5, b=0.53)
         rounds += 1
     assert 200 * rounds == pytest.approx(needed, rel=0.06)
+
+
+def latencies(seed, deviation):
+    """Yield a policy after each reward of two arms in turn, until it has a verdict."""
+    policy, chance = TrackAndStop(continuous=True, lower_is_better=True), random.Random(seed)
+    policy.weights("ab")
+    for arm in itertools.cycle("ab"):
+        policy.update(arm, chance.gauss(200 if arm == "a" else 250, deviation))
+        yield policy
+        if policy.verdict:
+            return
+
+
+@pytest.mark.parametrize(("deviation", "asked_at"), [(1, 20), (20, 40)])
+def test_continuous_rewards_take_about_the_samples_that_it_asks_for(deviation, asked_at):
+    ratios = []
+    for seed in range(9):
+        for samples, policy in enumerate(latencies(seed, deviation), 1):
+            if samples == asked_at:
+                needed = int(re.search(r"about (\d+) more", policy.summary)[1])
+        ratios.append(needed / (samples - asked_at))
+    assert statistics.median(ratios) == pytest.approx(1, abs=0.25)
+
+
+def test_the_interval_of_continuous_rewards_is_the_usual_one():
+    intervals = []
+    for seed in range(100):
+        *_, policy = latencies(seed, 1)
+        ends = re.search(r"a at \S+ \(95% interval (\S+) to (\S+)\)", policy.summary).groups()
+        intervals.append([float(end) for end in ends])
+    assert sum(low <= 200 <= high for low, high in intervals) >= 90
+    assert statistics.median(high - low for low, high in intervals) < 1.2
 
 
 def test_a_withdrawal_gives_its_reason():
