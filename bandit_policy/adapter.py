@@ -39,10 +39,11 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
     continuous
         Rewards are any finite numbers.
     lower_is_better
-        Rewards are errors, costs or delays.
+        Rewards are errors, costs or delays. A metric as `reward_obj` says so itself.
     reward_obj
         With a river metric, `update` takes a label and a prediction, as in `BanditClassifier`. Any
         other object is kept up to date for each arm, as river does, and plays no part in the pulls.
+        Prefer a metric that is a mean over predictions: F1 or ROCAUC can cause false restarts.
     burn_in
         Each arm is pulled until it has so many rewards, before the policy chooses.
     options
@@ -65,7 +66,7 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         *,
         range: tuple[float, float] | None = None,
         continuous: bool = False,
-        lower_is_better: bool = False,
+        lower_is_better: bool | None = None,
         reward_obj: Any = None,
         burn_in: int = 0,
         **options: Any,
@@ -81,12 +82,25 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         self.range, self.continuous, self.lower_is_better = range, continuous, lower_is_better
         self._metric = metric = MetricRewards.of(reward_obj)
         if metric:
-            continuous, lower_is_better = not metric.are_coins, metric.lower_is_better
-        self._scale = _scale(range, continuous, lower_is_better)
+            if lower_is_better not in (None, metric.lower_is_better):
+                raise ValueError(
+                    f"lower_is_better={lower_is_better} contradicts the metric {metric.name}: "
+                    "leave it out"
+                )
+            continuous, lower_is_better = continuous or not metric.are_coins, metric.lower_is_better
+        self._scale = _scale(range, continuous, bool(lower_is_better))
         # A caller who draws rewards from `Random(seed)` must not get the numbers of our draws.
         self._random = random.Random(None if seed is None else f"pulls {seed}")
         own_seed = self._random.getrandbits(63)
-        self._backend = registry.create(policy, options, seed=own_seed, scale=self._scale)
+        try:
+            self._backend = registry.create(policy, options, seed=own_seed, scale=self._scale)
+        except registry.NeedsRangeError:
+            if metric is None or self.continuous:
+                raise
+            raise ValueError(
+                f"{policy} needs rewards in a range, and the metric {metric.name} gives none: give "
+                "`range`, the lowest and highest score of one prediction, or use `GLRKLUCB()`"
+            ) from None
         published = getattr(self._backend, "published", False)
         self._ledger = Ledger.single(published=published, scale=self._scale)
         self._positions: dict[ArmID, int] = {}
@@ -187,6 +201,8 @@ class BackendPolicy(bandit.base.Policy):  # type: ignore[misc]
         self._n += 1
         if total is None:
             return
+        if self._metric:
+            self._metric.keep(arm_id, reward, *prediction)
         if self.reward_obj is not None:
             self._rewards[arm_id].update(reward, *prediction)
         numbers = np.array([[trials], [total], [propensity]], np.float64)

@@ -34,6 +34,10 @@ _BUILT_IN = {
 }
 
 
+class NeedsRangeError(ValueError):
+    """The backend cannot take rewards that have no bounds."""
+
+
 def names() -> list[str]:
     return list(_BUILT_IN | _installed())
 
@@ -66,7 +70,9 @@ def create(
     backend = backend_class(name)(**arguments)
     if scale and not scale.bounded and backend.needs_range:
         form = " in its published form" if name == DEFAULT else ""
-        raise ValueError(f"{name}{form} needs rewards in a range; give `range`, not `continuous`")
+        raise NeedsRangeError(
+            f"{name}{form} needs rewards in a range; give `range`, not `continuous`"
+        )
     backend.use_scale(scale or Scale())
     return backend
 

@@ -77,8 +77,22 @@ def test_the_mean_of_a_metrics_rewards_is_the_metric():
     rewards, metric, seen = MetricRewards.of(utils.Rolling(metrics.F1, 10)), metrics.F1(), []
     for x, label in stream(100):
         seen.append(rewards.reward("a", label, x["luck"] < 0.7))
+        rewards.keep("a", label, x["luck"] < 0.7)
         metric.update(label, x["luck"] < 0.7)
     assert sum(seen) / len(seen) == pytest.approx(metric.get())
+
+
+@pytest.mark.parametrize("metric", [metrics.MAE(), metrics.MSE(), metrics.R2()], ids=repr)
+@pytest.mark.parametrize("bad", [float("nan"), float("inf"), 1e40])
+def test_a_refused_prediction_leaves_no_trace(metric, bad):
+    spared, troubled = (GLRKLUCB(seed=1, reward_obj=metric) for _ in range(2))
+    for step in range(20):
+        for policy in (spared, troubled):
+            policy.update("ab"[step % 2], step, step + step % 3)
+        if step == 10:
+            with pytest.raises(ValueError, match="must be a number"):
+                troubled.update("a", 1, bad)
+    assert troubled.weights("ab") == spared.weights("ab")
 
 
 @pytest.mark.parametrize("kind", [GLRKLUCB, Exp3S, P1])
@@ -143,7 +157,9 @@ def test_errors_as_zeros_and_ones_take_lower_is_better_too():
         (lambda: GLRKLUCB().update("a", 7), "give `range`"),
         (lambda: GLRKLUCB(range=(0, 9)).update("a", float("nan")), "must be a number"),
         (lambda: GLRKLUCB().update("a", 1, 1), "a label and a prediction"),
-        (lambda: Exp3S(reward_obj=metrics.MAE()), "needs rewards in a range"),
+        (lambda: Exp3S(reward_obj=metrics.MAE()), "range, and the metric MAE gives none"),
+        (lambda: KLUCB(reward_obj=metrics.Accuracy(), lower_is_better=True), "contradicts"),
+        (lambda: GLRKLUCB(reward_obj=metrics.MAE(), lower_is_better=False), "contradicts"),
     ],
 )
 def test_a_mistake_is_named(attempt, message):
