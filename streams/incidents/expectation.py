@@ -121,7 +121,7 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
         weight = (1.0 + level) / (1.0 + level * season)
         gained, lost = successes * weight, failures * weight * season
         if series["weight"]:
-            learn_variance(series)
+            learn_variance(series, experiment["frame"])
             gained = series["waiting"]["successes"] * series["weight"]
             lost = series["waiting"]["failures"] * series["weight"]
         elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
@@ -132,6 +132,7 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
     # Held rewards are learned later. To drop them would leave a level of the good spells alone.
     if series["weight"] and not (healthy and held):
         _scale(series["waiting"], 0.0)
+        series["waiting_squares"] = 0.0
     if arm["muted"]:
         return
 

@@ -28,7 +28,9 @@ def trouble(incident: Incident, subject: Subject) -> Trouble:
     if is_framed(subject) and series["overdue"] and counts["total"] == 0.0:
         mean = None  # silence has no value in the user's units
     elif is_framed(subject):
-        trials = float(math.ceil(trials / series["grain"]))  # about
+        total = counts["total"]
+        weighted = total if subject.experiment["frame"]["unit"] < 0.0 else trials - total
+        trials = float(math.ceil(weighted / series["weight"]))  # about, since weights vary
     began = float(stream["stopped_at"] if slot == STREAM else series["began"])
     since = began if subject.experiment["clock"]["timed"] else None
     arm = None if subject.traffic is None else subject.name

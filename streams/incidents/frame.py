@@ -3,8 +3,8 @@
 A reward's *amount* a is its distance from the user's zero, in a unit near the usual. It counts as
 k a successes and k failures, or the other way round if lower is better. So the odds of a success
 are the mean amount, and whatever multiplies odds (a level, the season, the other arms) multiplies a
-latency or a revenue. Where rewards are negative, the zero is moved under them.
-The `weight` k stands for the variance.
+latency or a revenue. Where rewards are negative, or a delay is small beside its material rise,
+the zero is moved under them. The `weight` k stands for the variance.
 
 An experiment has no frame, and its rewards count as they are, while they lie in [0, 1] and vary
 about as much as coins do.
@@ -21,6 +21,8 @@ LEAST_AMOUNT = 1.0 - HIGHEST_MEAN
 # Where gains and losses cancel, the mean is near zero and any fall is a large part of it. So the
 # gap is at least this part of the mean gain or the mean loss, whichever is less.
 _LEAST_GAP = 0.25
+_LEAST_RISE = 0.002  # of the first delay that is not zero
+_AT_ONE_UNIT = 2.0 * math.log(2.0)  # so that an arm which earns one unit is not tempered
 _NEXT_TO_NOTHING = 0.01  # of the usual earnings
 _LIKE_COINS = 2.0  # the most that the variance may differ from a coin's, as a factor
 _FLOOR_ODDS = 1.15  # the floor's test sets at most this much over it against this much under
@@ -68,7 +70,7 @@ def material(experiment: Record, reward: float, broken: bool) -> float:
         return float(reward - times * (rules["worse_share"] * size + rules["worse_amount"]))
     least = _LEAST_GAP * min(frame["gains"], frame["losses"]) / max(frame["trials"], 1.0)
     if rules["lower_is_better"]:
-        return float(reward - times * max(_SLOWER * size, least))
+        return float(reward - times * max(_SLOWER * size, least, frame["least_gap"]))
     bar = reward - max(drop * size, times * least)
     return float(max(bar, more_failures) if rules["bounded"] else bar)
 
@@ -85,12 +87,13 @@ def bar_under(experiment: Record, share: float, broken: bool) -> float:
 def broken_bar(experiment: Record, share: float) -> float:
     """Return the reward under which one is broken, where this share of successes is usual.
 
-    To earn next to nothing is broken, however large `worse_by` is.
+    To earn next to nothing is broken, however large `worse_by` is, and so is to be under the floor.
     """
     if share == 0.0:
         return -math.inf
     usual, zero = reward_of(experiment["frame"], share), experiment["rules"]["zero"]
-    bar = material(experiment, usual, True)
+    bar, floor = material(experiment, usual, True), experiment["rules"]["floor_reward"]
+    bar = floor if bar < floor < usual else bar
     return float(max(bar, zero + _NEXT_TO_NOTHING * (usual - zero)) if usual > zero else bar)
 
 
@@ -125,7 +128,12 @@ def tempering(series: Record, experiment: Record, usual: float, low: float) -> f
     if series["tail"] == 0.0:
         return 1.0
     gaps = (usual - low) / (2.0 * (usual - bar_under(experiment, usual, False)))
-    return float(1.0 / (1.0 + series["tail"] * max(gaps - 1.0, 0.0)))
+    factor = float(1.0 / (1.0 + series["tail"] * max(gaps - 1.0, 0.0)))
+    if experiment["frame"]["unit"] < 0.0 or low >= usual:
+        return factor
+    # Where an arm earns many units, failures are rare, and each would prove more than its variance.
+    ratio = (1.0 - usual) / (1.0 - low)
+    return factor * min(_AT_ONE_UNIT * (ratio - 1.0) / math.log(ratio), 1.0)
 
 
 @inline
@@ -143,7 +151,8 @@ def is_outgrown(experiment: Record, measure: Record, trials: float) -> bool:
 
 
 @subroutine
-def fit(experiment: Record, measure: Record) -> None:
+def fit(experiment: Record, measure: Record, usual: float) -> None:
+    """`usual` is the mean reward so far, which a change may have left far behind."""
     frame, rules = experiment["frame"], experiment["rules"]
     sign = -1.0 if rules["lower_is_better"] else 1.0
     value, level = (
@@ -151,6 +160,12 @@ def fit(experiment: Record, measure: Record) -> None:
         (measure["level"] - rules["zero"]) * sign,
     )
     zero = 2.0 * min(value, level, 0.0)
+    if rules["lower_is_better"]:
+        # A delay that is usually nothing has no usual size, of which a rise could be a part.
+        frame["least_gap"] = _LEAST_RISE * abs(value)
+        usual = max(usual, measure["level"])
+        gap = usual - material(experiment, usual, False)
+        zero = min(zero, rules["zero"] - usual - 2.0 * gap)
     frame["zero"] = rules["zero"] + sign * zero
     size = level - zero if level > zero else max(value - zero, math.sqrt(measure["variance"]))
     frame["unit"], frame["variance"] = sign * size, measure["variance"]

@@ -24,8 +24,11 @@ def reframe(
     """Fit a frame to a row's `MEASURE`, for the experiment with the arms in these slots."""
     experiment, earlier = experiments[owner], np.empty(1, FRAME)
     earlier[0] = experiment["frame"]
-    frame.fit(experiment, measure)
     old, new, pool = earlier[0], experiment["frame"], experiment["pool"]
+    successes = pool["level"]["successes"]
+    trials = successes + pool["level"]["failures"]
+    known = old["unit"] == 0.0 and trials >= _LEAST_TRIALS
+    frame.fit(experiment, measure, successes / trials if known else measure["level"])
     level = expectation.level_of(pool, pool)
     slope = _moved_log_odds(old, new, level * math.exp(_STEP)) - _moved_log_odds(old, new, level)
     season.rescale(experiment, past[owner], min(slope / _STEP, 2.0) if slope > 0.0 else 0.0)
@@ -40,6 +43,7 @@ def reframe(
             series["weight"], series["grain"] = pool["weight"], pool["grain"]
         _carry(series, old, new, _reweigh(series, old, new) if old["unit"] else series["grain"])
         series["usual_variance"] *= (old["unit"] / new["unit"]) ** 2
+        series["upper_variance"] *= (old["unit"] / new["unit"]) ** 2
     for slot in slots:
         expectation.refresh(arms[slot], experiment, experiment["clock"]["now"])
 

@@ -120,12 +120,13 @@ def _take_measure(
     like_a_coin = measured or (trials == 1.0 and experiment["rules"]["bounded"])
     if own["unit"] == 0.0 and like_a_coin and 0.0 <= total <= trials:
         return trials, total
-    if own["unit"] == 0.0 or not measured:
+    # Just after a fall, the usual variance stands in for that of the new segment.
+    if own["unit"] == 0.0 or not (measured or (measure["fell"] and series["usual_variance"])):
         return 0.0, 0.0
     weight.update(series, experiment, measure, trials, arm["traffic"]["rows"])
     counted, successes = frame.counts(series, own, measure["value"], trials)
     frame.tally(experiment, measure["value"], trials, counted)
-    spell.take(arm, own, measure["value"], trials, experiment["clock"]["now"])
+    spell.take(arm, own, measure, total / trials, trials, experiment["clock"]["now"])
     if series["state"] == FINE:
         pool["weight"], pool["grain"], pool["tail"] = (
             series["weight"],

@@ -68,6 +68,7 @@ FRAME = np.dtype(
         ("variance", "f8"),  # of the arm that it was fitted to
         ("trials", "f8"),  # all that have been counted in it, and the trials that they stood for
         ("counted", "f8"),
+        ("least_gap", "f8"),  # no smaller rise is material, where lower is better
         ("gains", "f8"),  # the sums of those rewards that were better than the user's zero
         ("losses", "f8"),  # and worse
         ("continuous", "?"),  # some reward was not 0 or 1
@@ -85,13 +86,14 @@ SPELL = np.dtype(
     [
         ("bar", "f8"),  # the reward under which they are
         ("began", "f8"),
-        ("amount", "f8"),  # their sum
+        ("amount", "f8"),  # their sum, with a wild one tamed, and as they came
+        ("raw_amount", "f8"),
         ("trials", "f4"),
-        ("length", "f4"),  # the trials, of which those in slow hours count less
-        ("row_trials", "f4"),  # of its last row
+        ("length", "f4"),  # the rows, of which small ones and those in slow hours count less
+        ("row_trials", "f4"),  # as is usual
         ("rows", "f4"),  # all that the arm has had outside incidents, and those in no spell
         ("good_rows", "f4"),
-        ("lengths", "f4"),  # of past spells: their sum, and that of the ages at each trial
+        ("lengths", "f4"),  # of past spells: their sum, and that of the ages at each row
         ("ages", "f8"),
         ("ended", "f8"),  # the last of them
     ],
@@ -115,6 +117,7 @@ SERIES = np.dtype(
         ("tail", "f4"),
         ("variance", "f4"),
         ("usual_variance", "f4"),
+        ("upper_variance", "f4"),  # the mean square of how far its level's amounts were too high
         ("judged_at", "f8"),
         ("expected", "f8"),  # the mean reward that is usual at this time
         ("baseline", "f8"),  # the least that it might be
@@ -152,6 +155,7 @@ SERIES = np.dtype(
         ("day_weight", "f4"),  # the most at which its rewards stand in the sums of the first day
         ("spell", SPELL),
         ("waiting", ODDS),  # continuous rewards that the level has yet to learn, at a weight of 1
+        ("waiting_squares", "f8"),
     ],
     align=True,
 )

@@ -9,8 +9,8 @@ That variance is the one that the arm would have if it were as good as expected:
 - It is at least the arm's usual one, as a short segment may lack the rare good rewards that make up
   the mean. A lack of rare bad ones cannot look like a fall. So the usual variance is at most what
   the best rewards allow for, and old hangs do not hide a slowdown.
-- After a change for the worse it is at most that, plus about what bad rewards would add if they
-  only offset the good ones. Otherwise the worse a slowdown was, the less each reward would prove.
+- After a change for the worse it is at most that, plus what large rewards have added in the past.
+  Otherwise the worse a slowdown was, the less each of its rewards would prove.
 
 An arm's level is always kept at its latest weight. So every reward in it counts the same, which
 makes it their plain mean, and its error is that of the variance as it is known now.
@@ -27,6 +27,7 @@ _LEAST_MEMORY, _CALM_TRIALS = 1_000.0, 20.0
 _UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
 _LEAST_SPREAD = 0.1  # of the expected amount: a deviation that may become usual at once
 _HEAVY = 2.0  # rewards have a heavy tail if their deviation is so many times their mean
+_MARGIN = 2.0  # on a variance that may rest on a few rare rewards
 _ERRORS = 3.0  # a gap is beyond doubt at so many standard errors of the level
 
 
@@ -41,6 +42,7 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
     gap = max((usual - frame.material(experiment, usual, False)) / size, 1e-6 * expected)
     shortfall = (usual - measure["level"]) / size  # of the rewards since the last change
     reach = measure["fall"] / size + trials * max(shortfall, 0.0)
+    reach = max(reach, trials * (usual - measure["value"]) / size)
     tail = gap * max(reach, trials * gap) / 2.0
     # An arm's first rows may lack a rare bad one.
     unseen = min(expected, _UNSEEN_GAPS * gap) ** 2 * trials / rows
@@ -49,11 +51,14 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
     if level == 0.0 and series["state"] != FALLEN:
         # Rewards that have all been zero tell nothing of the size of the next.
         variance, room = max(variance, own["variance"] / size**2), math.inf
-    series["heavy"] = variance / measure["inflation"] > (_HEAVY * max(level, expected)) ** 2
+    if variance < math.inf:
+        series["heavy"] = variance / measure["inflation"] > (_HEAVY * max(level, expected)) ** 2
     series["variance"] = min(variance, room, 1e30)
     usual_variance = max(series["variance"], series["usual_variance"])
+    if own["unit"] > 0.0:
+        usual_variance = max(usual_variance, series["upper_variance"])
     if measure["fell"]:
-        variance = min(variance, usual_variance * (1.0 + reach / expected))
+        variance = min(variance, usual_variance + _MARGIN * series["upper_variance"])
     variance = max(variance, usual_variance) + unseen + tail
 
     before = float(series["weight"])
@@ -68,6 +73,12 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
 
 
 @inline
+def trials_of(odds: Record, own: Record) -> float:
+    """Return the side of some odds that counts their trials, in the frame `own`."""
+    return float(odds["successes"] if own["unit"] < 0.0 else odds["failures"])
+
+
+@inline
 def is_sure(series: Record, part: float) -> bool:
     """Whether the level is known well enough to tell a change of this part of it."""
     level = series["level"]
@@ -76,8 +87,8 @@ def is_sure(series: Record, part: float) -> bool:
 
 
 @inline
-def learn_variance(series: Record) -> None:
-    """Take a block that was as expected.
+def learn_variance(series: Record, own: Record) -> None:
+    """Take a block that was as expected, before the level does.
 
     The usual variance at most doubles with a block, so the first rows of a change do not become
     usual. It fades the more slowly the larger it is, since a calm then proves less.
@@ -87,3 +98,9 @@ def learn_variance(series: Record) -> None:
     trials = series["block"]["trials"] / series["grain"]
     faded = usual * math.exp(-trials / (_LEAST_MEMORY + _CALM_TRIALS / series["weight"]))
     series["usual_variance"] = max(min(series["variance"], most), faded)
+
+    new = trials_of(series["waiting"], own)
+    if new > 0.0:
+        excess = series["waiting_squares"] - new * series["upper_variance"]
+        known = trials_of(series["level"], own) / series["weight"]
+        series["upper_variance"] = min(series["upper_variance"] + excess / (known + new), 1e30)

@@ -190,7 +190,9 @@ def _has_no_figures(subject: Subject) -> bool:
 
 
 def reward(subject: Subject, share: float) -> float:
-    return reward_of(subject.experiment["frame"], float(share))
+    own, zero = subject.experiment["frame"], float(subject.experiment["rules"]["zero"])
+    exact = reward_of(own, float(share))
+    return zero if abs(exact - zero) < own["least_gap"] / 10.0 else exact
 
 
 def _value(subject: Subject, share: float) -> str:

@@ -128,13 +128,43 @@ def test_a_slowdown_pages_and_resolves_among_rare_hangs():
         assert resolved.type == "incident.resolved"
 
 
-def test_a_few_percent_of_hangs_page_within_a_few_dozen():
+def test_a_few_percent_of_hangs_page_within_about_ten():
     rows = []
     for random in seeds(10):
         values = random.lognormal(7.8, 0.1, 15_000)
         values[10_000:][random.random(5_000) < 0.02] = 60_000
         rows.append(first_page(SLOWER, values)[0])
-    assert min(rows) > 10_000 and np.median(rows) < 11_500
+    assert min(rows) > 10_000 and np.median(rows) < 10_800
+
+
+@pytest.mark.parametrize(
+    ("config", "draw", "factor"),
+    [(SLOWER, lambda random, size: random.lognormal(6.6, 0.5, size), 5), (ANY, sales, 0)],
+)
+def test_a_few_broken_rows_of_sums_page(config, draw, factor):
+    for random in seeds(5):
+        sums = draw(random, 305 * 3_000).reshape(305, -1).sum(axis=1)
+        sums[[150, *range(300, 305)]] *= factor
+        [opened] = run(config, sums, 3_000)[0]
+        assert opened.at.timestamp() > START + 300 * STEP
+
+
+@pytest.mark.parametrize("rule", ["", "incidents.worse_by = 1"])
+def test_a_wait_that_is_usually_nothing_pages_and_recovers(rule):
+    for random in seeds(5):
+        values = np.concatenate([np.zeros(5_000), random.exponential(5, 500), np.zeros(3_000)])
+        opened, *_, resolved = run(SLOWER + rule, values)[0]
+        assert opened.at.timestamp() < START + 5_100 * STEP
+        assert "from an expected 0 to" in opened.summary and "back at 0 from" in resolved.summary
+
+
+def test_a_large_sale_among_an_arms_first_rewards_does_not_page():
+    arms = ["a"] * 100 + ["a", "b"] * 2_000
+    for random in seeds(10):
+        values = sales(random, len(arms))
+        values[:180], values[[10, 40, 103, 111]] = 0, [5, 4, 185, 124]
+        times = START + np.arange(len(arms))
+        assert not incidents(engine_for(ANY).process(batch_of(arms, values, times=times)).events)
 
 
 def test_latency_that_wanders_seldom_pages():
