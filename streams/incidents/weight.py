@@ -48,11 +48,12 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
     unseen = min(expected, _UNSEEN_GAPS * gap) ** 2 * trials / rows
     surplus = max(measure["best"] - max(usual, measure["level"]), 0.0) / size
     variance, room = measure["variance"] / size**2, measure["inflation"] * surplus**2 * trials
+    if variance == math.inf:  # the first rows after a fall
+        variance = series["usual_variance"]
     if level == 0.0 and series["state"] != FALLEN:
         # Rewards that have all been zero tell nothing of the size of the next.
         variance, room = max(variance, own["variance"] / size**2), math.inf
-    if variance < math.inf:
-        series["heavy"] = variance / measure["inflation"] > (_HEAVY * max(level, expected)) ** 2
+    series["heavy"] = variance / measure["inflation"] > (_HEAVY * max(level, expected)) ** 2
     series["variance"] = min(variance, room, 1e30)
     usual_variance = max(series["variance"], series["usual_variance"])
     if own["unit"] > 0.0:

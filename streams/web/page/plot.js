@@ -108,6 +108,12 @@ function withFall(runs, series, fall, frame, overall) {
   return [...runs.filter((run) => run.last < first), { ...pooled(series, first, last), mean: fall.mean, expected: fall.expected }];
 }
 
+// Labels must fit the margin, however large or small the rewards are.
+function tickFormat(experiment, size) {
+  if (isRate(experiment) || (size >= 0.01 && size < 1e4)) return rewardFormat(experiment);
+  return size < 1 ? (tick) => (tick ? Number(tick.toPrecision(3)).toExponential() : "0") : BRIEF.format;
+}
+
 // `lines` have a `name`, `colour` and `series`. The overall one is last.
 function rewardPlot(frame, lines, experiment, singled, marks) {
   const falls = marks.flatMap((mark) => mark.falls ?? []).filter((fall) => fall.arm !== null && seconds(fall.since) < frame.to);
@@ -131,7 +137,7 @@ function rewardPlot(frame, lines, experiment, singled, marks) {
   if (!levels.length) return [];
   const ticks = levelTicks(levels, experiment.range);
   const y = scale(ticks[0], ticks.at(-1), frame.floor, frame.top);
-  const label = isRate(experiment) || ticks.at(-1) < 1e4 ? rewardFormat(experiment) : BRIEF.format;
+  const label = tickFormat(experiment, Math.max(...ticks.map(Math.abs)));
   const rings = drawn.slice(0, -1).flatMap(({ runs, colour }) =>
     runs.filter((run) => run.changes).map((run) => ({ "--arm": colour, cx: frame.xOf(run.first), cy: y(run.mean) })));
   const crowded = rings.length > frame.width / 12;

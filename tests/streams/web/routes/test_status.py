@@ -290,3 +290,10 @@ def test_a_success_that_no_event_has_is_a_trouble(serve, monkeypatch):
     assert "success" in kinds()
     served.feed([{"arm": "a", "reward": "paid"}])
     assert "success" not in kinds()
+
+
+def test_tiny_costs_have_short_labels(serve, visit):
+    served = serve("defaults.continuous = true")
+    served.feed(rewards("a", [2e-5] * 600 + [6e-5] * 600, "cost", int(time.time()) - 1_200))
+    page = visit(served, "#cost")
+    expect(page.locator("svg text", has_text="6e-5")).to_be_visible()
