@@ -23,6 +23,8 @@ _PAYOFF = 10.0
 _KNOWN_ROWS = 20.0  # to know an arm's share by
 # Random draws at a fixed share leave no deficit as large as this. A policy does.
 _STEADY_DEFICIT = 20.0
+# Nor is a fixed share so many standard errors over its usual level, for this part of an arm's life.
+_RISE_ERRORS, _MOST_FAVOURED = 4.0, 0.05
 # A silence is this many times the usual longest gap, which fades by a tenth a day.
 _PATIENCE, _FADING = 5.0, 0.9
 _NEVER_HEARD_TRIALS = 10_000.0
@@ -88,6 +90,7 @@ def visit(arm: Record, experiment: Record, watched: bool) -> int:
     _note_dip(own, traffic)
     _fade(own)
     own["fresh"] = 0.0
+    _note_rise(own, traffic)
     deficit = own["deficit"] + due * traffic["fresh"] - _PAYOFF * heard
     # An arm that keeps being heard is not silent, however far its share has sunk.
     silent = deficit > 0.0 and own["rows"] < own["rows_at_mark"] + _PAYOFF
@@ -122,6 +125,22 @@ def _note_dip(own: Record, traffic: Record) -> None:
         lacking = min(share, 0.6)  # its late outcomes still come
         step = lacking * usual + traffic["fresh"] * math.log1p(-lacking)
         own["dip"] = max(own["dip"] + step / max(traffic["dispersion"], 1.0), 0.0)
+
+
+@inline
+def _note_rise(own: Record, traffic: Record) -> None:
+    """Count the rows during which an arm is favoured. A policy that raises a share may also cut it.
+
+    A policy can keep an arm busy until it leaves it, so deficits alone do not show the steering.
+    Falls of the share are not counted, since a hang begins with one.
+    """
+    if own["deficit"] == 0.0:  # so that it is not forgotten while the arm is away
+        own["favoured"] *= _LASTING
+    lifelong = own["rows"] / max(traffic["rows"] - own["first_row"], 1.0)
+    share = max(own["lasting"] / traffic["lasting"], lifelong)
+    variance = share * (1.0 - share) * traffic["recent"] / (1.0 + _RECENT)
+    if own["recent"] - share * traffic["recent"] > _RISE_ERRORS * math.sqrt(variance + 1.0):
+        own["favoured"] += traffic["fresh"]
 
 
 def learn_steering(own: Record, settling_seconds: float) -> bool:
@@ -217,9 +236,13 @@ def _deserves_traffic(arm: Record, experiment: Record, rerouted: bool) -> bool:
         rivals = frame.share_of(experiment["frame"], (traffic["total"] - mark["total"]) / trials)
     variance = rivals * (1.0 - rivals) / arm["series"]["grain"]
     error = math.sqrt(variance * (1.0 / trials + 1.0 / own["rows"]))
-    lead = (mean_of(level_of(arm["series"], experiment["pool"]) * arm["season"]) - rivals) / error
-    outperformed = own["share"] > 0.5 and lead < -2.0
+    mean = mean_of(level_of(arm["series"], experiment["pool"]) * arm["season"])
+    lead = (mean - rivals) / error
+    # A policy leaves its leader for an arm that looks much better, long before that is sure.
+    behind = lead < -2.0 or mean < frame.bar_under(experiment, rivals, False)
+    outperformed = own["share"] > 0.5 and behind
     steady = own["habit"]["longest"] < _STEADY_DEFICIT and lifetime >= 3.0 * absence
+    steady = steady and own["favoured"] < _MOST_FAVOURED * lifetime
     return bool(lead > 4.0 or (rerouted and lead >= -2.0) or (steady and not outperformed))
 
 

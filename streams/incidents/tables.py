@@ -179,6 +179,7 @@ ARM_TRAFFIC = np.dtype(
         ("pace", "f8"),
         ("rows_at_mark", "f8"),  # its own
         ("habit", HABIT),  # of deficits
+        ("favoured", "f4"),  # the experiment's rows while its share was unusually high, fading
         ("withdrawn", "?"),  # its silence was accepted
         ("dip", "f4"),  # a CUSUM of the stream's lacking this arm's share, until it is back
         ("dip_share", "f4"),

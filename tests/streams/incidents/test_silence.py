@@ -47,6 +47,21 @@ def test_no_silence_when_a_successor_takes_over():
     assert told(draw(1, HOUR, 0.9, np.where((log.arm == 0) & (HOUR > 20), 3, log.arm))) == []
 
 
+@pytest.mark.parametrize(("swing", "incidents"), [(0.0, 1), (0.2, 0)])
+def test_a_share_that_swings_without_gaps_is_no_fixed_split(swing, incidents):
+    share = (0.6 + swing * np.sign(np.sin(2 * np.pi * HOUR))) * (HOUR < 20)
+    arm = 1 * (np.random.default_rng(2).random(len(HOUR)) >= share)
+    assert len(pages(told(draw(1, HOUR, 0.9, arm)))) == incidents
+
+
+def test_a_fixed_split_may_be_changed_and_joined():
+    arm = np.where(HOUR < 5, pick(1, HOUR, [9, 1]), pick(1, HOUR, [1, 1, 1]))
+    for silent in (1, 2):
+        moved = np.where((HOUR > 30) & (arm == silent), 0, arm)
+        (opened,) = told(draw(1, HOUR, 0.9, moved))
+        assert opened.arms == [f"arm-{silent}"] and 30 < hour_of(opened) < 31
+
+
 def steered(seed, means, hangs_at=np.inf):
     engine = engine_for("experiments.checkout.arms = ['arm-0', 'arm-1', 'arm-2']")
     engine.configure()
