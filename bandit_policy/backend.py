@@ -22,6 +22,8 @@ MEASURE = np.dtype(
         ("inflation", "f8"),  # the factor in that which allows for correlation
         ("rise", "f8"),  # the furthest that the sum of a row has been over the level, and under it
         ("fall", "f8"),
+        ("held_rise", "f8"),  # the same for the two extremes, which the other fields leave out
+        ("held_fall", "f8"),
     ],
     align=True,
 )

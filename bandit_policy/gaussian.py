@@ -6,7 +6,9 @@ deviation.
 
 Rewards that repeat one value, as revenue repeats zero, say little by their variance: the mean may
 lie in rare large rewards that have yet to come. Their size is unknown, so the chance that they make
-up a gap fades only as a power of the trials, and such an arm is never left for good.
+up a gap fades only as a power of the trials, and such an arm is never left for good. Nor does one
+more zero say much against its return, since an arm that was back would vary as the leader does, or
+as it did before. One sale says much for it.
 """
 
 import math
@@ -120,16 +122,33 @@ def revise(arm: Record, experiment: Record, trials: float, value: float, reach: 
         new = accrued(arm, experiment, experiment["lead"], math.inf)
         odds, mean, spread = _merge(held(arm), new)
         arm["seen"] = experiment["rounds"] + 1.0
-    # As in Bernstein's inequality, the second term keeps one row from being worth over two nats.
-    step, reach = mean - settled, max(reach, trials * abs(value - settled))
-    noise = (own + abs(step) * reach / 2.0 + TINY) / trials
-    odds *= math.exp(max(step * (value - settled - step / 2.0) / noise, -700.0))
+    step, strayed = mean - settled, trials * (value - settled)
+    varied = max(own, experiment["lead_variance"], arm["variance_before"]) + TINY
+    # As in Bernstein's inequality, the second term keeps a shift from gaining over two nats a row.
+    reach = max(reach, abs(strayed))
+    noise = varied + abs(step) * reach / 2.0
+    ratio = math.exp(max(step * (strayed - trials * step / 2.0) / noise, -700.0))
+    if step > 0.0:
+        # The variance that the arm lacks would come from rare large rewards, with this chance.
+        rare = (1.0 - own / varied) * trials * step**2 / (trials * step**2 + varied)
+        ratio += rare * (_surprise(arm, trials, strayed) - ratio)
+    odds *= ratio
     # A wild value may move the suspected mean only a few times as far as was thought possible.
-    room = 3.0 * math.sqrt(spread) + min(reach / trials, 30.0 * math.sqrt(own / trials))
-    gain = spread / (spread + own / trials + TINY)
+    room = 3.0 * math.sqrt(spread) + min(reach / trials, 30.0 * math.sqrt(varied / trials))
+    gain = spread / (spread + varied / trials)
     arm["odds"] = min(odds, belief.MAX_ODDS)
     arm["new_mean"] = mean + gain * min(max(value - mean, -room), room)
     arm["new_variance"] = (1.0 - gain) * spread + TINY
+
+
+@inline
+def _surprise(arm: Record, trials: float, strayed: float) -> float:
+    """Return the square of a row's excess in standard deviations, were it part of the variance.
+
+    If the arm has not moved, this is under 1 on average, so it can stand for a likelihood ratio.
+    """
+    squared = max(strayed, 0.0) ** 2
+    return float(squared / (trials * (variance(arm) + squared / (measured(arm) + trials)) + TINY))
 
 
 @inline
@@ -137,7 +156,11 @@ def note_change(arm: Record, change: Record) -> None:
     """Remember from where an arm fell, since outages end. Zero stands for no fall."""
     before, earlier = change["mean_before"], arm["fell_from"]
     highest = max(before, earlier) if earlier else before
-    arm["fell_from"] = highest if change["mean_after"] < before else 0.0
+    if change["mean_after"] >= before:
+        arm["fell_from"] = arm["variance_before"] = 0.0
+    elif highest == before:
+        arm["fell_from"] = before
+        arm["variance_before"] = variance(arm) if variance(arm) < math.inf else 0.0
 
 
 @inline

@@ -28,6 +28,7 @@ ARM_STATISTICS = np.dtype(
         ("new_variance", "f8"),  # in place of that, once the experiment is continuous
         ("seen", "f8"),  # the experiment's `rounds` up to which the odds have grown
         ("fell_from", "f8"),  # the mean before the last change, if that was a fall; else 0
+        ("variance_before", "f8"),  # of its rewards before that fall, if they are continuous
         ("level", "f8"),  # for a continuous arm, these two are as in `MEASURE`
         ("variance", "f8"),
         ("unmeasured", "f8"),  # the `trials` that the continuous detector did not take over
@@ -45,6 +46,7 @@ EXPERIMENT_STATISTICS = np.dtype(
     [
         ("rounds", "f8"),  # all trials of all arms
         ("lead", "f8"),  # about the best mean
+        ("lead_variance", "f8"),  # of that arm's rewards, once the experiment is continuous
         ("leader", "i4"),  # the slot of the arm that has it, or -1
         ("heard", "i4"),  # how many arms have had a reward
         ("epoch", "i4"),  # how many global restarts there have been

@@ -109,6 +109,8 @@ def _record_continuous(
         arm["variance"] *= max(gaussian.measured(arm) / behind, 1.0)
     if gaussian.variance(arm) < math.inf:
         belief.follow_leader(experiment, slot, gaussian.expected_mean(arm))
+        if experiment["leader"] == slot:
+            experiment["lead_variance"] = gaussian.variance(arm)
     return changed
 
 
@@ -121,6 +123,9 @@ def _measure(arm: Record, state: Record, value: float, measure: Record) -> None:
         measure["level"], measure["variance"] = continuous.mean(state), continuous.variance(state)
         measure["rise"], measure["fall"] = plain["reach"][UP], plain["reach"][DOWN]
         measure["best"], measure["inflation"] = state["runs"][UP]["edge"], plain["inflation"]
+        size = plain["trials"] / max(plain["rows"], 1.0)
+        measure["held_rise"] = size * (state["highest"] - measure["level"])
+        measure["held_fall"] = size * (measure["level"] - state["lowest"])
     else:
         measure["value"], measure["variance"] = value, gaussian.variance(arm)
         measure["level"] = measure["fall"] = arm["total"] / arm["trials"]

@@ -61,9 +61,11 @@ def regret(player, noise, phases, sign, rounds, random):
 def steering(runs, random):
     print("| Regret a request | Ours | The window peer's | Ratio |\n|---|---|---|---|")
     steady = [100, 110, 120, 150, 200]
-    wide, tight = lognormal(0.5, np.exp(-0.125)), normal(1, 0.05)
+    wide, tight, buyers = lognormal(0.5, np.exp(-0.125)), normal(1, 0.05), revenue(0.03, 0.505)
     slows = [steady, [160, 110, 120, 150, 200], steady]
     speeds = [steady, [100, 110, 120, 70, 200]]
+    sales = [1, 0.75, 0.5]
+    stops = [sales, sales, [0, 0.75, 0.5], sales, sales, sales]
     ranged = "range = [0, 2000]\nlower_is_better = true"
     for name, config, noise, phases, rounds in (
         ("Lognormal latencies, `--range 0 2000`", ranged, wide, [steady], 30_000),
@@ -71,6 +73,7 @@ def steering(runs, random):
         ("The same, with a deviation of 5%", SLOWER, tight, slows, 30_000),
         ("A slow arm becomes the fastest", SLOWER, wide, speeds, 30_000),
         ("Revenue, 2% buy", "continuous = true", revenue(0.02, 0.758), [[1, 0.7, 0.5]], 100_000),
+        ("The leader stops selling for a while", "continuous = true", buyers, stops, 120_000),
     ):
         sign, arms = -1 if "lower" in config else 1, len(phases[0])
         ours, peer = (
@@ -90,6 +93,11 @@ def first_verdict(config, draws, random):
     return (found[0].verdict, found[0].samples) if found else (None, np.inf)
 
 
+def timing_out(random, size):
+    """Latencies near 800 ms, whose timeouts make the mean about 1,400."""
+    return np.where(random.random(size) < 0.02, 30_000, lognormal(0.3, 765)(random, size))
+
+
 def verdicts(runs, random):
     print("\n| Question, at delta 0.01 | Median samples | Wrong |\n|---|---|---|")
     best, more = 'policy = "track-and-stop"\n', "continuous = true"
@@ -102,6 +110,12 @@ def verdicts(runs, random):
         ("Rare revenue, or a sure 30% less", best + more, [revenue(0.02), normal(0.92, 0.1)], "a"),
         ("Is revenue of 1.32 under 1?", level + "1", [revenue(0.02)], "above"),
         ("Is a score of 9.16 under 9.4?", level + "9.4", [scores], "below"),
+        (
+            "800 ms with 2% at 30 s, or 1,100",
+            best + SLOWER,
+            [timing_out, lognormal(0.3, 1_052)],
+            "b",
+        ),
     ):
         found = [first_verdict(config, draws, random) for _ in range(runs)]
         wrong = sum(verdict not in (right, None) for verdict, _ in found)

@@ -53,6 +53,7 @@ def observe(
             known = arms[arm[row]]
             known["variance"], known["measured"] = measure["variance"], True
             known["rise"], known["fall"] = measure["rise"], measure["fall"]
+            known["held_rise"], known["held_fall"] = measure["held_rise"], measure["held_fall"]
             known["inflation"], own = measure["inflation"], count * measure["value"]
         _note_spread(arms[arm[row]], count, own)
         if step(attempt, arms, arm[row], count, own, propensity[row]):

@@ -86,8 +86,9 @@ def _variance(arm: Record) -> float:
 def _allowance(attempt: Record, arm: Record, reference: float, span: float) -> float:
     """Return the variance that rare rewards would add, were the arm's mean at the reference.
 
-    Few samples may lack them altogether. So one is allowed for that is as large as the mean, and as
-    many more of the largest kind seen as it would take to close the gap.
+    Few samples may lack them altogether. So one is allowed for that is as large as the mean, or
+    twice the largest seen, and as many more of that kind as it would take to close the gap. The
+    extreme that is held out of the mean counts here, on the side that speaks against the verdict.
     """
     trials, mean = recent(arm)
     if trials <= 0.0:
@@ -95,8 +96,10 @@ def _allowance(attempt: Record, arm: Record, reference: float, span: float) -> f
     size = abs(mean - attempt["zero"])
     if size <= max(arm["rise"], arm["fall"], 1e-8 * span) / 10.0:
         size = max(size, _FIRST_SIZE * span)
-    size = size if attempt["unbounded"] else min(size, 1.0)
-    reach = arm["rise"] if mean < reference else arm["fall"]
+    rise, fall = max(arm["rise"], arm["held_rise"]), max(arm["fall"], arm["held_fall"])
+    reach = rise if mean < reference else fall
+    size = max(size, 2.0 * reach)
+    size = size if attempt["unbounded"] else min(size, max(reach, 1.0))
     return float(size**2 / trials + abs(reference - mean) * reach)
 
 

@@ -45,10 +45,12 @@ ARM_SAMPLES = np.dtype(
         ("gain", "f8"),  # P1's estimate of what the arm would have earned in every round
         ("rows", "f8"),  # that `trials` came in
         ("squares", "f8"),  # of the rows' distances from the mean, each weighted by its trials
-        ("variance", "f8"),  # these four are those of its last `MEASURE`
+        ("variance", "f8"),  # these six are those of its last `MEASURE`
         ("inflation", "f8"),
         ("rise", "f8"),
         ("fall", "f8"),
+        ("held_rise", "f8"),
+        ("held_fall", "f8"),
         ("measured", "?"),  # it has had one
         ("retired", "?"),
         ("known", "?"),  # it was in service at the last event

@@ -211,6 +211,21 @@ def test_a_clear_gap_between_latencies_is_settled_in_tens_of_events(units, polic
     assert found[0] == verdict and found[1] < (100 if verdict == "b" else 200)
 
 
+@pytest.mark.parametrize("position", [0, 20])
+@pytest.mark.parametrize(
+    ("policy", "others"),
+    [('"track-and-stop"', [1_100]), ('"murphy"\noptions.threshold = 1000', [])],
+)
+def test_one_timeout_holds_up_only_a_verdict_that_it_speaks_against(policy, others, position):
+    def verdicts(extreme):
+        values = np.random.default_rng(1).normal([800, *others], 100, (400, 1 + len(others)))
+        values[position, 0] = extreme
+        batch = timed(values.ravel(), arms=list("ab"[: values.shape[1]]) * 400)
+        return kinds(events_of(f"{SLOWER}policy = {policy}", batch)).count("verdict")
+
+    assert [verdicts(each) for each in (800, 30_000, -30_000)] == [1, 0, 1]
+
+
 def test_a_run_of_zeros_does_not_show_that_revenue_is_low():
     config = ANY + 'policy = "murphy"\noptions.threshold = 0.5'
     assert not events_of(config, timed([0.0] * 150 + [40.0] + [0.0] * 150))
@@ -301,6 +316,30 @@ def test_an_arm_whose_first_rewards_are_equal_is_tried_until_its_rare_ones_show(
         chance, size = (0.03, 200) if arm == "rare" else (0.3, 10)
         policy.update(arm, base + size * (random.random() < chance))
     assert pulls[2_000:].count("rare") > 1_500
+
+
+def steered(player, means, random):
+    """Yield the weights for each hundred views, of which 3% buy. There are 3,000 views an hour."""
+    for step, each in enumerate(means):
+        yield (weights := player.weights())
+        arms = random.choice(3, 100, p=weights / weights.sum())
+        values = each[arms] * revenue(0.03)(random, 100)
+        batch = timed(values, step=1.2, arms=player.names[arms], start=100 * step)
+        player.events += player.engine.process(batch).events
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_arm_that_sells_again_gets_its_traffic_back(seed):
+    means = np.repeat([[1, 0.6, 0.5], [0, 0.6, 0.5], [1, 0.6, 0.5]], [300, 180, 300], axis=0)
+    weights = np.array([*steered(Ours("continuous = true", 3), means, np.random.default_rng(seed))])
+    assert weights[420:480, 0].mean() < 0.05 and weights[-60:, 0].mean() > 0.5
+
+
+def test_steering_among_steady_revenues_silences_no_arm():
+    for seed in range(30):
+        player = Ours("continuous = true", 3)
+        list(steered(player, np.tile([1, 0.75, 0.5], (90, 1)), np.random.default_rng(seed)))
+        assert not [e for e in player.events if e.type != "change" and "silent" in e.summary]
 
 
 def test_an_arm_that_never_earns_is_tried_less_and_less():
