@@ -1,7 +1,5 @@
 """The entry point. Subcommands load on demand, so that `--help` is quick."""
 
-import atexit
-import gc
 import importlib
 import logging
 import os
@@ -54,10 +52,5 @@ def main() -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
     for package in ("streams", "bandit_policy", "detector"):
         logging.getLogger(package).setLevel(logging.INFO)
-    _save_start_and_exit_time()
-
-
-def _save_start_and_exit_time() -> None:
     # Once numpy is imported, its BLAS would keep every other core spinning for a tenth of a second.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    atexit.register(gc.freeze)  # or Python's last collections would walk all of numba's objects

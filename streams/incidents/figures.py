@@ -1,8 +1,7 @@
 """From the watch's rows to the figures of a report."""
 
-import math
-
 import msgspec
+import numpy as np
 
 from bandit_policy.backend import Scale
 from streams.incidents.incident import Incident
@@ -27,10 +26,10 @@ def trouble(incident: Incident, subject: Subject) -> Trouble:
     )
     if is_framed(subject) and series["overdue"] and counts["total"] == 0.0:
         mean = None  # silence has no value in the user's units
-    elif is_framed(subject):
+    elif is_framed(subject) and trials:
         total = counts["total"]
         weighted = total if subject.experiment["frame"]["unit"] < 0.0 else trials - total
-        trials = float(math.ceil(weighted / series["weight"]))  # about, since weights vary
+        trials = float(np.ceil(weighted / series["weight"]))  # about, since weights vary
     began = float(stream["stopped_at"] if slot == STREAM else series["began"])
     since = began if subject.experiment["clock"]["timed"] else None
     arm = None if subject.traffic is None else subject.name

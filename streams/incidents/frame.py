@@ -119,7 +119,8 @@ def cost(series: Record, experiment: Record, shortfall: float) -> float:
     if series["weight"] == 0.0:
         return shortfall
     weight = float(series["weight"])
-    return float(shortfall * abs(experiment["frame"]["unit"]) * series["grain"] / weight**2)
+    reward = float(shortfall * abs(experiment["frame"]["unit"]) * series["grain"] / weight**2)
+    return reward if math.isfinite(reward) else 0.0  # counts overflow if rewards grow 1e16 times
 
 
 @inline

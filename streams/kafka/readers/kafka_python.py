@@ -78,6 +78,8 @@ class _FetchedRuns(Fetcher.PartitionRecords):  # type: ignore[misc]
     The client still keeps the position, and holds this back while the partition is paused.
     """
 
+    next_fetch_offset: int
+
     def __init__(self, metadata: Sequence[str], *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._metadata = metadata
@@ -86,28 +88,38 @@ class _FetchedRuns(Fetcher.PartitionRecords):  # type: ignore[misc]
         return False  # a run has nothing from before the offset that was asked for
 
     def _unpack_records(self, partition: Any, records: Any, *deserializers: Any) -> Iterator[Run]:
-        fetched, start = records._buffer, self.fetch_offset
-        if record_batches.has_old_format(fetched):
-            parsed = super()._unpack_records(partition, records, *deserializers)
-            wanted = (record for record in parsed if record.offset >= start)
-            while some := list(islice(wanted, _OLD_RECORDS)):
-                yield _run(some, self._metadata)
-            return
-        self.bytes_read = len(fetched)  # so other partitions come first in the next fetch
-        aborted = [(each.first_offset, each.producer_id) for each in self.aborted_transactions]
+        reached = self.fetch_offset
         try:
-            for piece in record_batches.pieces(fetched, start, aborted, self._metadata):
-                run, self.next_fetch_offset, self.leader_epoch = piece
-                if len(run.offsets):
-                    yield run
+            if record_batches.has_old_format(records._buffer):
+                runs = self._old_runs(super()._unpack_records(partition, records, *deserializers))
+            else:
+                runs = self._runs(records._buffer)
+            for run in runs:
+                reached = self.next_fetch_offset
+                yield run
         except errors.CorruptRecordError as error:
+            # The client forgets the error if the partition is paused, so it must fetch this again.
+            self.next_fetch_offset = reached
+            self.drain()
             raise ReadError(f"{Partition(*partition)}: {error.args[0]}") from None
         self.drain()
 
+    def _runs(self, fetched: bytes) -> Iterator[Run]:
+        self.bytes_read = len(fetched)  # so other partitions come first in the next fetch
+        aborted = [(each.first_offset, each.producer_id) for each in self.aborted_transactions]
+        for piece in record_batches.pieces(fetched, self.fetch_offset, aborted, self._metadata):
+            run, self.next_fetch_offset, self.leader_epoch = piece
+            if len(run.offsets):
+                yield run
+
+    def _old_runs(self, parsed: Iterator[Any]) -> Iterator[Run]:
+        wanted = (record for record in parsed if record.offset >= self.fetch_offset)
+        while some := list(islice(wanted, _OLD_RECORDS)):
+            yield _run(some, self._metadata)
+
 
 def _run(records: list[Any], metadata: Sequence[str]) -> Run:
-    times, offsets = (
-        np.fromiter(map(attrgetter(name), records), np.int64, len(records))
-        for name in ("timestamp", "offset")
-    )
+    # Format 0 has no times, and Kafka writes -1 for none.
+    times = np.array([record.timestamp or -1 for record in records], np.int64)
+    offsets = np.array([record.offset for record in records], np.int64)
     return Run(_ACCESSORS.contents(records, metadata), times, offsets)

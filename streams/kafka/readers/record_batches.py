@@ -50,8 +50,8 @@ def pieces(
 ) -> Iterator[Piece]:
     """Read from offset `start`. `aborted` has each such transaction's first offset and producer.
 
-    A damaged batch raises `CorruptRecordError` if it comes first. Otherwise reading ends before it,
-    as it does before a batch of an older format, and before one that the fetch has cut short.
+    Reading ends before a batch that has a wrong checksum or an older format, or that the fetch has
+    cut short. If that is the first, or a batch cannot be unpacked, it raises `CorruptRecordError`.
     """
     view, at, size = memoryview(fetched), 0, 0
     coming, aborting = sorted(aborted, reverse=True), set[int]()

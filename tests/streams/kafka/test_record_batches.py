@@ -152,10 +152,34 @@ def test_damage_under_a_right_checksum_is_refused_or_read_as_the_client_reads_it
     assert refused > 50
 
 
-def test_the_formats_before_kafka_0_11_are_still_read():
-    builder = LegacyRecordBatchBuilder(1, 0, 2**20)
+@pytest.mark.parametrize("start", [0, 5])
+@pytest.mark.parametrize("empty", [False, True])
+def test_a_compacted_batch_keeps_its_last_offset(start, empty):
+    batch = bytearray(plain(0)[:HEADER_BYTES] if empty else plain(0))
+    batch[8:12], batch[23:27] = struct.pack(">i", len(batch) - 12), struct.pack(">i", 9)
+    batch[57:61] = struct.pack(">i", 0 if empty else 2)
+    assert ours(sealed(batch), start) == twin(sealed(batch), start)
+    assert ours(sealed(batch), start)[1][0] == 10
+
+
+def old_batch(magic):
+    builder = LegacyRecordBatchBuilder(magic, 0, 2**20)
     for offset in range(300):
-        builder.append(offset, 5, None, b"%d" % offset)
-    old = bytes(builder.build())
-    assert ours(old + plain(300), 7) == twin(old + plain(300), 7)
-    assert len(ours(old + plain(300), 7)[0]) == 295
+        builder.append(offset, 5, None, b"<%d>" % offset)
+    return bytes(builder.build())
+
+
+@pytest.mark.parametrize(("magic", "time"), [(0, -1), (1, 5)])
+def test_the_formats_before_kafka_0_11_are_still_read(magic, time):
+    rows, (position, _) = ours(old_batch(magic) + plain(300), 7)
+    assert rows[:-2] == [(at, time, [b"<%d>" % at, None, None, None]) for at in range(7, 300)]
+    assert (len(rows), position) == (295, 302)
+
+
+def test_after_damage_the_next_fetch_starts_at_the_first_record_that_was_not_given():
+    damaged = MemoryRecords(old_batch(1).replace(b"<200>", b"<2oo>"))
+    part = _FetchedRuns([], 0, TopicPartition("t", 3), damaged)
+    [run] = part.take(1)
+    with pytest.raises(ReadError):
+        part.take(1)
+    assert not part and part.next_fetch_offset == run.offsets[-1] + 1
