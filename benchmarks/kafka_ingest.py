@@ -71,11 +71,11 @@ def decisions_and_outcomes(table: pl.DataFrame) -> pl.DataFrame:
     return pl.concat(both).sort("timestamp", maintain_order=True).drop("timestamp")
 
 
-def fill(broker: Broker, table: pl.DataFrame, batch=500, codec="none") -> Backlog:
+def fill(broker: Broker, table: pl.DataFrame, batch=500) -> Backlog:
     """Produce what `messages` gave, keyed by experiment."""
     topic = broker.topic(PARTITIONS)
-    options = {"batch.num.messages": batch, "linger.ms": 500, "compression.type": codec}
-    producer = Producer({"bootstrap.servers": broker.address, "enable.idempotence": True} | options)
+    options = {"batch.num.messages": batch, "linger.ms": 500, "enable.idempotence": True}
+    producer = Producer({"bootstrap.servers": broker.address, **options})
     for rows in table.iter_slices(50_000):
         for key, value in rows.iter_rows():
             producer.produce(topic, value, _KEYS[key], key % PARTITIONS)
@@ -163,7 +163,6 @@ def compare(broker: Broker, events: int, quix: Path | None) -> None:
     many = fill(broker, messages(rewards(events, arms=100_000)))
     for name, backlog, more in [
         ("Batches of 5", fill(broker, messages(table[: events // 2]), batch=5), ""),
-        ("zstd", fill(broker, messages(table), codec="zstd"), ""),
         ("ISO times, nested", fill(broker, messages(nested(table))), _NESTED_FIELDS),
         ("Filter, value map", fill(broker, messages(with_status(table))), _STATUS_FIELDS),
         ("State in Kafka", usual, 'state = "kafka"'),
