@@ -33,7 +33,7 @@ chaos soak: .venv/has-tools
 
 .venv/has-rearm: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable '.[fast]'
+	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 .venv/has-tools: .venv/has-rearm

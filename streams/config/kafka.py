@@ -69,7 +69,7 @@ class Kafka(Section, frozen=True):
     brokers: Text  # HOST:PORT, or several with commas between
     topic: Text | Annotated[tuple[Text, ...], msgspec.Meta(min_length=1)]
     from_beginning: bool = False
-    reader: Literal["auto", "kafka-python", "confluent-kafka"] = "auto"
+    reader: Literal["auto", "kafka-python", "confluent-kafka"] = "kafka-python"
     tls: Tls | None = None
     sasl: Sasl | None = None
     state: Literal["local", "kafka"] = "local"

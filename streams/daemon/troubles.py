@@ -158,8 +158,7 @@ def _of_source(shard: Shard) -> Iterator[DaemonTrouble]:
             "lag",
             "warning",
             f"A backlog{lag} is being read, so the figures and incidents here are behind.",
-            "If it shrinks, wait. If not, install the `fast` extra, give the daemon a whole core, "
-            "or add shards.",
+            "If it shrinks, wait. If not, give the daemon a whole core, or add shards.",
         )
     elif (quiet := time.time() - shard.view.heard_at) > _STALE_SECONDS:
         yield DaemonTrouble(

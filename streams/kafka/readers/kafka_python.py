@@ -1,4 +1,4 @@
-"""The reader that needs no extra. The client fetches, and `record_batches` reads what it gets."""
+"""The default reader. The client fetches, and `record_batches` reads what it gets."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
