@@ -212,7 +212,7 @@ class Group:
         if len(self.instances) >= SHARDS:
             self.leave()
         self._started += 1
-        reader = self._random.choice(["confluent-kafka", "confluent-kafka", "kafka-python"])
+        reader = self._random.choice(["kafka-python", "kafka-python", "confluent-kafka"])
         config = self._config.replace("[kafka]", f'[kafka]\nreader = "{reader}"')
         folder = self._folder / str(self._started)
         self.instances.append(RunningDaemon(folder, config=config, env=self._env))
