@@ -67,15 +67,22 @@ class Allocations:
         return entry.allocation if entry else None
 
     def _renewal(self, key: Key) -> asyncio.Future[_Entry | None]:
-        def finish(renewal: asyncio.Future[_Entry | None]) -> None:
-            del self._renewals[key]
-            self._keep(key, None if renewal.exception() else renewal.result())
-
         if key not in self._renewals:
-            loop = asyncio.get_running_loop()
-            self._renewals[key] = loop.run_in_executor(self._threads, self._work_out, key)
-            self._renewals[key].add_done_callback(finish)
+            work = asyncio.get_running_loop().run_in_executor(self._threads, self._work_out, key)
+            self._renewals[key] = renewal = asyncio.create_task(self._finish(key, work))
+            # A failure that no request waits for is not to be logged as unretrieved.
+            renewal.add_done_callback(lambda task: task.cancelled() or task.exception())
         return self._renewals[key]
+
+    async def _finish(self, key: Key, work: asyncio.Future[_Entry | None]) -> _Entry | None:
+        """Keep the result before any request gets it, or the next could get this renewal again."""
+        entry = None
+        try:
+            entry = await work
+        finally:
+            del self._renewals[key]
+            self._keep(key, entry)
+        return entry
 
     def _work_out(self, key: Key) -> _Entry | None:
         started, revision = time.thread_time(), self._revision()
