@@ -34,9 +34,7 @@ def record(
     """
     arm = arms[slot]
     experiment = experiments[arm["experiment"]]
-    _catch_up(arm, experiment, states[slot])
-    if arm["count"] == 0.0:
-        _note_first_reward(arm, experiment)
+    _prepare(arm, experiment, states[slot])
     if not experiment["published"]:
         belief.revise(arm, experiment, trials, total)
     _count(arm, experiment, trials, total)
@@ -68,9 +66,7 @@ def _record_continuous(
     measure: Record,
 ) -> bool:
     """`record`, for an experiment that is continuous or becomes so with this row."""
-    _catch_up(arm, experiment, coin)
-    if arm["count"] == 0.0:
-        _note_first_reward(arm, experiment)
+    _prepare(arm, experiment, coin)
     if not experiment["continuous"]:
         experiment["continuous"], experiment["leader"] = True, -1
     if not arm["continuous"] and not _is_count(experiment, trials, total):
@@ -170,11 +166,14 @@ def catch_up_all(arms: Table, experiments: Table, states: Table) -> None:
 
 
 @inline
-def _note_first_reward(arm: Record, experiment: Record) -> None:
-    """Forget when the arm's slot was opened, which depends on how the batches were cut."""
-    experiment["heard"] += 1
-    if not experiment["published"]:
-        arm["restarted"], arm["seen"] = 0.0, experiment["rounds"]
+def _prepare(arm: Record, experiment: Record, state: Record) -> None:
+    """Bring an arm up to date before its next row."""
+    _catch_up(arm, experiment, state)
+    if arm["count"] == 0.0:
+        experiment["heard"] += 1
+        # Forget when the arm's slot was opened, which depends on how the batches were cut.
+        if not experiment["published"]:
+            arm["restarted"], arm["seen"] = 0.0, experiment["rounds"]
 
 
 @kernel

@@ -16,7 +16,7 @@ from detector.compiled import Record, inline, subroutine
 from streams.incidents import frame
 from streams.incidents.clock import hour_of
 from streams.incidents.tables import DAY, FALLEN, FINE, HIGHEST_MEAN, HOUR, OF_POOL
-from streams.incidents.weight import learn_variance
+from streams.incidents.weight import clear_waiting, learn_variance
 
 _LEVEL_DAYS = 30.0
 _LEAST_TRIALS = 20.0  # for a level to rest on
@@ -118,12 +118,13 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
     known = series["level"]["successes"] + series["level"]["failures"] >= _LEAST_TRIALS
     healthy = healthy and not (known and experiment["in_dip"][hour])
     if healthy and not held:
-        weight = (1.0 + level) / (1.0 + level * season)
-        gained, lost = successes * weight, failures * weight * season
         if series["weight"]:
             learn_variance(series, experiment["frame"])
             gained = series["waiting"]["successes"] * series["weight"]
             lost = series["waiting"]["failures"] * series["weight"]
+        else:
+            weight = (1.0 + level) / (1.0 + level * season)
+            gained, lost = successes * weight, failures * weight * season
         elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
         _scale(series["level"], 1.0 - elapsed / (_LEVEL_DAYS * DAY))
         _add(series["level"], gained, lost)
@@ -131,8 +132,7 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
             _add(pool["level"], gained, lost)
     # Held rewards are learned later. To drop them would leave a level of the good spells alone.
     if series["weight"] and not (healthy and held):
-        _scale(series["waiting"], 0.0)
-        series["waiting_squares"] = 0.0
+        clear_waiting(series)
     if arm["muted"]:
         return
 

@@ -15,7 +15,7 @@ from detector.compiled import Record, inline, subroutine
 from streams.incidents import frame
 from streams.incidents.tables import DAY, DEAD, FINE
 from streams.incidents.threshold import threshold
-from streams.incidents.weight import trials_of
+from streams.incidents.weight import clear_waiting, trials_of
 
 _MEMORY = 30 * DAY
 _LEAST_TRIALS = 2.0  # of a usual spell
@@ -91,7 +91,7 @@ def _end(spell: Record, now: float) -> None:
         spell["ages"] = kept * spell["ages"] + length * (length + 1.0) / 2.0
         spell["lengths"], spell["ended"] = kept * spell["lengths"] + length, now
         spell["good_rows"] *= max(kept, 0.5)  # those since the last spell are not as old
-    spell["trials"] = spell["amount"] = spell["raw_amount"] = spell["length"] = 0.0
+    _clear(spell)
 
 
 @inline
@@ -107,9 +107,13 @@ def _usual_length(spell: Record) -> float:
 @inline
 def forget(series: Record) -> None:
     """Drop the rewards that the level has yet to learn."""
-    spell, waiting = series["spell"], series["waiting"]
+    _clear(series["spell"])
+    clear_waiting(series)
+
+
+@inline
+def _clear(spell: Record) -> None:
     spell["trials"] = spell["amount"] = spell["raw_amount"] = spell["length"] = 0.0
-    waiting["successes"] = waiting["failures"] = series["waiting_squares"] = 0.0
 
 
 @subroutine

@@ -80,6 +80,12 @@ def trials_of(odds: Record, own: Record) -> float:
 
 
 @inline
+def clear_waiting(series: Record) -> None:
+    waiting = series["waiting"]
+    waiting["successes"] = waiting["failures"] = series["waiting_squares"] = 0.0
+
+
+@inline
 def is_sure(series: Record, part: float) -> bool:
     """Whether the level is known well enough to tell a change of this part of it."""
     level = series["level"]
