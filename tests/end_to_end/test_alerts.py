@@ -36,8 +36,8 @@ def outage(start):
     return payments(0.95, start, 2_000) + payments(0.4, start + 200)
 
 
-def recovery(start):
-    return payments(0.95, start + 260, 2_000)
+def recovery(start, count=2_000):
+    return payments(0.95, start + 260, count)
 
 
 def test_an_outage_in_kafka_notifies_alertmanager_and_a_webhook_and_resolves(broker, tmp_path):
@@ -84,7 +84,8 @@ def test_an_outage_in_kafka_notifies_alertmanager_and_a_webhook_and_resolves(bro
 
 def test_a_backlog_pages_only_for_the_open_incident_and_dead_letters_can_be_resent(tmp_path):
     rewards, long_ago = tmp_path / "rewards.jsonl", time.time() - 30 * 86_400
-    append_events(rewards, outage(long_ago) + recovery(long_ago))
+    # An old log's clock stops with its last event, so the wait for a relapse must end within it.
+    append_events(rewards, outage(long_ago) + recovery(long_ago, 6_000))
     append_events(rewards, [event | {"experiment": "search"} for event in outage(long_ago)])
     (tmp_path / "token").write_text("letmein")
     with Receiver(410, 410) as webhook:

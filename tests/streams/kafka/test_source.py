@@ -170,26 +170,30 @@ def test_a_reader_that_gets_nowhere_does_not_look_connected(broker, opened, monk
     monkeypatch.setattr(source, "_STALL_SECONDS", 0.5)
     topic = broker.topic(2)
     reading = opened(topic)
-    status, kind = reading.status, reading._reader_class
+    status, sound = reading.status, reading._reader_class
+
+    class Stuck(sound):
+        """It drops what it fetches, so only a new reader can get those records."""
+
+        def read(self, limit, timeout):
+            if super().read(limit, timeout) and fault == "errors":
+                raise ReadError("a corrupt batch")
+            return []
+
+        def reached(self, partition):
+            return 0
+
+    reading._reader_class = Stuck
     poll_until(reading, lambda _: status.connected)
-    real_read = kind.read
-
-    def faulty_read(self, limit, timeout):
-        real_read(self, limit, timeout)
-        if fault == "errors":
-            raise ReadError("a corrupt batch")
-        return []
-
-    with monkeypatch.context() as broken:
-        broken.setattr(kind, "read", faulty_read)
-        broken.setattr(kind, "reached", lambda self, partition: 0)
-        broker.produce(topic, [0, 1], partitions=[1, 1])
-        poll_until(reading, lambda _: status.problem)
-        until = time.monotonic() + 1  # Several surveys succeed in this time.
-        while time.monotonic() < until:
-            assert reading.poll(0.02) is None
-            assert not status.connected and not status.caught_up
-        assert ("a corrupt batch" if fault == "errors" else f"{topic}[1]") in status.problem
+    broker.produce(topic, [0, 1], partitions=[1, 1])
+    poll_until(reading, lambda _: status.problem)
+    until = time.monotonic() + 1  # Several surveys succeed in this time.
+    while time.monotonic() < until:
+        assert reading.poll(0.02) is None
+        assert not status.connected and not status.caught_up
+    cause = "a corrupt batch" if fault == "errors" else f"{topic}[1]"
+    poll_until(reading, lambda _: cause in status.problem)
+    reading._reader_class = sound
     assert read(reading, 2) == [0, 1]
     poll_until(reading, lambda _: status.connected and status.problem is None)
 
