@@ -162,9 +162,10 @@ def fit(experiment: Record, measure: Record, usual: float) -> None:
     )
     zero = 2.0 * min(value, level, 0.0)
     if rules["lower_is_better"]:
-        # A delay that is usually nothing has no usual size, of which a rise could be a part.
-        frame["least_gap"] = _LEAST_RISE * abs(value)
-        usual = max(usual, measure["level"])
+        usual, least = max(usual, measure["level"]), _LEAST_RISE * abs(value)
+        # A delay that is usually nothing has no usual size, of which a rise could be a part. Others
+        # get no least gap, since one taken from a slow arm would hide the rises of a quick one.
+        frame["least_gap"] = least if least > _SLOWER * abs(usual - rules["zero"]) else 0.0
         gap = usual - material(experiment, usual, False)
         zero = min(zero, rules["zero"] - usual - 2.0 * gap)
     frame["zero"] = rules["zero"] + sign * zero

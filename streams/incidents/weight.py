@@ -52,7 +52,9 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
         variance = series["usual_variance"]
     if level == 0.0 and series["state"] != FALLEN:
         # Rewards that have all been zero tell nothing of the size of the next.
-        variance, room = max(variance, own["variance"] / size**2), math.inf
+        variance = max(variance, own["variance"] / size**2)
+        if own["unit"] > 0.0:  # an unseen delay is a bad reward, so it is no part of the usual
+            room = math.inf
     series["heavy"] = variance / measure["inflation"] > (_HEAVY * max(level, expected)) ** 2
     series["variance"] = min(variance, room, 1e30)
     usual_variance = max(series["variance"], series["usual_variance"])

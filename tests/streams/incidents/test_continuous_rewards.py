@@ -158,6 +158,27 @@ def test_a_wait_that_is_usually_nothing_pages_and_recovers(rule):
         assert "from an expected 0 to" in opened.summary and "back at 0 from" in resolved.summary
 
 
+def notices_of(arms, values):
+    times = START + STEP * np.arange(len(arms))
+    return incidents(engine_for(SLOWER).process(batch_of(list(arms), values, times=times)).events)
+
+
+def test_a_wait_that_is_usually_nothing_recovers_beside_an_arm_that_always_waits():
+    arms, rows = np.array(["a"] * 10 + ["b", "a"] * 7_000), np.arange(14_010)
+    waiting = (arms == "a") | (rows // 1_000 == 10)
+    for random in seeds(3):
+        opened, *_, resolved = notices_of(arms, waiting * random.exponential(5, len(arms)))
+        assert opened.arms == ["b"] and resolved.type == "incident.resolved"
+
+
+@pytest.mark.parametrize("first", ["slow", "quick"])
+def test_a_quick_arm_that_doubles_pages_beside_a_far_slower_one(first):
+    arms = np.array([first] * 10 + ["slow", "quick"] * 3_000)
+    means = np.where(arms == "slow", 5_000, np.where(np.arange(len(arms)) < 5_000, 5, 10))
+    [opened] = notices_of(arms, means * np.random.default_rng(1).lognormal(0, 0.2, len(arms)))
+    assert opened.arms == ["quick"] and 5_000 < (opened.at.timestamp() - START) / STEP < 5_200
+
+
 def test_a_large_sale_among_an_arms_first_rewards_does_not_page():
     arms = ["a"] * 100 + ["a", "b"] * 2_000
     for random in seeds(10):
