@@ -1,10 +1,15 @@
 """`rearm check`."""
 
+import importlib
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from streams.errors import UsageError
+
+if TYPE_CHECKING:
+    from streams.config.settings import Settings
 
 
 @click.command()
@@ -19,6 +24,7 @@ def check(file: Path) -> None:
 
     settings = load_settings(file)
     Profiles(settings)  # each backend checks its own options
+    _check_extras(settings)
     for name, hook in settings.hooks.items():
         if isinstance(hook, AppriseHook):
             try:
@@ -28,3 +34,15 @@ def check(file: Path) -> None:
             else:
                 make_sender(name, settings, OutboxRecords()).close()
     click.echo(f"{file} is valid")
+
+
+def _check_extras(settings: "Settings") -> None:
+    """Load what `run` would. Each of these raises `UsageError` if its extra is not installed."""
+    if settings.kafka and settings.kafka.uses_aws_iam:
+        importlib.import_module("streams.kafka.aws")
+    if settings.kafka and not settings.follow:
+        from streams.kafka.readers import reader_class
+
+        reader_class(settings.kafka)
+    if settings.registry and not settings.follow:
+        importlib.import_module("streams.decoding.registry.schemas")
