@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 _SHOWN = 20
 _TIME = pl.Datetime("us", "UTC")
+_PICKLED = ("changes", "incidents", "verdicts", "arms", "rejects", "summary", "events")
 
 
 class ReplayResult:
@@ -99,12 +100,12 @@ class ReplayResult:
             {"file": str, "line": int, "reason": str, "detail": str},
         )
 
-    @property
+    @cached_property
     def summary(self) -> dict[str, int]:
         """The counts of events, rejects, repeats, changes and so on."""
         return report.counts(self._played, self._rejects.counts.total())
 
-    @property
+    @cached_property
     def events(self) -> list[dict[str, Any]]:
         """All that hooks would get, in order, as in JSON."""
         return list(msgspec.to_builtins(self._played.events))
@@ -113,14 +114,28 @@ class ReplayResult:
         """Draw the rates, levels, changes and incidents. It reads the data again."""
         from streams.replay.plot import draw_replay
 
+        if not hasattr(self, "_played"):
+            raise ValueError("a pickled or copied result has no data to plot: plot the original")
         return draw_replay(self._played, lambda done: None)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep the results, but neither the engine nor the data, which may be large."""
+        return {name: getattr(self, name) for name in (*_PICKLED, "_text", "_html")}
+
     def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        return self._html
+
+    @cached_property
+    def _text(self) -> str:
         conclusion = report.conclusion(self._played, self._rejects.counts.total())
         latest = self.verdicts.unique("experiment", keep="last", maintain_order=True)
         return "\n".join([*map(in_keywords, conclusion), *latest["summary"].head(_SHOWN)])
 
-    def _repr_html_(self) -> str:
+    @cached_property
+    def _html(self) -> str:
         rows = list(report.incident_rows(self._played))
         lines = [*repr(self).splitlines()]
         if len(rows) > _SHOWN:

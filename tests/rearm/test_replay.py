@@ -1,4 +1,5 @@
 import json
+import pickle
 import subprocess
 import sys
 from datetime import timedelta
@@ -12,6 +13,7 @@ from matplotlib.figure import Figure
 
 import rearm
 from streams.cli.main import main
+from streams.sources.files import data_frame
 
 SIZE = 4_000
 FIELDS = {"arm": "route", "reward": "paid", "time": "at"}
@@ -167,3 +169,25 @@ def test_every_name_is_there_and_the_import_is_light():
     assert {"BernoulliGLR", "GLRKLUCB"} < set(dir(rearm))
     code = "import rearm, sys; assert not {'numba', 'river', 'polars'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_pickled_result_has_all_but_the_data(payments):
+    with pytest.warns(UserWarning, match="Rejected"):
+        result = rearm.replay(payments.with_columns(pl.col("route").shift(1)), **FIELDS)
+    pickled = pickle.dumps(result)
+    restored = pickle.loads(pickle.dumps(pickle.loads(pickled)))
+    assert len(restored.changes) and len(restored.incidents) and len(restored.rejects)
+    for name in ("changes", "incidents", "verdicts", "arms", "rejects"):
+        assert getattr(restored, name).equals(getattr(result, name))
+    assert (restored.summary, restored.events) == (result.summary, result.events)
+    assert (repr(restored), restored._repr_html_()) == (repr(result), result._repr_html_())
+    assert len(pickled) < payments.estimated_size()
+    with pytest.raises(ValueError, match="plot the original"):
+        restored.plot()
+
+
+@pytest.mark.parametrize(("last", "read"), [("e", "e"), (None, None), (np.nan, None), (7, "7")])
+def test_a_pandas_column_of_strings_may_end_in_anything(monkeypatch, last, read):
+    monkeypatch.setattr(data_frame, "_PIECE_ROWS", 2)
+    column = pd.Series([*"abcd", last], dtype=object)
+    assert data_frame._series(column).to_list() == [*"abcd", read]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from streams.sources.files.columnar import Columnar
 from streams.sources.files.table import first_steps
 
 IN_MEMORY = File("the data frame", Path(os.devnull))
+_PIECE_ROWS = 65_536  # few enough for their objects to stay in the processor's cache
 
 
 class DataFrame(Columnar):
@@ -68,11 +69,28 @@ def _series(column: Any) -> pl.Series:
         return pl.Series(column.to_numpy(f"{column.dtype.kind}8[us]"))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
         return pl.Series(column.to_numpy(), nan_to_null=True)
+    if _holds_python_strings(column):
+        with suppress(TypeError, ValueError):  # a later value is NaN, or of another kind
+            return _of_strings(np.asarray(column))
     try:
         codes, values = column.factorize()
     except TypeError:  # it holds lists or dicts
         return _of_objects(column.where(column.notna(), None).tolist())
     return _of_objects([*values.tolist(), None]).gather(codes)  # a missing value's code is -1
+
+
+def _holds_python_strings(column: Any) -> bool:
+    of_objects = column.dtype == object or getattr(column.dtype, "storage", None) == "python"
+    return bool(of_objects and len(column) and isinstance(column.iloc[0], str))
+
+
+def _of_strings(values: Any) -> pl.Series:
+    """This takes less than half as long as to factorize them."""
+    pieces = np.split(values, range(_PIECE_ROWS, len(values), _PIECE_ROWS))
+    first, *others = (pl.Series(piece.tolist(), dtype=pl.String) for piece in pieces)
+    for piece in others:
+        first.append(piece)
+    return first
 
 
 def _of_objects(values: list[Any]) -> pl.Series:
