@@ -21,6 +21,7 @@ _START = 1_700_000_000_000
 _OUTCOME_DELAY = 1000  # decisions, and so milliseconds
 _KEYS = [b"experiment-%d" % e for e in range(EXPERIMENTS)]
 _STATUS_FIELDS = '[fields]\nreward = "status"\nsuccess = "CHARGED"\nwhere = "type=payment"'
+_TLS = 'tls = {{ ca = "{}", certificate = "{}", key = "{}" }}'
 _NESTED_FIELDS = '[fields]\narm = "payment.gateway"\nreward = "payment.ok"\ntime = "at"'
 
 
@@ -165,6 +166,7 @@ def compare(broker: Broker, events: int, quix: Path | None) -> None:
         ("Batches of 5", fill(broker, messages(table[: events // 2]), batch=5), ""),
         ("ISO times, nested", fill(broker, messages(nested(table))), _NESTED_FIELDS),
         ("Filter, value map", fill(broker, messages(with_status(table))), _STATUS_FIELDS),
+        ("TLS", usual._replace(address=broker.tls_address), _TLS.format(*broker.pem)),
         ("State in Kafka", usual, 'state = "kafka"'),
         ("100,000 arms", many, ""),
         ("Both", many, 'state = "kafka"'),
@@ -181,7 +183,7 @@ def compare(broker: Broker, events: int, quix: Path | None) -> None:
     help="The Python of an environment with quixstreams and prometheus-client.",
 )
 def main(events: int, quix: Path | None) -> None:
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder)) as broker:
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder), secure=True) as broker:
         compare(broker, events, quix)
 
 
