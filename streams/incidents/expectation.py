@@ -13,7 +13,7 @@ what was expected of them. That is robust to any mix of arms, and needs no itera
 import math
 
 from detector.compiled import Record, inline, subroutine
-from streams.incidents import frame
+from streams.incidents import spell
 from streams.incidents.clock import hour_of
 from streams.incidents.tables import DAY, FALLEN, FINE, HIGHEST_MEAN, HOUR, OF_POOL
 from streams.incidents.weight import clear_waiting, learn_variance
@@ -44,7 +44,7 @@ def refresh(arm: Record, experiment: Record, time: float) -> None:
     arm["season"], arm["pool_baseline"] = season, mean_of(level * low)
     series["expected"], series["baseline"] = mean_of(level * season), mean_of(baseline)
     if series["weight"]:
-        series["spell"]["bar"] = frame.broken_bar(experiment, arm["pool_baseline"])
+        spell.place_bar(series["spell"], experiment, arm["pool_baseline"], low)
         # The pool sums the luck of many arms, and the lucky ones also seem to vary least.
         arm["pool_baseline"] = mean_of(level * low * math.exp(-(error**2) / 2.0))
 

@@ -35,17 +35,30 @@ def reframe(
 
     if old["unit"] == 0.0:  # so far each trial counted as one
         pool["expected"] = pool["weight"] = 0.0
-        update_weight(pool, experiment, measure, 1.0, max(experiment["traffic"]["rows"], 1.0))
+        rows = max(experiment["traffic"]["rows"], 1.0)
+        update_weight(pool, experiment, measure, 1.0, rows, math.inf)
     _carry(pool, old, new, _reweigh(pool, old, new) if old["unit"] else pool["grain"])
     for slot in slots:
         series = arms[slot]["series"]
         if old["unit"] == 0.0:
             series["weight"], series["grain"] = pool["weight"], pool["grain"]
-        _carry(series, old, new, _reweigh(series, old, new) if old["unit"] else series["grain"])
         series["usual_variance"] *= (old["unit"] / new["unit"]) ** 2
-        series["upper_variance"] *= (old["unit"] / new["unit"]) ** 2
+        series["upper_variance"] = _upper_variance(series, old, new)
+        _carry(series, old, new, _reweigh(series, old, new) if old["unit"] else series["grain"])
     for slot in slots:
         expectation.refresh(arms[slot], experiment, experiment["clock"]["now"])
+
+
+@inline
+def _upper_variance(series: Record, old: Record, new: Record) -> float:
+    """Without a frame none was kept. It must let the ceiling admit any reward in the level."""
+    if old["unit"]:
+        return float(series["upper_variance"] * (old["unit"] / new["unit"]) ** 2)
+    total = series["level"]["successes"]
+    trials = total + series["level"]["failures"]
+    if trials < _LEAST_TRIALS or new["unit"] < 0.0:
+        return 0.0
+    return float(min((min(total, 1.0) / new["unit"]) ** 2 / trials, 1e30))
 
 
 @inline
@@ -98,7 +111,7 @@ def _carry(series: Record, old: Record, new: Record, weight: float) -> None:
     series["recovery"] = series["worsening"] = 0.0
     evidence.discount(series, 0.0)
     spell.forget(series)
-    series["day_weight"] = 0.0
+    series["day_weight"] = series["spell"]["typical"] = 0.0
 
 
 @inline

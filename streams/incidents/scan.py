@@ -123,10 +123,12 @@ def _take_measure(
     # Just after a fall, the usual variance stands in for that of the new segment.
     if own["unit"] == 0.0 or not (measured or (measure["fell"] and series["usual_variance"])):
         return 0.0, 0.0
-    weight.update(series, experiment, measure, trials, arm["traffic"]["rows"])
-    counted, successes = frame.counts(series, own, measure["value"], trials)
-    frame.tally(experiment, measure["value"], trials, counted)
-    spell.take(arm, own, measure, total / trials, trials, experiment["clock"]["now"])
+    ceiling = weight.ceiling(series, own, trials)
+    weight.update(series, experiment, measure, trials, arm["traffic"]["rows"], ceiling)
+    tamed = min(measure["value"], ceiling)
+    counted, successes = frame.counts(series, own, tamed, trials)
+    frame.tally(experiment, tamed, trials, counted)
+    spell.take(arm, own, measure, total / trials, tamed, trials, experiment["clock"]["now"])
     if series["state"] == FINE:
         pool["weight"], pool["grain"], pool["tail"] = (
             series["weight"],

@@ -22,16 +22,43 @@ _LEAST_TRIALS = 2.0  # of a usual spell
 _FEW_TRIALS = 300.0  # after which the usual length is still taken to be twice what was seen
 _SIZE_ROWS = 5_000.0  # over which the usual size of a row is taken
 _RARE = 2.0  # standard deviations
+_CLEAR = 1.7  # a bar at so many times the typical amount has passed it clearly
 _LONGEST = 20.0  # usual lengths: a longer spell is learned as one of these
 # Rewards that come at once move a level by at most this part, as if it had so many more trials.
 _MOST_MOVED, _PRIOR_TRIALS = 0.25, 20.0
 
 
 @inline
+def place_bar(spell: Record, experiment: Record, usual: float, season: float) -> None:
+    """Set the bar for an hour with this `season`, in which the `usual` share is expected.
+
+    Rare large earnings can lift the mean until its bar cuts through the typical ones, and then
+    spells grow long with no change. So the bar waits under those until it can pass them clearly.
+    Past spells then say nothing of the next, and are forgotten.
+    """
+    spell["bar"], typical = frame.broken_bar(experiment, usual), spell["typical"] * season
+    if typical == 0.0:
+        return
+    if frame.amount_of(experiment["frame"], spell["bar"]) > _CLEAR * typical:
+        spell["typical"] = spell["good_rows"] = spell["lengths"] = spell["ages"] = 0.0
+    else:
+        spell["bar"] = frame.broken_bar(experiment, min(usual, typical / (1.0 + typical)))
+
+
+@inline
 def take(
-    arm: Record, own: Record, measure: Record, reward: float, trials: float, now: float
+    arm: Record,
+    own: Record,
+    measure: Record,
+    reward: float,
+    tamed: float,
+    trials: float,
+    now: float,
 ) -> None:
-    """Add a row with the mean `reward` to the arm's spell, or end that. `own` is the frame."""
+    """Add a row with the mean `reward` to the arm's spell, or end that. `own` is the frame.
+
+    `tamed` is what the reward counts as, which differs if it is wild.
+    """
     series = arm["series"]
     spell = series["spell"]
     if series["state"] != FINE:
@@ -40,7 +67,7 @@ def take(
     if spell["trials"] == 0.0:
         spell["began"] = now
     spell["trials"] += trials
-    amount = trials * frame.amount_of(own, measure["value"])
+    amount = trials * frame.amount_of(own, tamed)
     spell["amount"] += amount
     spell["raw_amount"] += trials * frame.amount_of(own, reward)
     spell["rows"] += 1.0
@@ -55,7 +82,16 @@ def take(
         _pass_on(arm, own, measure, float(spell["trials"]), spell["amount"])
     if own["unit"] < 0.0 or reward != 0.0:  # zeros pass as good only until the first sale
         spell["good_rows"] += 1.0
+        if own["unit"] > 0.0 and reward >= spell["bar"]:
+            _note_good(spell, amount / (trials * arm["season"]))
     _end(spell, now)
+
+
+@inline
+def _note_good(spell: Record, amount: float) -> None:
+    """A harmonic mean is hardly moved by rare large amounts."""
+    amount, share = max(amount, frame.LEAST_AMOUNT), 1.0 / min(spell["good_rows"], _SIZE_ROWS)
+    spell["typical"] = 1.0 / ((1.0 - share) / (spell["typical"] or amount) + share / amount)
 
 
 @inline

@@ -93,6 +93,7 @@ SPELL = np.dtype(
         ("row_trials", "f4"),  # as is usual
         ("rows", "f4"),  # all that the arm has had outside incidents, and those in no spell
         ("good_rows", "f4"),
+        ("typical", "f4"),  # the harmonic mean of amounts over the bar, in an average hour; or 0
         ("lengths", "f4"),  # of past spells: their sum, and that of the ages at each row
         ("ages", "f8"),
         ("ended", "f8"),  # the last of them

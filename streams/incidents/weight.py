@@ -12,6 +12,10 @@ That variance is the one that the arm would have if it were as good as expected:
 - After a change for the worse it is at most that, plus what large rewards have added in the past.
   Otherwise the worse a slowdown was, the less each of its rewards would prove.
 
+An earning counts only up to a `ceiling`, or a few wild ones would raise the level and the variance
+for weeks. One reward can then about double the upper variance, but no more. So large rewards that
+keep coming soon count in full, and until they do, too little is expected, which pages nobody.
+
 An arm's level is always kept at its latest weight. So every reward in it counts the same, which
 makes it their plain mean, and its error is that of the variance as it is known now.
 """
@@ -28,12 +32,29 @@ _UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, befor
 _LEAST_SPREAD = 0.1  # of the expected amount: a deviation that may become usual at once
 _HEAVY = 2.0  # rewards have a heavy tail if their deviation is so many times their mean
 _MARGIN = 2.0  # on a variance that may rest on a few rare rewards
+_PRIOR_ROWS = 20.0  # that the ceiling takes a level to have, on top of its own
 _ERRORS = 3.0  # a gap is beyond doubt at so many standard errors of the level
 
 
 @inline
-def update(series: Record, experiment: Record, measure: Record, trials: float, rows: float) -> None:
-    """Set the series' weight, and what goes with it, for a row of an arm that has had `rows`."""
+def ceiling(series: Record, own: Record, trials: float) -> float:
+    """Return the most that a row's mean reward counts as, in the frame `own`."""
+    expected = frame.amount_at(own, series["expected"]) if series["expected"] > 0.0 else 0.0
+    if own["unit"] < 0.0 or series["weight"] == 0.0 or expected <= 2.0 * frame.LEAST_AMOUNT:
+        return math.inf
+    known = trials_of(series["level"], own) / series["weight"] + _PRIOR_ROWS * trials
+    squares = known * (series["upper_variance"] + (_LEAST_SPREAD * expected) ** 2)
+    return float(own["zero"] + own["unit"] * (expected + math.sqrt(squares) / trials))
+
+
+@inline
+def update(
+    series: Record, experiment: Record, measure: Record, trials: float, rows: float, most: float
+) -> None:
+    """Set the series' weight, and what goes with it, for a row of an arm that has had `rows`.
+
+    `most` is the row's `ceiling`.
+    """
     own = experiment["frame"]
     level, size = frame.amount_of(own, measure["level"]), abs(own["unit"])
     expected = frame.amount_at(own, series["expected"]) if series["expected"] > 0.0 else level
@@ -50,6 +71,8 @@ def update(series: Record, experiment: Record, measure: Record, trials: float, r
     variance, room = measure["variance"] / size**2, measure["inflation"] * surplus**2 * trials
     if variance == math.inf:  # the first rows after a fall
         variance = series["usual_variance"]
+    if measure["level"] + measure["rise"] / trials > most:  # so the segment has a wild reward
+        variance = min(variance, max(series["usual_variance"], _MARGIN * series["upper_variance"]))
     if level == 0.0 and series["state"] != FALLEN:
         # Rewards that have all been zero tell nothing of the size of the next.
         variance = max(variance, own["variance"] / size**2)

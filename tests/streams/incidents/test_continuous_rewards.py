@@ -117,6 +117,33 @@ def test_two_old_odd_values_hide_no_slowdown(odd, worse):
     assert 5_000 < row < 5_100 and expected == pytest.approx(100, rel=0.2)
 
 
+@pytest.mark.parametrize("odd", [50, 50_000])
+@pytest.mark.parametrize("rows", [[10, 100], [100, 3_000], [1_000, 2_000, 3_000]])
+def test_a_few_wildly_good_values_neither_page_nor_hide_a_fall_nor_its_end(odd, rows):
+    means = np.repeat([0.9, 0.75, 0.9], [5_000, 1_000, 2_000])
+    values = np.random.default_rng(1).normal(means, 0.05)
+    values[rows] = odd
+    (opened, resolved), expected = run(ANY, values)
+    assert 5_000 < (opened.at.timestamp() - START) / STEP < 5_200
+    assert resolved.reason == "recovered" and expected == pytest.approx(0.9, rel=0.02)
+
+
+def test_a_steady_base_with_a_rare_bonus_does_not_page_and_is_expected_in_full():
+    for random in seeds(5):
+        values = random.normal(0.9, 0.05, 80_000) + 500 * (random.random(80_000) < 0.001)
+        notices, expected = run(ANY, values)
+        assert not notices and expected == pytest.approx(values.mean(), rel=0.15)
+
+
+def test_sales_that_first_pass_for_coins_do_not_page():
+    assert not any(run(ANY, sales(random, 1_000) / 100)[0] for random in seeds(10))
+
+
+def test_profit_pages_as_soon_as_revenue_when_the_sales_end():
+    revenue = np.append(sales(np.random.default_rng(0), 12_000), np.zeros(2_000))
+    assert 12_000 < first_page(ANY, revenue - 0.3)[0] < first_page(ANY, revenue)[0] + 100
+
+
 def test_a_slowdown_pages_and_resolves_among_rare_hangs():
     for random in seeds(10):
         values = np.repeat([100, 160, 100], [20_000, 2_000, 3_000]) * random.lognormal(
