@@ -226,6 +226,17 @@ def test_one_timeout_holds_up_only_a_verdict_that_it_speaks_against(policy, othe
     assert [verdicts(each) for each in (800, 30_000, -30_000)] == [1, 0, 1]
 
 
+def test_a_few_small_rows_among_large_sums_do_not_hold_up_a_verdict():
+    random, samples = np.random.default_rng(0), []
+    for _ in range(5):
+        trials = np.where(random.random(400) < 0.1, 1, 1_000)
+        sums = random.normal(np.tile([800, 820], 200) * trials, 200 * np.sqrt(trials))
+        batch = timed(sums, arms=list("ab") * 200, trials=trials)
+        events = events_of(SLOWER + 'policy = "track-and-stop"', batch)
+        samples += [each.samples for each in events if each.type == "verdict"][:1]
+    assert len(samples) == 5 and np.median(samples) < 150_000
+
+
 def test_a_run_of_zeros_does_not_show_that_revenue_is_low():
     config = ANY + 'policy = "murphy"\noptions.threshold = 0.5'
     assert not events_of(config, timed([0.0] * 150 + [40.0] + [0.0] * 150))
