@@ -2,10 +2,9 @@
 
 import heapq
 import random
-import time
 import uuid
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import httpx
 import msgspec
@@ -57,13 +56,14 @@ class Shop:
         self.routes = {name: arms.get(name, Route()) for name in HEALTHY}
         return None
 
-    def pay(self, count: int, rates: Mapping[str, float]) -> list[bytes]:
-        """Make payments that succeed at these rates, and return the outcomes that are now known."""
+    def pay(self, times: Sequence[float], rates: Mapping[str, float]) -> list[bytes]:
+        """Make a payment at each of these times, and return the outcomes that are now known."""
         weights = [route.weight for route in self.routes.values()]
         self._steps += 1
-        for arm in self._random.choices(
-            list(self.routes), weights if any(weights) else None, k=count
-        ):
+        arms = self._random.choices(
+            list(self.routes), weights if any(weights) else None, k=len(times)
+        )
+        for arm, time in zip(arms, times, strict=True):
             reward = int(self._random.random() < rates[arm])
             self.successes += reward
             self._latest.append(arm)
@@ -71,13 +71,13 @@ class Shop:
                 "experiment": EXPERIMENT,
                 "arm": arm,
                 "reward": reward,
-                "timestamp": time.time(),
+                "timestamp": time,
                 "decision_id": uuid.uuid4().hex,
             }
             timed_out = not reward and self._random.random() < _TIMEOUT_SHARE
             delay = _TIMEOUT_STEPS if timed_out else self._random.uniform(0, 2 * _USUAL_STEPS)
             heapq.heappush(self._coming, (self._steps + delay, msgspec.json.encode(event)))
-        self.payments += count
+        self.payments += len(times)
         events = []
         while self._coming and self._coming[0][0] <= self._steps:
             events.append(heapq.heappop(self._coming)[1])

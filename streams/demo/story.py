@@ -1,6 +1,5 @@
 """What happens to the shop: a route works, breaks and is repaired."""
 
-import itertools
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -14,8 +13,7 @@ from streams.events import Event
 
 _STEP_SECONDS = 0.1
 _PAYMENTS_A_STEP = 200
-_SHORTEST_ACT, _LONGEST_ACT = 40, 1_000  # steps
-_LONGEST_RATIO = 4.0  # of an act's time to that of those before it
+_SHORTEST_ACT, _LONGEST_ACT = 40, 4_000  # steps
 _PATIENCE_SECONDS = 60.0
 
 # The endless story is slow enough for dashboards and for Alertmanager's grouping.
@@ -36,7 +34,9 @@ class Story:
     speed: float
     _told: list[str] = field(default_factory=list)
     _next_step: float = 0.0
-    _began: float = field(default_factory=time.monotonic)
+    # The short story keeps its own time, which no speed compresses. By the real clock, a pause of
+    # a busy machine would make the first outcomes so late that the daemon starts afresh.
+    _clock: float = field(default_factory=time.time)
 
     def once(self, news: Callable[[], list[Event]]) -> None:
         """Play to a daemon of the demo's own, whose new events `news` returns."""
@@ -64,7 +64,7 @@ class Story:
                 if problem != before:
                     words = f"No new weights: {problem}." if problem else "Weights are coming in."
                     self.screen.say("daemon", words)
-                self._step(rates, _SLOW_PAYMENTS_A_STEP)
+                self._step(rates, [time.time() for _ in range(_SLOW_PAYMENTS_A_STEP)])
             self.screen.say_traffic(self.shop)
 
     def _outage_is_handled(self) -> bool:
@@ -85,18 +85,20 @@ class Story:
         done: Callable[[], bool],
     ) -> None:
         self._say_rates(rates)
-        began = time.monotonic()
-        for step in itertools.count():
-            self._step(rates, _PAYMENTS_A_STEP)
+        for step in range(_LONGEST_ACT):
+            self._step(rates, self._next_times())
             self._let_daemon_catch_up(news)
-            # An incident waits for a relapse by the clock, longer if earlier acts were slow.
-            overdue = time.monotonic() - began > _LONGEST_RATIO * (began - self._began)
-            if (step >= _SHORTEST_ACT and done()) or (step >= _LONGEST_ACT and overdue):
+            if step >= _SHORTEST_ACT and done():
                 break
         self.screen.say_traffic(self.shop)
 
-    def _step(self, rates: Mapping[str, float], payments: int) -> None:
-        self.send(self.shop.pay(payments, rates))
+    def _next_times(self) -> list[float]:
+        began, gap = self._clock, _STEP_SECONDS / min(self.speed, 1.0) / _PAYMENTS_A_STEP
+        self._clock += gap * _PAYMENTS_A_STEP
+        return [began + gap * number for number in range(_PAYMENTS_A_STEP)]
+
+    def _step(self, rates: Mapping[str, float], times: list[float]) -> None:
+        self.send(self.shop.pay(times, rates))
         self.screen.draw(self.shop, rates)
         now = time.monotonic()
         self._next_step = max(self._next_step + _STEP_SECONDS / self.speed, now)
