@@ -105,7 +105,7 @@ class LocalKafka:
     def __init__(self, folder: Path, port: int | None = None, secure: bool = False) -> None:
         self.folder = folder.resolve()
         self.pem = PemFiles.within(self.folder)
-        spare, controller, tls, sasl, *oauth = _free_ports(6)
+        spare, controller, tls, sasl, *oauth = self._free_ports(6)
         self.oauth = LocalOAuth(HOST, oauth, USER, PASSWORD)
         self._port = port or spare
         self.address = f"{HOST}:{self._port}"
@@ -163,6 +163,11 @@ class LocalKafka:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+    def _free_ports(self, count: int) -> list[int]:
+        with ExitStack() as held:
+            probes = [held.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
+            return [probe.getsockname()[1] for probe in probes]
 
     def _properties(self) -> dict[str, object]:
         listeners = f"PLAINTEXT://{self.address}"
@@ -237,12 +242,6 @@ def _run(program: str, *arguments: str | Path) -> None:
     done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False)
     if done.returncode:
         raise LaunchError(f"{program} failed:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
-
-
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as held:
-        probes = [held.enter_context(socket.create_server((HOST, 0))) for _ in range(count)]
-        return [probe.getsockname()[1] for probe in probes]
 
 
 def _accepts(port: int) -> bool:

@@ -19,11 +19,14 @@ from kafka.admin import (
 from deploy.local_kafka import PASSWORD, RESTRICTED_USER, LocalKafka
 from streams.config.kafka import Sasl, Tls
 from streams.config.section import Secret
-from tests.support.servers import require, wait_for
+from tests.support.servers import free_port, require, wait_for
 
 
 class Broker(LocalKafka):
     """`address` is what `--kafka` takes. A test that stops the broker must start it again."""
+
+    def _free_ports(self, count):
+        return [free_port() for _ in range(count)]
 
     def admin(self):
         return closing(KafkaAdminClient(bootstrap_servers=self.address))

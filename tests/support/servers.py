@@ -1,5 +1,6 @@
 """Small tools for tests that start real servers."""
 
+import atexit
 import os
 import shutil
 import socket
@@ -17,9 +18,15 @@ def require(program):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Return a port that refuses connections until a server is told to listen on it.
+
+    It stays bound, so Linux gives it to no other process that asks for any free port.
+    """
+    holder = socket.socket()
+    atexit.register(holder.close)
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def wait_for(condition, what="the condition", seconds=90):
