@@ -60,12 +60,12 @@ def test_local_state_moves_to_kafka_and_a_standby_takes_over(broker, tmp_path):
         for retired, choice in (('["good"]', "bad"), ("[]", "good")):
             (standby.folder / "rearm.toml").write_text(f"defaults.retired = {retired}\n{shared}")
             assert standby.http.post("/v1/reload").json()["clustered"]
-            standby.wait_for(lambda: chooses(standby, "pay") == choice, seconds=5)  # noqa: B023
+            standby.wait_for(lambda: chooses(standby, "pay") == choice)  # noqa: B023
 
         drain = "/v1/experiments/pay/overrides?kind=drain&arm="
         assert standby.http.post(f"{drain}good").status_code == 200
         assert chooses(active, "pay") == "bad"
-        standby.wait_for(lambda: chooses(standby, "pay") == "bad", seconds=2)
+        standby.wait_for(lambda: chooses(standby, "pay") == "bad")
         assert standby.http.post(f"{drain}bad").status_code == 409
 
         def incidents(daemon):

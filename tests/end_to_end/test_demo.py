@@ -3,7 +3,7 @@ import re
 import signal
 import socket
 import subprocess
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import pytest
@@ -28,10 +28,10 @@ def demo(*arguments, **options):
 
 
 def test_the_demo_tells_its_story_with_its_port_taken_and_leaves_nothing(tmp_path):
-    with socket.socket() as squatter:
-        with suppress(OSError):  # then it is taken already
-            squatter.bind(("127.0.0.1", 9788))
-            squatter.listen()
+    with ExitStack() as held:
+        # Another run of this test shares the port, or it could free it before this demo starts.
+        with suppress(OSError):  # then a daemon has it
+            held.enter_context(socket.create_server(("127.0.0.1", 9788), reuse_port=True))
         env = os.environ | {"TMPDIR": str(tmp_path)}
         result = rearm("demo", "--speed", 10, "--seed", 1, cwd=tmp_path, env=env)
     assert result.returncode == 0, result.stderr
@@ -65,8 +65,13 @@ def test_the_demo_feeds_a_separate_daemon_and_follows_its_weights(broker, tmp_pa
         demo(*source, "--daemon", daemon.url, "--speed", 10, "--seed", 1) as process,
     ):
         daemon.wait_for_count(3_000, "checkout")
-        counts = daemon.counts("checkout")
-        assert counts["gateway-a"] > sum(counts.values()) / 2
+
+        def best_leads():
+            counts = daemon.counts("checkout")
+            return counts["gateway-a"] > sum(counts.values()) / 2
+
+        # The demo does not wait for this daemon, and splits evenly until the weights move.
+        daemon.wait_for(best_leads, "most of the traffic on the best route")
         process.send_signal(signal.SIGTERM)
         assert process.wait(60) == 0
 

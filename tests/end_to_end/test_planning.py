@@ -93,6 +93,8 @@ def test_a_tuned_setting_follows_a_moved_optimum(running):
             return report["searches"] >= searches and not report["searching"]
 
         loop.play_until(mean_of, settled, "the search")
+        # Decisions reuse weights for a moment, and an arm that then gets no outcome is limited.
+        loop.daemon.wait_for(lambda: loop.decide()["arm"] == "chosen", "the new weights")
         loop.play(mean_of)
         assert choice(loop.decide()) == {
             "arm": "chosen",

@@ -62,7 +62,10 @@ class _Handler(BaseHTTPRequestHandler):
         if receiver.closed.is_set():
             self.close_connection = True
             return
-        body = self.rfile.read(int(self.headers["content-length"]))
+        body = self.rfile.read(size := int(self.headers["content-length"]))
+        if len(body) < size:  # the sender was killed after its headers
+            self.close_connection = True
+            return
         answer = receiver.script.pop(0) if receiver.script else receiver.answer
         status, headers, *text = answer if isinstance(answer, tuple) else (answer, {})
         reply = b"".join(text)

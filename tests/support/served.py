@@ -15,7 +15,7 @@ from streams.state.sqlite import SqliteStore
 from streams.web.server import WebServer
 from tests.support.servers import wait_for
 
-START = 1_798_761_600  # 2027-01-01
+START = 1_767_225_600  # 2026-01-01
 
 
 def rewards(arm, values, experiment="default", start=None, step=1):
@@ -45,15 +45,18 @@ class QueueSource:
     def __init__(self, caught_up):
         self.status = SourceStatus(connected=True, caught_up=caught_up, lag_events=0)
         self.batches = queue.SimpleQueue()
+        self.busy = False  # the shard has yet to come back for more
 
     def open(self, position):
         pass
 
     def poll(self, timeout):
+        self.busy = False
         try:
             values = self.batches.get(timeout=min(timeout, 0.01))
         except queue.Empty:
             return None
+        self.busy = True
         return Records(values, np.full(len(values), np.nan), str)
 
     def position(self):
@@ -93,7 +96,7 @@ class Served:
         return shard
 
     def feed(self, events, shard=0):
-        """Return once the events (bytes, or anything else as JSON) are counted or rejected."""
+        """Return once the shard is done with the events (bytes, or anything else as JSON)."""
         (shard,) = (each for each in self.daemon.shards if each.number == shard)
 
         def taken():
@@ -103,7 +106,7 @@ class Served:
         wanted = taken() + len(events)
         values = [e if isinstance(e, bytes) else msgspec.json.encode(e) for e in events]
         shard.source.batches.put(values)
-        wait_for(lambda: taken() >= wanted, "the events", seconds=240)
+        wait_for(lambda: taken() >= wanted and not shard.source.busy, "the events", seconds=240)
 
     def experiment(self, name="default", **params):
         return self.http.get(path_of(name), params=params).raise_for_status().json()

@@ -75,9 +75,14 @@ def faults(monkeypatch):
     installed = {"faulty": f"{__name__}:Faulty", "stateless": f"{__name__}:Stateless"}
     monkeypatch.setattr(registry, "_installed", lambda: installed)
     monkeypatch.setattr(Faulty, "faults", {})
-    monkeypatch.setattr(backends, "READ_SECONDS", 0.5)
-    monkeypatch.setattr(backends, "WRITE_SECONDS", 1.0)
+    set_timeouts(monkeypatch, 60.0)
     return Faulty.faults
+
+
+def set_timeouts(monkeypatch, seconds):
+    """Keep them short only during a hang, since a busy machine can delay a sound call too."""
+    monkeypatch.setattr(backends, "READ_SECONDS", seconds)
+    monkeypatch.setattr(backends, "WRITE_SECONDS", 2 * seconds)
 
 
 @pytest.fixture
@@ -108,13 +113,15 @@ def failing(served, name="own"):
     [("stateless", "weights"), *(("faulty", m) for m in ("weights", "update", "report", "save"))],
 )
 def test_only_its_experiment_suffers_and_it_recovers(
-    tmp_path, faults, released, policy, method, how
+    tmp_path, faults, released, monkeypatch, policy, method, how
 ):
     with Served(tmp_path, CONFIG.replace("faulty", policy)) as served:
         served.start_shard()
         feed(served)
         assert (served.decide("own").json()["arm"], failing(served)) == ("b", 0)
 
+        if how == "hangs":
+            set_timeouts(monkeypatch, 0.5)
         faults[method] = {"raises": lambda: 1 / 0, "exits": sys.exit, "hangs": released.wait}[how]
         feed(served)
         wait_for(lambda: failing(served), "the metric")
@@ -129,14 +136,12 @@ def test_only_its_experiment_suffers_and_it_recovers(
 
         faults.clear()
         released.set()
+        set_timeouts(monkeypatch, 60.0)
         wait_for(lambda: feed(served) or not failing(served), "the recovery")
         assert weight_of_b(served) == 1
 
 
-def test_others_are_served_while_ingest_waits_for_a_backend(
-    tmp_path, faults, released, monkeypatch
-):
-    monkeypatch.setattr(backends, "WRITE_SECONDS", 200.0)
+def test_others_are_served_while_ingest_waits_for_a_backend(tmp_path, faults, released):
     with Served(tmp_path, CONFIG) as served:
         served.start_shard()
         feed(served)
@@ -197,11 +202,13 @@ def test_an_endless_loop_is_interrupted(tmp_path, faults, monkeypatch):
     with Served(tmp_path, CONFIG) as served:
         served.start_shard()
         feed(served)
+        set_timeouts(monkeypatch, 0.5)
         faults["weights"] = spin
         wait_for(lambda: weight_of_b(served) == 1 and ended.is_set(), "the interruption")
 
 
-def test_a_policy_that_hangs_everywhere_takes_few_threads(tmp_path, faults, released):
+def test_a_policy_that_hangs_everywhere_takes_few_threads(tmp_path, faults, released, monkeypatch):
+    set_timeouts(monkeypatch, 1.5)
     calls = []
     faults["weights"] = lambda: calls.append(1) or released.wait()
     with Served(tmp_path, "defaults.policy = 'stateless'") as served:

@@ -4,6 +4,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -79,36 +80,45 @@ def test_a_loop_that_retries_after_any_error_is_interrupted(monkeypatch):
     with pytest.raises(BackendError):
         own.call("weights", retry, 0.1)
     try:
-        wait_for(answers, "the interruption", seconds=10)
+        wait_for(answers, "the interruption")
     finally:
         give_up.set()
 
 
-def sleep_in_each(guards, task, seconds, lock=None):
-    """Return how many of the calls were answered. Each has a timeout of 0.2 s."""
+@pytest.fixture
+def sleep(monkeypatch):
+    """Stop the guard's clock, and return the function that moves it."""
+    slept = []
+    monkeypatch.setattr(guard, "time", SimpleNamespace(monotonic=lambda: sum(slept)))
+    return slept.append
+
+
+def call_each(guards, task, job):
+    """Return how many of the calls were answered. Each has a timeout of 50 s."""
     answered = 0
     for each in guards:
         with suppress(BackendError):
-            each.call(task, lambda: time.sleep(seconds), 0.2, lock)
+            each.call(task, job, 50)
             answered += 1
     return answered
 
 
-def test_a_task_that_is_slow_in_many_experiments_is_paused_and_tried_again(monkeypatch):
-    monkeypatch.setattr(guard, "_PAUSE_SECONDS", 0.3)
+def test_a_task_that_is_slow_in_many_experiments_is_paused_and_tried_again(sleep):
     shared = PolicyCalls()
     guards = [Guard(f"e{n}", shared) for n in range(100)]
-    assert sleep_in_each(guards, "report", 0.1) <= 6
+    assert call_each(guards, "report", lambda: sleep(20)) == 6
     assert "too long in many experiments" in guards[-1].problem
-    assert sleep_in_each(guards, "update", 0) == 100
-    assert wait_for(lambda: sleep_in_each(guards, "report", 0.1), "the trial") == 1
-    wait_for(lambda: sleep_in_each(guards, "report", 0) == 100, "the recovery", seconds=10)
+    assert call_each(guards, "update", lambda: None) == 100
+    sleep(16)
+    assert call_each(guards, "report", lambda: sleep(20)) == 1
+    sleep(46)
+    assert call_each(guards, "report", lambda: None) == 100
     assert not any(each.problem for each in guards)
 
 
-def test_two_slow_experiments_never_pause_their_policy():
+def test_two_slow_experiments_never_pause_their_policy(sleep):
     shared = PolicyCalls()
-    assert sleep_in_each([Guard("a", shared), Guard("b", shared)] * 4, "update", 0.1) == 8
+    assert call_each([Guard("a", shared), Guard("b", shared)] * 4, "update", lambda: sleep(20)) == 8
 
 
 def test_the_lock_is_free_while_one_slow_experiment_follows_another(monkeypatch):

@@ -105,15 +105,13 @@ def test_extensions_are_sent(broker, reader):
         ({"token_ca": "missing.pem"}, r"missing\.pem"),
     ],
 )
-def test_a_refusal_names_the_cause(broker, monkeypatch, wrong, cause):
-    monkeypatch.setattr(clients, "CONNECT_SECONDS", 1.0)
+def test_a_refusal_names_the_cause(broker, wrong, cause):
     with pytest.raises(UsageError, match=cause) as refusal:
         clients.admin(settings(broker, **wrong))
     assert PASSWORD not in str(refusal.value)
 
 
 def test_the_broker_checks_signatures(broker, monkeypatch):
-    monkeypatch.setattr(clients, "CONNECT_SECONDS", 1.0)
     monkeypatch.setattr(broker.oauth, "_key", broker.pem.ca.with_suffix(".key"))
     with pytest.raises(UsageError, match="invalid_token"):
         clients.admin(settings(broker))

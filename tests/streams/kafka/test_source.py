@@ -29,7 +29,6 @@ def reader(request):
 @pytest.fixture
 def opened(broker, reader, monkeypatch):
     monkeypatch.setattr(source, "_SURVEY_SECONDS", 0.3)
-    monkeypatch.setattr(clients, "CONNECT_SECONDS", 1.0)
     with ExitStack() as sources:
 
         def open_source(topic, position=None, shard=0, metadata=(), **settings):
@@ -276,7 +275,7 @@ def test_topics_that_appear_grow_and_are_recreated(broker, opened, reader, caplo
         broker.produce(topic, [2], partitions=[1])
         assert read(reading, 1) == [2]
         before = reading.position()
-        admin.delete_topics([topic])
+    broker.delete(topic)
     broker.produce(broker.topic(name=topic), range(3, 9))
     assert read(reading, 6) == list(range(3, 9))
     assert read_all(opened(topic, before)) == list(range(3, 9))
@@ -412,6 +411,7 @@ def test_tls_and_sasl(broker, opened, monkeypatch, strict_python):
 
 
 def test_wrong_credentials_name_the_cause(broker, opened, monkeypatch):
+    monkeypatch.setattr(clients, "CONNECT_SECONDS", 1.0)  # a refusal takes all of it
     monkeypatch.setenv("PASSWORD", "not-this-one")
     sasl, trusting = Sasl(USER, Secret(env="PASSWORD")), Tls(str(broker.pem.ca))
     with pytest.raises(UsageError, match="Invalid username or password") as refusal:

@@ -9,9 +9,8 @@ from streams.config.kafka import Kafka
 from streams.config.shares import Share
 from streams.engine.allocation import Allocation
 from streams.kafka import topics
-from streams.kafka.weights import records
+from streams.kafka.weights import publisher, records
 from streams.kafka.weights.cache import WeightsCache
-from streams.kafka.weights.publisher import Publisher
 from tests.support.servers import wait_for
 
 SMALL = Allocation(
@@ -27,6 +26,9 @@ class View(dict):
     """Of experiments' (events, allocation)."""
 
     revision = 0
+
+    def revised_since(self, revision):
+        return list(self)
 
     def falling_silent(self):
         return []
@@ -52,9 +54,9 @@ def cache(settings):
 
 
 def publishing(settings, cache, views):
-    publisher = Publisher(settings, lambda: views, cache)
-    publisher.start()
-    return closing(publisher)
+    service = publisher.Publisher(settings, lambda: views, cache)
+    service.start()
+    return closing(service)
 
 
 def shown(cache):
@@ -73,6 +75,16 @@ def test_weights_grow_shrink_and_go(broker, settings, cache):
     assert max(len(record.value or b"") for record in written) < 250_000
     latest = {record.key: record.value for record in written}
     assert [key for key, value in latest.items() if value] == [b"large"]
+
+
+def test_weights_that_a_command_has_moved_wait_for_no_round(settings, cache, monkeypatch):
+    monkeypatch.setattr(publisher, "_ROUND_SECONDS", 3_600.0)
+    view, drained = View(pay=(1, SMALL)), Allocation({"a": 1.0})
+    with publishing(settings, cache, {0: view}):
+        wait_for(lambda: shown(cache) == {"pay": SMALL})
+        view["pay"] = (1, drained)
+        view.revision += 1
+        wait_for(lambda: shown(cache) == {"pay": drained})
 
 
 def test_a_deleted_topic_comes_back_compacted_and_full(broker, settings, cache):
@@ -115,7 +127,7 @@ def test_only_rewards_in_two_shards_make_a_split(settings, cache, caplog):
     with publishing(settings, cache, {0: first, 1: second}):
         wait_for(lambda: cache.split and shown(cache) == dict.fromkeys(first, SMALL))
     assert cache.split == {"both"}
-    assert "'both' is split between shards 0 and 1" in caplog.text
+    wait_for(lambda: "'both' is split between shards 0 and 1" in caplog.text)
 
 
 def test_the_client_in_the_docs(broker, settings, cache):

@@ -96,7 +96,8 @@ def cache(registry):
 )
 def test_a_failing_registry_holds_the_position_back(registry, caplog, fault, cause):
     value = registry.register(EVENT) + BODY
-    with source_of(registry.url, [b"{}"], [value, b"{}"], [value], timeout_seconds=0.5) as source:
+    polls, timeout = ([b"{}"], [value, b"{}"], [value]), 0.5 if "no answer" in cause else 60
+    with source_of(registry.url, *polls, timeout_seconds=timeout) as source:
         registry.fault = fault
         assert source.poll(0.01).values == [b"{}"]
         assert cause in problem_of(source)

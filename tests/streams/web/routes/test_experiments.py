@@ -41,9 +41,9 @@ def test_a_change_restarts_the_mean_but_not_the_count(serve):
     assert (arm["count"], arm["reward"], arm["changes"], arm["weight"]) == (1000, 500, 1, 1)
     assert (arm["trials"], arm["mean"], arm["lower"]) == (500, 0, 0)
     assert arm["upper"] == pytest.approx(1 - 0.025 ** (1 / 500))
-    assert arm["first_event_at"] == "2027-01-01T00:00:00Z"
+    assert arm["first_event_at"] == "2026-01-01T00:00:00Z"
     (change,) = experiment["history"]
-    assert (change["started_index"], change["started_at"]) == (501, "2027-01-01T00:08:20Z")
+    assert (change["started_index"], change["started_at"]) == (501, "2026-01-01T00:08:20Z")
     assert (change["mean_before"], change["detected_at"]) == (1, arm["changed_at"])
 
 

@@ -81,7 +81,7 @@ def test_an_incident_from_the_first_event_to_its_record(serve, visit):
     expect(page.locator("#health")).to_contain_text("1 open incident")
     page.click("#open a")
     [incident] = served.http.get("/v1/incidents").json()["incidents"]
-    assert page.url == incident["url"]
+    expect(page).to_have_url(incident["url"])
     expect(page.locator("#troubles-then")).to_contain_text(re.compile(r"(89|9\d)[.\d]*%$"))
     expect(page.locator("#troubles-now")).to_contain_text(re.compile(r"fallen3\d.*(9|10).*weight"))
     expect(page.locator("#shares tr").nth(1)).to_contain_text(
