@@ -61,7 +61,9 @@ def visit(browser):
 
 
 def test_an_incident_from_the_first_event_to_its_record(serve, visit):
-    served, start = serve("defaults.incidents.silence = false"), int(time.time()) - 12_000
+    served = serve("defaults.incidents.silence = false")
+    # The shares come from whole steps of the chart, so the fall must keep its place within one.
+    start = int(time.time()) // 1_200 * 1_200 - 12_000
     page = visit(served, timezone_id="Asia/Tokyo")
     expect(page.locator("#first-steps")).to_contain_text("rearm inspect")
     expect(page.locator("#health")).to_have_text("Waiting for events")
