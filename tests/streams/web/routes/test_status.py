@@ -265,11 +265,11 @@ def test_a_browser_gives_the_token_as_a_password(serve, visit, monkeypatch):
 
 
 def test_an_arm_that_fell_and_lost_its_traffic_is_shown_at_its_level(serve, visit):
-    served, start = serve("defaults.incidents.silence = false"), int(time.time()) // 10 * 10 - 400
+    served = serve("defaults.incidents.silence = false")
     healthy = [("ab"[n % 10 == 0], n * 0.618034 % 1 < 0.95) for n in range(6_160)]
     probed = [("a", False) if n % 300 == 299 else ("b", True) for n in range(1_500)]
     events = enumerate(healthy + [("a", False)] * 15 + probed)
-    served.feed([rewards(arm, [int(won)], start=start + n / 20)[0] for n, (arm, won) in events])
+    served.feed([rewards(arm, [int(won)], start=START + n / 20)[0] for n, (arm, won) in events])
     [incident] = served.http.get("/v1/incidents").json()["incidents"]
     page = visit(served, f"#?incident={incident['id']}")
     expect(page.locator("#shares tr").first).to_contain_text(
