@@ -119,11 +119,8 @@ def _measure(arm: Record, state: Record, value: float, measure: Record) -> None:
         measure["level"], measure["variance"] = continuous.mean(state), continuous.variance(state)
         measure["rise"], measure["fall"] = plain["reach"][UP], plain["reach"][DOWN]
         measure["best"], measure["inflation"] = state["runs"][UP]["edge"], plain["inflation"]
-        size = plain["trials"] / max(plain["rows"], 1.0)
-        # An extreme may come from a small row, so it counts for at most what it adds to the sum.
-        held = arm["total"] - arm["trials"] * measure["level"]
-        measure["held_rise"] = min(size * (state["highest"] - measure["level"]), held)
-        measure["held_fall"] = min(size * (measure["level"] - state["lowest"]), -held)
+        measure["held_rise"] = state["held_trials"][UP] * (state["highest"] - measure["level"])
+        measure["held_fall"] = state["held_trials"][DOWN] * (measure["level"] - state["lowest"])
     else:
         measure["value"], measure["variance"] = value, gaussian.variance(arm)
         measure["level"] = measure["fall"] = arm["total"] / arm["trials"]

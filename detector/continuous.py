@@ -42,6 +42,7 @@ STATE = np.dtype(
         ("origin", "f8"),  # is taken off each value of the plain walk, for precision
         ("lowest", "f8"),
         ("highest", "f8"),
+        ("held_trials", "f8", (2,)),  # of the rows of those two, by side
         ("centre", "f8"),
         ("width", "f8"),  # 0 until a value has differed from the centre
         ("size", "f8"),  # the trials of the first row, or 0 once a row has had another size
@@ -85,6 +86,10 @@ def _take(state: Record, hull: Table, arm: int, trials: float, value: float, tim
     lowest, highest, alarm = state["lowest"], state["highest"], False
     state["lowest"], state["highest"] = min(lowest, value), max(highest, value)
     tame = min(max(value, lowest), highest)
+    if value > highest:
+        state["held_trials"][UP] = trials
+    if value < lowest:
+        state["held_trials"][DOWN] = trials
     if rows == 0:
         state["size"] = trials
     elif trials > _LIKE_SIZE * state["size"] or _LIKE_SIZE * trials < state["size"]:
@@ -312,7 +317,7 @@ def take_over(state: Record, hull: Table, arm: int, coin: Record, coin_hull: Tab
     plain["reach"][UP] = state["highest"] - plain["mean"]
     plain["reach"][DOWN] = plain["mean"] - state["lowest"]
     for side in (UP, DOWN):
-        plain["lengths"][side] = coin["lengths"][side]
+        plain["lengths"][side], state["held_trials"][side] = coin["lengths"][side], 1.0
         for depth in range(coin["lengths"][side]):
             old, new = coin_hull[depth, arm, side], hull[depth, 2 * arm + PLAIN, side]
             new["trials"], new["total"], new["time"] = old["trials"], old["total"], old["time"]

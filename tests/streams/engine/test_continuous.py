@@ -226,6 +226,13 @@ def test_one_timeout_holds_up_only_a_verdict_that_it_speaks_against(policy, othe
     assert [verdicts(each) for each in (800, 30_000, -30_000)] == [1, 0, 1]
 
 
+def test_a_wildly_quick_call_does_not_cancel_a_timeout():
+    values = np.random.default_rng(1).normal([800, 1_100], 100, (400, 2))
+    values[[5, 8], 0] = 30_000, -30_000
+    batch = timed(values.ravel(), arms=list("ab") * 400)
+    assert "verdict" not in kinds(events_of(SLOWER + 'policy = "track-and-stop"', batch))
+
+
 def test_a_few_small_rows_among_large_sums_do_not_hold_up_a_verdict():
     random, samples = np.random.default_rng(0), []
     for _ in range(5):
