@@ -22,6 +22,7 @@ _FEW_SUCCESSES = 10.0  # with fewer, the level that counts for that is at least 
 # In nats. No threshold is under the first, and the second is for a fall in plain figures.
 _WORTH_A_LOOK, _PLAIN_FALL = 5.0, 6.0
 _DOUBT = 1.0  # nats
+_FIRST_TRIALS = 1_000.0
 
 
 @inline
@@ -89,7 +90,7 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
     if series["day"] != experiment["days"]:
         end_own_day(series, experiment)
     trials, total, found = series["block"]["trials"], series["block"]["total"], -1
-    for test in range(TESTS):
+    for test in range(DEAD if _awaits_a_sale(experiment) else TESTS):
         usual, low = hypotheses(series, experiment, mean, test)
         before = series["evidence"][test]
         if low == 0.0 or (before == 0.0 and total >= trials * usual):
@@ -113,6 +114,15 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
             if strongest_yet and (test >= DEAD or plain):
                 found = test
     return found
+
+
+@inline
+def _awaits_a_sale(experiment: Record) -> bool:
+    """Earnings with no range may be rare and large, so a start without any is under no floor."""
+    rules, own = experiment["rules"], experiment["frame"]
+    if rules["bounded"] or rules["lower_is_better"]:
+        return False
+    return bool(own["gains"] <= own["losses"] and experiment["traffic"]["trials"] < _FIRST_TRIALS)
 
 
 @inline

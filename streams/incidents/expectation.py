@@ -16,7 +16,7 @@ from detector.compiled import Record, inline, subroutine
 from streams.incidents import spell
 from streams.incidents.clock import hour_of
 from streams.incidents.tables import DAY, FALLEN, FINE, HIGHEST_MEAN, HOUR, OF_POOL
-from streams.incidents.weight import clear_waiting, learn_variance
+from streams.incidents.weight import clear_waiting, fade_wild, is_sure, learn_variance
 
 _LEVEL_DAYS = 30.0
 _LEAST_TRIALS = 20.0  # for a level to rest on
@@ -26,6 +26,7 @@ _RESIDUAL_PRIOR, _LOADING_PRIOR = 3.0, 5.0
 _MOST_LOADING = 1.3  # over 1, since the prior shrinks the residual
 # Until the season has seen so many days, one outage can pass for a part of it.
 _SURE_DAYS = 3
+_ROUGHLY = 1.0  # a level is known roughly if a change by this part of it could be told
 
 
 @subroutine
@@ -44,7 +45,7 @@ def refresh(arm: Record, experiment: Record, time: float) -> None:
     arm["season"], arm["pool_baseline"] = season, mean_of(level * low)
     series["expected"], series["baseline"] = mean_of(level * season), mean_of(baseline)
     if series["weight"]:
-        spell.place_bar(series["spell"], experiment, arm["pool_baseline"], low)
+        spell.place_bar(series["spell"], experiment, arm["pool_baseline"])
         # The pool sums the luck of many arms, and the lucky ones also seem to vary least.
         arm["pool_baseline"] = mean_of(level * low * math.exp(-(error**2) / 2.0))
 
@@ -114,6 +115,9 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
     level = expected / (1.0 - expected) / season
     healthy = series["state"] == FINE and not series["recovering"] and pool["state"] == FINE
     hour = hour_of(experiment["clock"], time)
+    elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
+    if series["wild"] > 0.0:
+        fade_wild(series, elapsed)
     # If a dip does not come, the level would rise by as much as the season is wrong.
     known = series["level"]["successes"] + series["level"]["failures"] >= _LEAST_TRIALS
     healthy = healthy and not (known and experiment["in_dip"][hour])
@@ -125,7 +129,6 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
         else:
             weight = (1.0 + level) / (1.0 + level * season)
             gained, lost = successes * weight, failures * weight * season
-        elapsed = min(abs(experiment["clock"]["now"] - series["judged_at"]), DAY)
         _scale(series["level"], 1.0 - elapsed / (_LEVEL_DAYS * DAY))
         _add(series["level"], gained, lost)
         if not arm["muted"]:
@@ -152,7 +155,7 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
     today["hour_total"][hour] += successes
     # A trouble of more than a day is no part of a daily cycle.
     if series["state"] != FALLEN or experiment["clock"]["now"] - series["began"] < DAY:
-        level = level if experiment["days"] else 1.0  # levels move too much on the first day
+        level = level if experiment["days"] else _first_day_level(series, level)
         weight = 1.0 / (1.0 + level * season) if level > 0.0 else 0.0
         today["hour_successes"][hour] += successes * weight
         today["hour_failures"][hour] += failures * weight * level
@@ -161,6 +164,19 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
             _add(today["healthy"], successes * weight, failures * weight * level * season)
     if series["weight"] and experiment["days"] == 0:
         _follow_weight(series, today, arm["traffic"]["rows"] / experiment["traffic"]["rows"])
+
+
+@inline
+def _first_day_level(series: Record, level: float) -> float:
+    """A level follows the first day's cycle, so the day is set against one that stands still.
+
+    Continuous arms need one each, or a shift in their weights would look like a cycle.
+    """
+    if series["weight"] == 0.0:
+        return 1.0
+    if series["day_level"] == 0.0 and is_sure(series, _ROUGHLY):
+        series["day_level"] = level
+    return float(series["day_level"] or level)
 
 
 @subroutine

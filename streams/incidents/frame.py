@@ -84,15 +84,15 @@ def bar_under(experiment: Record, share: float, broken: bool) -> float:
 
 
 @inline
-def broken_bar(experiment: Record, share: float) -> float:
-    """Return the reward under which one is broken, where this share of successes is usual.
+def bad_bar(experiment: Record, share: float, broken: bool) -> float:
+    """Return the `material` reward, where this share of successes is usual.
 
-    To earn next to nothing is broken, however large `worse_by` is, and so is to be under the floor.
+    To earn next to nothing is bad, however large `worse_by` is, and so is to be under the floor.
     """
     if share == 0.0:
         return -math.inf
     usual, zero = reward_of(experiment["frame"], share), experiment["rules"]["zero"]
-    bar, floor = material(experiment, usual, True), experiment["rules"]["floor_reward"]
+    bar, floor = material(experiment, usual, broken), experiment["rules"]["floor_reward"]
     bar = floor if bar < floor < usual else bar
     return float(max(bar, zero + _NEXT_TO_NOTHING * (usual - zero)) if usual > zero else bar)
 
@@ -105,12 +105,26 @@ def counts(series: Record, frame: Record, reward: float, trials: float) -> tuple
 
 
 @inline
+def trials_of(odds: Record, frame: Record) -> float:
+    """Return the side of some odds that counts their trials."""
+    return float(odds["successes"] if frame["unit"] < 0.0 else odds["failures"])
+
+
+@inline
 def tally(experiment: Record, reward: float, trials: float, counted: float) -> None:
     """Add a row to the frame's totals."""
     frame, gain = experiment["frame"], trials * (reward - experiment["rules"]["zero"])
     frame["trials"], frame["counted"] = frame["trials"] + trials, frame["counted"] + counted
     frame["gains"] += max(gain, 0.0)
     frame["losses"] += max(-gain, 0.0)
+
+
+@inline
+def own_part(experiment: Record) -> float:
+    """Return the part of a usual amount that is the reward's own, and not from moving the zero."""
+    frame = experiment["frame"]
+    moved = abs(frame["zero"] - experiment["rules"]["zero"]) * frame["trials"]
+    return float(1.0 - moved / (moved + frame["gains"] + frame["losses"])) if moved else 1.0
 
 
 @inline
@@ -181,5 +195,7 @@ def place_floor(experiment: Record) -> None:
     rules["floor"] = 0.0 if math.isnan(floor) else min(share_of(frame, floor), HIGHEST_MEAN)
     rules["floor_odds"] = _FLOOR_ODDS
     if frame["unit"] and rules["floor"]:
-        gap = (floor - material(experiment, floor, False)) / abs(floor - frame["zero"])
+        # A floor of zero has no size, of which a gap could be a part.
+        near = floor if floor != rules["zero"] else frame["zero"] + frame["unit"]
+        gap = (near - material(experiment, near, False)) / abs(floor - frame["zero"])
         rules["floor_odds"] = min(1.0 + max(gap / 2.0, 1e-4), _FLOOR_ODDS)

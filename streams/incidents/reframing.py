@@ -51,7 +51,7 @@ def reframe(
 
 @inline
 def _upper_variance(series: Record, old: Record, new: Record) -> float:
-    """Without a frame none was kept. It must let the ceiling admit any reward in the level."""
+    """Return it in the new frame. Coins kept none, so they get one at which a 1 is not wild."""
     if old["unit"]:
         return float(series["upper_variance"] * (old["unit"] / new["unit"]) ** 2)
     total = series["level"]["successes"]
@@ -111,7 +111,7 @@ def _carry(series: Record, old: Record, new: Record, weight: float) -> None:
     series["recovery"] = series["worsening"] = 0.0
     evidence.discount(series, 0.0)
     spell.forget(series)
-    series["day_weight"] = series["spell"]["typical"] = 0.0
+    series["day_weight"] = series["day_level"] = series["spell"]["typical"] = 0.0
 
 
 @inline

@@ -20,6 +20,7 @@ from streams.incidents import (
     threshold,
     trouble,
     weight,
+    wild,
 )
 from streams.incidents.clock import believed, day_of, tick
 from streams.incidents.tables import (
@@ -123,18 +124,14 @@ def _take_measure(
     # Just after a fall, the usual variance stands in for that of the new segment.
     if own["unit"] == 0.0 or not (measured or (measure["fell"] and series["usual_variance"])):
         return 0.0, 0.0
-    ceiling = weight.ceiling(series, own, trials)
+    ceiling = wild.ceiling(series, own, trials)
     weight.update(series, experiment, measure, trials, arm["traffic"]["rows"], ceiling)
-    tamed = min(measure["value"], ceiling)
+    tamed = wild.tame(series, own, measure["value"], ceiling)
     counted, successes = frame.counts(series, own, tamed, trials)
     frame.tally(experiment, tamed, trials, counted)
     spell.take(arm, own, measure, total / trials, tamed, trials, experiment["clock"]["now"])
     if series["state"] == FINE:
-        pool["weight"], pool["grain"], pool["tail"] = (
-            series["weight"],
-            series["grain"],
-            series["tail"],
-        )
+        weight.weigh_pool(series, pool, counted)
     return counted, successes
 
 
@@ -176,13 +173,15 @@ def _take(
     if pooled:
         _add(pool, trials, total, series["expected"], arm["pool_baseline"])
     _add(series, trials, total, series["expected"], arm["given_others"])
-    if stale or _is_due(series, time):
+    # One arm's row of counts is not the mean of them all.
+    mixed = single or pool["block_rows"] >= min(experiment["traffic"]["arms"], _BLOCK_TRIALS)
+    pool_due = pooled and mixed and _is_due(pool, now)
+    # One continuous arm can outweigh all others, so it goes first and its fall has its name.
+    if stale or _is_due(series, time) or (pool_due and series["weight"] > 0.0):
         count = _judge_arm(tables, count, slot, owner, time)
         if count > 0 or not stale:
             expectation.refresh(arm, experiment, time)
-    # One arm's row of counts is not the mean of them all.
-    mixed = single or pool["block_rows"] >= min(experiment["traffic"]["arms"], _BLOCK_TRIALS)
-    if pooled and mixed and _is_due(pool, now):
+    if pool_due and pool["block"]["trials"] > 0.0:
         count = _judge_pool(tables, count, owner)
     return count
 

@@ -17,10 +17,12 @@ import math
 import numpy as np
 
 from detector.compiled import Floats, Record, Table, inline, kernel
+from streams.incidents import frame
 from streams.incidents.tables import PEAK_DAYS, SEASON_DAYS, TESTS
 
 _UNIT = 256.0
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
+_WEEKLY_DIP, _DAILY_DIP = -0.1, -0.7  # in log-odds
 _SLACK_HOURS = 2
 _HOURS = 24 + 2 * _SLACK_HOURS
 
@@ -58,8 +60,8 @@ def rescale(experiment: Record, past: Record, slope: float) -> None:
         today["hour_trials"][hour] = today["hour_total"][hour] = 0.0
         today["hour_successes"][hour] = today["hour_failures"][hour] = 0.0
         for slot in range(SEASON_DAYS if experiment["days"] else 0):
-            past["log_odds"][slot, hour] = round(slope * past["log_odds"][slot, hour])
-            past["log_factor"][slot, hour] = round(slope * past["log_factor"][slot, hour])
+            past["log_odds"][slot, hour] *= slope
+            past["log_factor"][slot, hour] *= slope
             past["information"][slot, hour] /= max(slope, 0.01) ** 2
 
 
@@ -76,9 +78,9 @@ def _file(today: Record, past: Record, slot: int) -> None:
         successes = today["hour_successes"][hour]
         failures = today["hour_failures"][hour] * math.exp(level)
         past["log_trials"][slot, hour] = round(_UNIT * math.log1p(trials))
-        past["log_odds"][slot, hour] = round(_UNIT * _log_odds(total, max(trials - total, 0.0)))
+        past["log_odds"][slot, hour] = _log_odds(total, max(trials - total, 0.0))
         if successes + failures > 0.0:  # or else the day two weeks before still stands
-            past["log_factor"][slot, hour] = round(_UNIT * _log_odds(successes, failures))
+            past["log_factor"][slot, hour] = _log_odds(successes, failures)
             past["information"][slot, hour] = 1.0 / _variance(successes, failures)
         today["hour_trials"][hour] = today["hour_total"][hour] = 0.0
         today["hour_successes"][hour] = today["hour_failures"][hour] = 0.0
@@ -107,14 +109,15 @@ def _forecast(experiment: Record, past: Record, day: int) -> None:
         best = -math.inf
         for weeks in range(1, 2 if shift < 0 else 3):  # the ring has dropped the day before those
             slot = (day + shift - 7 * weeks) % SEASON_DAYS
-            if past["log_trials"][slot, hour] > 0 and past["log_odds"][slot, hour] / _UNIT > best:
-                best = past["log_odds"][slot, hour] / _UNIT
+            if past["log_trials"][slot, hour] > 0 and past["log_odds"][slot, hour] > best:
+                best = past["log_odds"][slot, hour]
                 weekly[i] = min(best - typical[hour], 0.0)
                 noise[1, i] = _noise(past, slot, hour)
     _shrink(daily, noise[0])
     _shrink(weekly, noise[1])
     for hour in range(24):
-        experiment["in_dip"][hour] = weekly[hour + _SLACK_HOURS] < -0.1 or daily[hour] < -0.7
+        depth = max(weekly[hour + _SLACK_HOURS] / _WEEKLY_DIP, daily[hour] / _DAILY_DIP)
+        experiment["in_dip"][hour] = depth > frame.own_part(experiment)
     for i in range(_HOURS):
         weekly[i] += daily[(i - _SLACK_HOURS) % 24]
     for hour in range(24):
@@ -132,7 +135,7 @@ def _median(logs: Table, weights: Table, hour: int, scratch: Floats) -> float:
     days = 0
     for slot in range(SEASON_DAYS):
         if weights[slot, hour] > 0:
-            scratch[days] = logs[slot, hour] / _UNIT
+            scratch[days] = logs[slot, hour]
             days += 1
     return ranked(scratch, days, (days - 1) // 2) if days else 0.0
 
@@ -145,7 +148,7 @@ def _usual_factor(past: Record, hour: int, scratch: Floats) -> tuple[float, floa
     for slot in range(SEASON_DAYS):
         information = past["information"][slot, hour]
         if information > 0.0:
-            reach, own = 2.0 / math.sqrt(information), past["log_factor"][slot, hour] / _UNIT
+            reach, own = 2.0 / math.sqrt(information), past["log_factor"][slot, hour]
             weight += information
             total += information * min(max(own, median - reach), median + reach)
     return (total / weight, 1.0 / weight) if weight else (0.0, math.inf)
@@ -176,7 +179,7 @@ def dispersion(past: Record) -> float:
         for slot in range(SEASON_DAYS):
             before = (slot - 1) % SEASON_DAYS
             if past["log_trials"][slot, hour] > 0 and past["log_trials"][before, hour] > 0:
-                step = (past["log_odds"][slot, hour] - past["log_odds"][before, hour]) / _UNIT
+                step = past["log_odds"][slot, hour] - past["log_odds"][before, hour]
                 by_day[days] = step**2 / (_noise(past, slot, hour) + _noise(past, before, hour))
                 days += 1
         if days:
@@ -189,7 +192,7 @@ def dispersion(past: Record) -> float:
 def _noise(past: Record, slot: int, hour: int) -> float:
     """Return the variance of an hour's log-odds."""
     trials = math.expm1(past["log_trials"][slot, hour] / _UNIT)
-    odds = math.exp(past["log_odds"][slot, hour] / _UNIT)
+    odds = math.exp(past["log_odds"][slot, hour])
     return _variance(trials * odds / (1.0 + odds), trials / (1.0 + odds))
 
 

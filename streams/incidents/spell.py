@@ -1,10 +1,11 @@
-"""Runs of continuous rewards of which every one is broken: a test that needs no variance.
+"""Runs of continuous rewards of which every one is bad: a test that needs no variance.
 
 A few huge rewards make the variance so large that a CUSUM sees little. But while every reward is
 past the bar of a broken arm, so is their mean. Such a run is a *spell*. Spells are about geometric
 in length, so the evidence of one is its length over the usual, or less if few have been seen. The
 usual length is the mean age of a spell at its rewards. Long ones dominate that, so it allows for
-correlation too. Where rows are sums of many trials and are seldom broken, three or four are enough.
+correlation too. Rows that are sums have the bar of a material fall, since each is a mean already.
+Where they are seldom past it, three or four are enough.
 
 A delay can be any size, so it waits until its spell has ended before the level may learn from it.
 """
@@ -15,34 +16,38 @@ from detector.compiled import Record, inline, subroutine
 from streams.incidents import frame
 from streams.incidents.tables import DAY, DEAD, FINE
 from streams.incidents.threshold import threshold
-from streams.incidents.weight import clear_waiting, trials_of
+from streams.incidents.weight import clear_waiting
 
 _MEMORY = 30 * DAY
 _LEAST_TRIALS = 2.0  # of a usual spell
 _FEW_TRIALS = 300.0  # after which the usual length is still taken to be twice what was seen
 _SIZE_ROWS = 5_000.0  # over which the usual size of a row is taken
 _RARE = 2.0  # standard deviations
-_CLEAR = 1.7  # a bar at so many times the typical amount has passed it clearly
+# This share of amounts is over the typical one, a quantile that each row moves by a step.
+_UNUSUAL, _FIRST_STEP, _LEAST_STEP = 0.2, 10.0, 0.002
 _LONGEST = 20.0  # usual lengths: a longer spell is learned as one of these
 # Rewards that come at once move a level by at most this part, as if it had so many more trials.
 _MOST_MOVED, _PRIOR_TRIALS = 0.25, 20.0
 
 
 @inline
-def place_bar(spell: Record, experiment: Record, usual: float, season: float) -> None:
-    """Set the bar for an hour with this `season`, in which the `usual` share is expected.
+def place_bar(spell: Record, experiment: Record, usual: float) -> None:
+    """Set the bar for an hour in which the `usual` share is expected.
 
-    Rare large earnings can lift the mean until its bar cuts through the typical ones, and then
-    spells grow long with no change. So the bar waits under those until it can pass them clearly.
-    Past spells then say nothing of the next, and are forgotten.
+    Rare large earnings can lift the mean until its bar cuts through the typical rewards, and then
+    spells grow long with no change. So the bar stays under those. If they are only a cost between
+    sales, it goes over them once it is a gain. Past spells then say nothing of the next.
     """
-    spell["bar"], typical = frame.broken_bar(experiment, usual), spell["typical"] * season
+    own, typical, single = experiment["frame"], spell["typical"], spell["row_trials"] <= 1.0
+    spell["bar"] = frame.bad_bar(experiment, usual, single)
     if typical == 0.0:
         return
-    if frame.amount_of(experiment["frame"], spell["bar"]) > _CLEAR * typical:
-        spell["typical"] = spell["good_rows"] = spell["lengths"] = spell["ages"] = 0.0
-    else:
-        spell["bar"] = frame.broken_bar(experiment, min(usual, typical / (1.0 + typical)))
+    over = own["zero"] + own["unit"] * typical < experiment["rules"]["zero"] < spell["bar"]
+    if over != spell["over"]:
+        spell["over"] = over
+        spell["good_rows"] = spell["lengths"] = spell["ages"] = 0.0
+    if not over:
+        spell["bar"] = frame.bad_bar(experiment, min(usual, typical / (1.0 + typical)), single)
 
 
 @inline
@@ -74,6 +79,8 @@ def take(
     spell["row_trials"] += (trials - spell["row_trials"]) / min(spell["rows"], _SIZE_ROWS)
     if own["unit"] > 0.0:
         _pass_on(arm, own, measure, trials, amount)
+        if reward != 0.0 and amount > 0.0:
+            _follow_typical(spell, amount / trials)
     if reward < spell["bar"] and _stands_out(series, own, reward, trials):
         # Sales are further apart in a slow hour, and a small row more often has none.
         spell["length"] += min(arm["season"], 1.0) * min(trials / spell["row_trials"], 1.0)
@@ -82,21 +89,20 @@ def take(
         _pass_on(arm, own, measure, float(spell["trials"]), spell["amount"])
     if own["unit"] < 0.0 or reward != 0.0:  # zeros pass as good only until the first sale
         spell["good_rows"] += 1.0
-        if own["unit"] > 0.0 and reward >= spell["bar"]:
-            _note_good(spell, amount / (trials * arm["season"]))
     _end(spell, now)
 
 
 @inline
-def _note_good(spell: Record, amount: float) -> None:
-    """A harmonic mean is hardly moved by rare large amounts."""
-    amount, share = max(amount, frame.LEAST_AMOUNT), 1.0 / min(spell["good_rows"], _SIZE_ROWS)
-    spell["typical"] = 1.0 / ((1.0 - share) / (spell["typical"] or amount) + share / amount)
+def _follow_typical(spell: Record, amount: float) -> None:
+    typical = spell["typical"] or amount
+    step = max(_FIRST_STEP / spell["rows"], _LEAST_STEP)
+    lowest, highest = typical / (1.0 + _UNUSUAL * step), typical * (1.0 + (1.0 - _UNUSUAL) * step)
+    spell["typical"] = min(max(amount, lowest), highest)
 
 
 @inline
 def _stands_out(series: Record, own: Record, reward: float, trials: float) -> bool:
-    """A broken sum must also be rare or zero, so that a few in a row are evidence enough."""
+    """A bad sum must also be rare or zero, so that a few in a row are evidence enough."""
     if trials == 1.0 or series["expected"] == 0.0:
         return True
     amount, expected = frame.amount_of(own, reward), frame.amount_at(own, series["expected"])
@@ -111,7 +117,7 @@ def _pass_on(arm: Record, own: Record, measure: Record, trials: float, amount: f
     level, waiting = series["level"], series["waiting"]
     expected = frame.amount_at(own, series["expected"]) if series["expected"] > 0.0 else 0.0
     if expected > 2.0 * frame.LEAST_AMOUNT:
-        known = trials_of(level, own) / series["weight"]
+        known = frame.trials_of(level, own) / series["weight"]
         amount = min(amount, expected * (trials + _MOST_MOVED * (known + _PRIOR_TRIALS * trials)))
     usual = expected or frame.amount_of(own, measure["level"])
     series["waiting_squares"] += max(amount - trials * usual, 0.0) ** 2

@@ -81,7 +81,7 @@ COUNTS = np.dtype([("trials", "f8"), ("total", "f8"), ("expected", "f8")])
 # Weighted successes and failures, whose ratio estimates odds or a ratio of odds.
 ODDS = np.dtype([("successes", "f8"), ("failures", "f8")])
 
-# An arm's run of continuous rewards that are all broken: see `spell`.
+# An arm's run of continuous rewards that are all bad: see `spell`.
 SPELL = np.dtype(
     [
         ("bar", "f8"),  # the reward under which they are
@@ -93,7 +93,8 @@ SPELL = np.dtype(
         ("row_trials", "f4"),  # as is usual
         ("rows", "f4"),  # all that the arm has had outside incidents, and those in no spell
         ("good_rows", "f4"),
-        ("typical", "f4"),  # the harmonic mean of amounts over the bar, in an average hour; or 0
+        ("typical", "f4"),  # most recent amounts that are not zero are at most this; or 0
+        ("over", "?"),  # the bar is over that
         ("lengths", "f4"),  # of past spells: their sum, and that of the ages at each row
         ("ages", "f8"),
         ("ended", "f8"),  # the last of them
@@ -154,6 +155,8 @@ SERIES = np.dtype(
         ("overdue", "?"),  # its figures count missing outcomes as failures
         ("recovering", "?"),  # it is fine, but its incident still waits for a relapse
         ("day_weight", "f4"),  # the most at which its rewards stand in the sums of the first day
+        ("day_level", "f4"),  # and the level that they are set against there; 0 until it is known
+        ("wild", "f4"),  # the count of its recent `wild` earnings
         ("spell", SPELL),
         ("waiting", ODDS),  # continuous rewards that the level has yet to learn, at a weight of 1
         ("waiting_squares", "f8"),
@@ -285,14 +288,14 @@ EXPERIMENT_WATCH = np.dtype(
     align=True,
 )
 
-# An experiment's past days, in rings. Logarithms are kept in 256ths, to spare memory.
-_BY_HOUR = ("i2", (SEASON_DAYS, 24))
+# An experiment's past days, in rings.
+_BY_HOUR = ("f4", (SEASON_DAYS, 24))
 PAST_DAYS = np.dtype(
     [
-        ("log_trials", *_BY_HOUR),  # of one more than the trials
+        ("log_trials", "i2", (SEASON_DAYS, 24)),  # of one more than the trials, in 256ths
         ("log_odds", *_BY_HOUR),  # of all rewards
         ("log_factor", *_BY_HOUR),  # against the arms' levels, less the whole day's
-        ("information", "f4", (SEASON_DAYS, 24)),  # one over that factor's variance
+        ("information", *_BY_HOUR),  # one over that factor's variance
         ("known", "u1", (SEASON_DAYS,)),
         ("surprise", "f4", (PEAK_DAYS, TESTS)),
     ],

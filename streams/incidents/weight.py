@@ -8,13 +8,12 @@ That variance is the one that the arm would have if it were as good as expected:
 
 - It is at least the arm's usual one, as a short segment may lack the rare good rewards that make up
   the mean. A lack of rare bad ones cannot look like a fall. So the usual variance is at most what
-  the best rewards allow for, and old hangs do not hide a slowdown.
+  the best rewards allow for, and old hangs or losses do not hide a fall of the others.
 - After a change for the worse it is at most that, plus what large rewards have added in the past.
   Otherwise the worse a slowdown was, the less each of its rewards would prove.
-
-An earning counts only up to a `ceiling`, or a few wild ones would raise the level and the variance
-for weeks. One reward can then about double the upper variance, but no more. So large rewards that
-keep coming soon count in full, and until they do, too little is expected, which pages nobody.
+- It leaves out `wild` earnings, unless they keep coming.
+- If its floor is more than is expected, it is judged against that. What it lacks could be made up
+  by more rewards like its best, which adds to the variance.
 
 An arm's level is always kept at its latest weight. So every reward in it counts the same, which
 makes it their plain mean, and its error is that of the variance as it is known now.
@@ -23,42 +22,30 @@ makes it their plain mean, and its error is that of the variance as it is known 
 import math
 
 from detector.compiled import Record, inline
-from streams.incidents import frame
-from streams.incidents.tables import FALLEN
+from streams.incidents import frame, wild
+from streams.incidents.tables import DAY, FALLEN
 
 # A usual variance fades by a factor of e in so many trials, plus so many of unit weight.
 _LEAST_MEMORY, _CALM_TRIALS = 1_000.0, 20.0
 _UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
-_LEAST_SPREAD = 0.1  # of the expected amount: a deviation that may become usual at once
+_LEAST_SPREAD = 0.1  # of the expected amount: a row's deviation that may become usual at once
 _HEAVY = 2.0  # rewards have a heavy tail if their deviation is so many times their mean
 _MARGIN = 2.0  # on a variance that may rest on a few rare rewards
-_PRIOR_ROWS = 20.0  # that the ceiling takes a level to have, on top of its own
+_SKEW = 8.0  # the usual variance of earnings is at most so many times their upper variance
 _ERRORS = 3.0  # a gap is beyond doubt at so many standard errors of the level
 
 
 @inline
-def ceiling(series: Record, own: Record, trials: float) -> float:
-    """Return the most that a row's mean reward counts as, in the frame `own`."""
-    expected = frame.amount_at(own, series["expected"]) if series["expected"] > 0.0 else 0.0
-    if own["unit"] < 0.0 or series["weight"] == 0.0 or expected <= 2.0 * frame.LEAST_AMOUNT:
-        return math.inf
-    known = trials_of(series["level"], own) / series["weight"] + _PRIOR_ROWS * trials
-    squares = known * (series["upper_variance"] + (_LEAST_SPREAD * expected) ** 2)
-    return float(own["zero"] + own["unit"] * (expected + math.sqrt(squares) / trials))
-
-
-@inline
 def update(
-    series: Record, experiment: Record, measure: Record, trials: float, rows: float, most: float
+    series: Record, experiment: Record, measure: Record, trials: float, rows: float, ceiling: float
 ) -> None:
-    """Set the series' weight, and what goes with it, for a row of an arm that has had `rows`.
-
-    `most` is the row's `ceiling`.
-    """
+    """Set the series' weight, and what goes with it, for a row of an arm that has had `rows`."""
     own = experiment["frame"]
     level, size = frame.amount_of(own, measure["level"]), abs(own["unit"])
     expected = frame.amount_at(own, series["expected"]) if series["expected"] > 0.0 else level
-    expected = max(expected, frame.LEAST_AMOUNT)
+    least = frame.amount_at(own, experiment["rules"]["floor"]) if own["unit"] > 0.0 else 0.0
+    lacking = max(least - expected, 0.0) if series["state"] != FALLEN else 0.0
+    expected = max(expected, least, frame.LEAST_AMOUNT)
     usual = own["zero"] + own["unit"] * expected
     gap = max((usual - frame.material(experiment, usual, False)) / size, 1e-6 * expected)
     shortfall = (usual - measure["level"]) / size  # of the rewards since the last change
@@ -69,9 +56,12 @@ def update(
     unseen = min(expected, _UNSEEN_GAPS * gap) ** 2 * trials / rows
     surplus = max(measure["best"] - max(usual, measure["level"]), 0.0) / size
     variance, room = measure["variance"] / size**2, measure["inflation"] * surplus**2 * trials
+    if own["unit"] > 0.0 and series["upper_variance"] > 0.0:
+        room = min(room, _SKEW * measure["inflation"] * series["upper_variance"])
     if variance == math.inf:  # the first rows after a fall
         variance = series["usual_variance"]
-    if measure["level"] + measure["rise"] / trials > most:  # so the segment has a wild reward
+    tamed = not wild.keep_coming(series)
+    if tamed and measure["level"] + measure["rise"] / trials > ceiling:  # a wild one is in it
         variance = min(variance, max(series["usual_variance"], _MARGIN * series["upper_variance"]))
     if level == 0.0 and series["state"] != FALLEN:
         # Rewards that have all been zero tell nothing of the size of the next.
@@ -83,8 +73,9 @@ def update(
     usual_variance = max(series["variance"], series["usual_variance"])
     if own["unit"] > 0.0:
         usual_variance = max(usual_variance, series["upper_variance"])
-    if measure["fell"]:
+    if tamed and measure["fell"]:
         variance = min(variance, usual_variance + _MARGIN * series["upper_variance"])
+    unseen += lacking * max(measure["rise"], measure["held_rise"]) / size
     variance = max(variance, usual_variance) + unseen + tail
 
     before = float(series["weight"])
@@ -99,9 +90,12 @@ def update(
 
 
 @inline
-def trials_of(odds: Record, own: Record) -> float:
-    """Return the side of some odds that counts their trials, in the frame `own`."""
-    return float(odds["successes"] if own["unit"] < 0.0 else odds["failures"])
+def weigh_pool(series: Record, pool: Record, counted: float) -> None:
+    """Give the pool the weights of the arms in its block, each by the trials that it counts as."""
+    new = counted / (counted + pool["block"]["trials"])
+    pool["weight"] = (1.0 - new) * pool["weight"] + new * series["weight"]
+    pool["grain"] = (1.0 - new) * pool["grain"] + new * series["grain"]
+    pool["tail"] = (1.0 - new) * pool["tail"] + new * series["tail"]
 
 
 @inline
@@ -126,13 +120,25 @@ def learn_variance(series: Record, own: Record) -> None:
     usual. It fades the more slowly the larger it is, since a calm then proves less.
     """
     usual, expected = series["usual_variance"], series["grain"] / series["weight"] - 1.0
-    most = 2.0 * usual + (_LEAST_SPREAD * expected) ** 2
-    trials = series["block"]["trials"] / series["grain"]
-    faded = usual * math.exp(-trials / (_LEAST_MEMORY + _CALM_TRIALS / series["weight"]))
+    most = 2.0 * usual + (_LEAST_SPREAD * expected) ** 2 * series["spell"]["row_trials"]
+    faded = usual * math.exp(-_memories(series))
     series["usual_variance"] = max(min(series["variance"], most), faded)
 
-    new = trials_of(series["waiting"], own)
+    new = frame.trials_of(series["waiting"], own)
     if new > 0.0:
         excess = series["waiting_squares"] - new * series["upper_variance"]
-        known = trials_of(series["level"], own) / series["weight"]
+        known = frame.trials_of(series["level"], own) / series["weight"]
         series["upper_variance"] = min(series["upper_variance"] + excess / (known + new), 1e30)
+
+
+@inline
+def fade_wild(series: Record, seconds: float) -> None:
+    """Take a block that lasted so long. The count fades in a day, or later if the arm is quiet."""
+    series["wild"] *= math.exp(-min(seconds / DAY, _memories(series)))
+
+
+@inline
+def _memories(series: Record) -> float:
+    """Return the block's length, in memories of a usual variance."""
+    trials = series["block"]["trials"] / series["grain"]
+    return float(trials / (_LEAST_MEMORY + _CALM_TRIALS / series["weight"]))

@@ -34,6 +34,10 @@ def seeds(count):
     return map(np.random.default_rng, range(count))
 
 
+def latencies(random, size):
+    return random.lognormal(6.6, 0.5, size)
+
+
 def sales(random, size, rate=0.03):
     return (random.random(size) < rate) * random.lognormal(3.5, 1, size)
 
@@ -166,9 +170,9 @@ def test_a_few_percent_of_hangs_page_within_about_ten():
 
 @pytest.mark.parametrize(
     ("config", "draw", "factor"),
-    [(SLOWER, lambda random, size: random.lognormal(6.6, 0.5, size), 5), (ANY, sales, 0)],
+    [(SLOWER, latencies, 5), (SLOWER, latencies, 1.3), (ANY, sales, 0)],
 )
-def test_a_few_broken_rows_of_sums_page(config, draw, factor):
+def test_a_few_bad_rows_of_sums_page(config, draw, factor):
     for random in seeds(5):
         sums = draw(random, 305 * 3_000).reshape(305, -1).sum(axis=1)
         sums[[150, *range(300, 305)]] *= factor
@@ -204,6 +208,14 @@ def test_a_quick_arm_that_doubles_pages_beside_a_far_slower_one(first):
     means = np.where(arms == "slow", 5_000, np.where(np.arange(len(arms)) < 5_000, 5, 10))
     [opened] = notices_of(arms, means * np.random.default_rng(1).lognormal(0, 0.2, len(arms)))
     assert opened.arms == ["quick"] and 5_000 < (opened.at.timestamp() - START) / STEP < 5_200
+
+
+def test_a_quick_arm_that_slows_is_not_told_as_all_arms():
+    arms = np.array(["slow", "quick", "quick"] * 2_000)
+    means = np.where(np.arange(len(arms)) < 5_000, 0.5, 10)
+    for random in seeds(20):
+        values = np.where(arms == "slow", 5_000, means) * random.lognormal(0, 0.6, len(arms))
+        assert "overall" not in notices_of(arms, np.floor(values))[0].summary
 
 
 def test_a_large_sale_among_an_arms_first_rewards_does_not_page():
