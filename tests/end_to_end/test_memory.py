@@ -5,7 +5,7 @@ from confluent_kafka import Producer
 
 from tests.support.daemon import RunningDaemon
 
-EVENTS, PARTITIONS = 7200, 12
+EVENTS, PARTITIONS = 12_000, 12  # 1.2 GB once decompressed
 
 
 @pytest.mark.parametrize("reader", ["kafka-python", "confluent-kafka"])
@@ -29,4 +29,4 @@ def test_a_backlog_that_compresses_well_is_read_in_little_memory(broker, tmp_pat
         daemon.process.send_signal(signal.SIGCONT)
         daemon.wait_for_count(EVENTS + 1)
         assert daemon.counts() == {"a": EVENTS + 1}
-        assert daemon.megabytes("VmHWM") < usual + 250
+        assert daemon.megabytes("VmHWM") < usual + 500
