@@ -31,6 +31,8 @@ __all__ += bandit_policy.__all__
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name]), name)
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("rearm")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

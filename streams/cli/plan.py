@@ -140,6 +140,12 @@ def _plan(model: str, planner: str, budget: int, options: dict[str, Any]) -> dic
     names = {"seed", "temperature"} & {"seed", *_PLANNERS[planner][1]}
     if planner == "smoothcruiser" and options["epsilon"] is not None:
         function, names = planning.smoothcruiser_theory, names | {"epsilon", "delta"}
+        if options["temperature"] is None:
+            click.echo(
+                "Note: the proof needs an entropy bonus, so these values have one of weight 1 and "
+                "exceed the expected returns. --temperature sets it.",
+                err=True,
+            )
     given = {name: options[name] for name in names if options[name] is not None}
     if planner == "value-iteration":
         found = function(simulator, given.get("temperature", 0.0))

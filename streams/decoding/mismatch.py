@@ -107,12 +107,18 @@ def unseen_successes(fields: Fields, sample: Sequence[Any]) -> Iterator[str]:
     """Successes may be rare, so only a value that is close to one in the sample is in doubt."""
     [field], listed_values = fields.roles["reward"], fields.values("success")
     pairs = (pair for event in sample[:SAMPLE] for pair in leaves(event) if listed_values)
-    values = {str(v).strip().lower(): v for n, v in pairs if loose(n).endswith(loose(field))}
-    if not values.keys() & {value.lower() for value in listed_values}:
+    # A column of codes with a gap in it holds floats, and 200.0 matches 200.
+    found = (_whole(v) for n, v in pairs if loose(n).endswith(loose(field)))
+    values = {str(value).strip().lower(): value for value in found}
+    if not values.keys() & {value.lower().removesuffix(".0") for value in listed_values}:
         for value in listed_values:
             for close in difflib.get_close_matches(value.lower(), values, 1, 0.55):
                 guess = listed([str(values[close])])
                 yield f"no {field!r} of {value!r}. Did you mean --success {guess}?"
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def describe_missing(
@@ -156,10 +162,13 @@ def measure_columns(sample: Sequence[Any]) -> list[str]:
     return measures if has_time and len(measures) >= 2 else []
 
 
-def warn_of_unread_time(source: str, fields: Fields, seen: Sequence[str]) -> None:
+def warn_of_unread_time(
+    source: str, fields: Fields, seen: Sequence[str], typed_as_times: Sequence[str] = ()
+) -> None:
     """For a file that lacks the time field. To guess one could put good rows out of order."""
     taken = {loose(name) for name in fields.names}
-    if likely := [name for name in seen if TIME_NAME.search(name) and loose(name) not in taken]:
+    names = [*typed_as_times, *filter(TIME_NAME.search, seen)]
+    if likely := [name for name in names if loose(name) not in taken]:
         message = (
             "%s has no %r, so rows count in file order; if %s holds their times, give --time %s"
         )

@@ -57,6 +57,8 @@ SHAPES = {
     "unnamed index": lambda frame: pandas_of(frame).set_index("at").rename_axis(None),
     "periods": lambda f: pandas_of(f).set_index("at").rename_axis(None).to_period("s"),
     "series": lambda frame: pandas_of(frame).set_index(["at", "route"])["paid"],
+    "unnamed level": lambda f: pandas_of(f).set_index(["route", "at"]).rename_axis(["route", None]),
+    "columns in levels": lambda f: pandas_of(f).rename(columns=lambda name: (name, "")),
     "odd columns": lambda f: pandas_of(f).assign(x=object(), y=[[1], {"a": 2}] * (SIZE // 2)),
 }
 
@@ -64,6 +66,31 @@ SHAPES = {
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_frame_gives_what_the_command_gives(payments, expected, shape):
     assert rearm.replay(SHAPES[shape](payments), **FIELDS).events == expected[1]
+
+
+@pytest.mark.parametrize("name", [None, "when"])
+@pytest.mark.parametrize("kind", ["datetime64[us]", object])
+def test_an_index_of_times_is_the_default_time(payments, expected, name, kind):
+    frame = pandas_of(payments)
+    frame.index = pd.Index(frame.pop("at"), dtype=kind).rename(name)
+    assert rearm.replay(frame, arm="route", reward="paid").events == expected[1]
+
+
+def test_an_index_does_not_replace_a_time_that_is_named(payments, expected):
+    frame = pandas_of(payments).set_index(pd.date_range("2001", periods=SIZE, freq="s"))
+    assert rearm.replay(frame, **FIELDS).events == expected[1]
+    with pytest.raises(ValueError, match="no column 'att'"):
+        rearm.replay(frame.rename_axis("when"), **FIELDS | {"time": "att"})
+    with pytest.warns(UserWarning, match="`time=` 'at'"):
+        rearm.replay(frame.rename_axis("signed up"), arm="route", reward="paid")
+
+
+def test_a_grouped_frame_is_read_as_pandas_makes_it(payments):
+    rows = pandas_of(payments).set_index("at").rename_axis(None)
+    sums = rows.groupby([pd.Grouper(freq="5min"), "route"]).agg({"paid": ["sum", "size"]})
+    result = rearm.replay(sums, arm="route", reward="paid.sum", trials="paid.size")
+    (opened,) = result.incidents["opened_at"]
+    assert (opened.day, opened.hour) == (1, 5)
 
 
 def test_a_path_gives_frames_a_figure_and_a_table(expected):
@@ -129,9 +156,17 @@ def test_fields_are_read_in_dicts_of_mixed_types(payments, expected):
     assert rearm.replay(frame, **FIELDS | {"reward": "paid.ok"}).events == expected[1]
 
 
-def test_a_hint_is_a_warning_in_pythons_terms(payments):
-    with pytest.warns(UserWarning, match="`time=`"):
-        rearm.replay(payments.rename({"at": "time"}), arm="route", reward="paid")
+@pytest.mark.parametrize("name", ["time", "when"])
+def test_a_hint_is_a_warning_in_pythons_terms(payments, name):
+    with pytest.warns(UserWarning, match=f"`time=` '{name}'"):
+        rearm.replay(payments.rename({"at": name}), arm="route", reward="paid")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("success", [200, 200.0])
+def test_codes_that_pandas_holds_as_floats_give_no_hint(payments, expected, success):
+    frame = pandas_of(payments).assign(paid=np.where(payments["paid"], 200.0, 500.0))
+    assert rearm.replay(frame, **FIELDS, success=success).events == expected[1]
 
 
 def test_missing_values_are_rejected_with_a_warning(payments):
@@ -167,6 +202,7 @@ def test_other_data_is_refused():
 def test_every_name_is_there_and_the_import_is_light():
     assert all(getattr(rearm, name).__name__ == name for name in rearm.__all__)
     assert {"BernoulliGLR", "GLRKLUCB"} < set(dir(rearm))
+    assert CliRunner().invoke(main, ["--version"]).stdout.split()[-1] == rearm.__version__
     code = "import rearm, sys; assert not {'numba', 'river', 'polars'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 

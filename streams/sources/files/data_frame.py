@@ -20,6 +20,7 @@ from streams.sources.files.table import first_steps
 
 IN_MEMORY = File("the data frame", Path(os.devnull))
 _PIECE_ROWS = 65_536  # few enough for their objects to stay in the processor's cache
+_TIMES = ("datetime64", "datetime", "date", "period")  # as pandas infers them
 
 
 class DataFrame(Columnar):
@@ -44,24 +45,41 @@ class DataFrame(Columnar):
 
 def _from_pandas(data: Any, fields: Fields) -> tuple[pl.LazyFrame, pl.LazyFrame]:
     """Return the columns that the fields name, with the others empty, and the first rows of all."""
-    time = fields.roles["time"][0]
-    of_times = data.index.dtype.kind == "M" or str(data.index.dtype).startswith("period")
-    if of_times and data.index.name is None:
-        data = data.rename_axis(time)
-    taken = set(getattr(data, "columns", ()))
-    levels = [name for name in data.index.names if name is not None and name not in taken]
-    data = data.reset_index(levels) if levels else data
-    if data.ndim == 1:
-        data = data.to_frame()
-    headers = [str(header) for header in data.columns]
-    if twice := next((header for header in headers if headers.count(header) > 1), None):
-        raise UsageError(f"{IN_MEMORY.name} has two columns named {twice!r}")
+    columns = _columns(data.to_frame() if data.ndim == 1 else data, fields)
+    headers = list(columns)
     names = [*fields.names, *filter(None, [fields.each])]
-    wanted = {place for name in names for place, _ in first_steps(headers, name)}
-    whole = {headers[place]: _series(data.iloc[:, place]) for place in wanted}
-    columns = (pl.lit(whole.get(header)).alias(header) for header in headers)
-    head = {header: _series(data.iloc[:SAMPLE, place]) for place, header in enumerate(headers)}
-    return pl.select(columns).lazy(), pl.LazyFrame(head)
+    wanted = {headers[place] for name in names for place, _ in first_steps(headers, name)}
+    whole = {header: _series(columns[header]) for header in wanted}
+    table = pl.select(pl.lit(whole.get(header)).alias(header) for header in headers)
+    head = {header: _series(column.iloc[:SAMPLE]) for header, column in columns.items()}
+    return table.lazy(), pl.LazyFrame(head)
+
+
+def _columns(data: Any, fields: Fields) -> dict[str, Any]:
+    """Return the columns and the named levels of the index. A level of times can be the time."""
+    columns = {}
+    for label, column in data.items():
+        if (header := _header(label)) in columns:
+            raise UsageError(f"{IN_MEMORY.name} has two columns named {header!r}")
+        columns[header] = column
+    time, times = fields.roles["time"][0], []
+    # A level with a name of its own is the time only if nothing else could be meant.
+    in_doubt = fields.time is not None or any(kind.kind == "M" for kind in data.dtypes)
+    for place, name in enumerate(data.index.names):
+        level = data.index.get_level_values(place)
+        if name is not None and _header(name) not in columns:
+            columns[_header(name)] = level.to_series()
+        if level[:SAMPLE].inferred_type in _TIMES and (name is None or not in_doubt):
+            times.append(level)
+    if len(times) == 1 and not any(first_steps(list(columns), time)):
+        columns[time] = times[0].to_series()
+    return columns
+
+
+def _header(label: Any) -> str:
+    """A label of several levels, as `agg` makes them, is joined with dots."""
+    parts = label if isinstance(label, tuple) else [label]
+    return ".".join(filter(None, map(str, parts)))
 
 
 def _series(column: Any) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
+from datetime import date
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -13,6 +14,7 @@ from streams.decoding.mismatch import (
     SAMPLE,
     describe_missing,
     fields_seen,
+    leaves,
     loose,
     unseen_successes,
     warn_of_unread_time,
@@ -80,7 +82,8 @@ class Table:
         for doubt in doubts:
             log.warning("the first rows of %s have %s", name, doubt)
         if not has_time:
-            warn_of_unread_time(name, fields, seen)
+            pairs = (pair for row in sample for pair in leaves(row))
+            warn_of_unread_time(name, fields, seen, [n for n, v in pairs if isinstance(v, date)])
 
     def respell(self, frame: Frame, all_frames: Callable[[], Iterable[Frame]]) -> None:
         self._spelling.respell(frame, all_frames)

@@ -63,7 +63,8 @@ def test_text_output_keeps_names_as_text(tmp_path):
     path.write_text(json.dumps(one_state(0.2, **{"\x1b[31m": 0.9, "b": 0.1})))
     result = plan(path, "--epsilon 1.3 --box 0 1")
     assert result.stdout.startswith("action  '\\x1b[31m'\n")
-    assert result.stderr == "Note: smoothcruiser does not use --box.\n"
+    ignored, bonus = result.stderr.splitlines()
+    assert ignored == "Note: smoothcruiser does not use --box." and "entropy bonus" in bonus
 
 
 @pytest.mark.parametrize(
