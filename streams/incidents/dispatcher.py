@@ -233,7 +233,9 @@ class Dispatcher:
                 self._release(incident, slot, wording.recovery(subject), "recovered")
 
     def _is_in_doubt(self, subject: Subject) -> bool:
-        usual = self._row["usual_surprise"]
+        rebound, usual = subject.series["rebound"], self._row["usual_surprise"]
+        if rebound["total"] < self._row["rules"]["floor"] * rebound["trials"]:
+            return True
         usual = usual[OF_POOL] if subject.slot == POOL else np.append(usual[:FLOOR], 0.0)
         return bool((subject.series["evidence"] >= _DOUBT + 2.0 * usual).any())
 

@@ -22,7 +22,6 @@ _FEW_SUCCESSES = 10.0  # with fewer, the level that counts for that is at least 
 # In nats. No threshold is under the first, and the second is for a fall in plain figures.
 _WORTH_A_LOOK, _PLAIN_FALL = 5.0, 6.0
 _DOUBT = 1.0  # nats
-_FIRST_TRIALS = 1_000.0
 
 
 @inline
@@ -66,6 +65,9 @@ def hypotheses(series: Record, experiment: Record, mean: float, test: int) -> tu
     rules = experiment["rules"]
     if test == FLOOR:
         under = rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) * rules["floor_odds"])
+        # Continuous rewards can be any number of those steps under it, as their level tells.
+        if series["weight"] and 0.0 < series["expected"] < under:
+            under = series["expected"]
         return over_floor(rules), under
     if test == DEAD:
         mean = max(mean, least_alive(series, experiment))
@@ -119,10 +121,11 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
 @inline
 def _awaits_a_sale(experiment: Record) -> bool:
     """Earnings with no range may be rare and large, so a start without any is under no floor."""
-    rules, own = experiment["rules"], experiment["frame"]
+    rules, own, pool = experiment["rules"], experiment["frame"], experiment["pool"]
     if rules["bounded"] or rules["lower_is_better"]:
         return False
-    return bool(own["gains"] <= own["losses"] and experiment["traffic"]["trials"] < _FIRST_TRIALS)
+    earned = own["gains"] - own["losses"] if own["unit"] else pool["level"]["successes"]
+    return bool(earned <= 0.0 and experiment["traffic"]["trials"] < weight.FIRST_TRIALS)
 
 
 @inline

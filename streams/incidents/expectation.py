@@ -153,8 +153,9 @@ def learn(arm: Record, experiment: Record, time: float, held: bool) -> None:
     today["trials"] += trials
     today["hour_trials"][hour] += trials
     today["hour_total"][hour] += successes
-    # A trouble of more than a day is no part of a daily cycle.
-    if series["state"] != FALLEN or experiment["clock"]["now"] - series["began"] < DAY:
+    # Nothing under the floor is part of a daily cycle, and nor is a trouble of more than a day.
+    passing = not series["under_floor"] and experiment["clock"]["now"] - series["began"] < DAY
+    if mean_of(level) >= experiment["rules"]["floor"] and (series["state"] != FALLEN or passing):
         level = level if experiment["days"] else _first_day_level(series, level)
         weight = 1.0 / (1.0 + level * season) if level > 0.0 else 0.0
         today["hour_successes"][hour] += successes * weight
@@ -222,6 +223,16 @@ def accept(series: Record, trouble: Record) -> None:
     kept = min(trials / (level["successes"] + level["failures"] + 1e-9), 1.0)
     level["successes"] *= kept * ratio
     level["failures"] *= kept / ratio
+
+
+@inline
+def leave_floor(series: Record, experiment: Record) -> None:
+    """A level under the floor was learned in the trouble that has ended, so it starts afresh."""
+    series["under_floor"] = False
+    if mean_of(level_of(series, experiment["pool"])) < experiment["rules"]["floor"]:
+        _scale(series["level"], 0.0)
+        series["day_level"] = 0.0
+        spell.forget_past(series["spell"])
 
 
 @inline

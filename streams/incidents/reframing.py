@@ -43,6 +43,7 @@ def reframe(
         if old["unit"] == 0.0:
             series["weight"], series["grain"] = pool["weight"], pool["grain"]
         series["usual_variance"] *= (old["unit"] / new["unit"]) ** 2
+        series["spell"]["scatter"] *= (old["unit"] / new["unit"]) ** 2
         series["upper_variance"] = _upper_variance(series, old, new)
         _carry(series, old, new, _reweigh(series, old, new) if old["unit"] else series["grain"])
     for slot in slots:

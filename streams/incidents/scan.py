@@ -231,6 +231,8 @@ def _judge_arm(tables: Tables, count: int, slot: int, owner: int, time: float) -
     expectation.learn(arm, experiment, time, evidence.holds_level(series, experiment))
     if kind == ACCEPTED:
         expectation.accept(series, series["trouble"])
+    if series["under_floor"] and series["state"] == FINE and not series["recovering"]:
+        expectation.leave_floor(series, experiment)
     clear_block(series, time)
     return _notice(tables, count, slot, kind)
 

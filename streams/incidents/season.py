@@ -23,6 +23,8 @@ from streams.incidents.tables import PEAK_DAYS, SEASON_DAYS, TESTS
 _UNIT = 256.0
 _MEDIAN_SQUARE = 0.455  # of a standard normal variable
 _WEEKLY_DIP, _DAILY_DIP = -0.1, -0.7  # in log-odds
+_FEW_HOURS = 6  # of a day, to tell its noise from
+_MARGIN, _LEAST_SHARE = 2.0, 1e-3  # on the share of the noise that is seen
 _SLACK_HOURS = 2
 _HOURS = 24 + 2 * _SLACK_HOURS
 
@@ -32,7 +34,7 @@ def end_day(experiment: Record, past: Record, day: int) -> None:
     """Put today among the past days, and work out the season of `day`."""
     today = experiment["today"]
     if today["trials"] > 0.0:
-        _file(today, past, today["number"] % SEASON_DAYS)
+        _file(today, past, today["number"] % SEASON_DAYS, _share_of_noise(experiment, past))
         for test in range(TESTS):
             past["surprise"][experiment["days"] % PEAK_DAYS, test] = today["surprise"][test]
             today["surprise"][test] = 0.0
@@ -66,7 +68,7 @@ def rescale(experiment: Record, past: Record, slope: float) -> None:
 
 
 @inline
-def _file(today: Record, past: Record, slot: int) -> None:
+def _file(today: Record, past: Record, slot: int, share: float) -> None:
     # The healthy arms tell the day's level, unless they are too few to.
     healthy, overall = today["healthy"], today["overall"]
     enough = min(healthy["successes"], healthy["failures"]) >= 5.0
@@ -80,7 +82,8 @@ def _file(today: Record, past: Record, slot: int) -> None:
         past["log_trials"][slot, hour] = round(_UNIT * math.log1p(trials))
         past["log_odds"][slot, hour] = _log_odds(total, max(trials - total, 0.0))
         if successes + failures > 0.0:  # or else the day two weeks before still stands
-            past["log_factor"][slot, hour] = _log_odds(successes, failures)
+            # With less noise the counts are worth more, and the prior must not flatten them.
+            past["log_factor"][slot, hour] = _log_odds(successes / share, failures / share)
             past["information"][slot, hour] = 1.0 / _variance(successes, failures)
         today["hour_trials"][hour] = today["hour_total"][hour] = 0.0
         today["hour_successes"][hour] = today["hour_failures"][hour] = 0.0
@@ -113,8 +116,9 @@ def _forecast(experiment: Record, past: Record, day: int) -> None:
                 best = past["log_odds"][slot, hour]
                 weekly[i] = min(best - typical[hour], 0.0)
                 noise[1, i] = _noise(past, slot, hour)
-    _shrink(daily, noise[0])
-    _shrink(weekly, noise[1])
+    share = _share_of_noise(experiment, past)
+    _shrink(daily, noise[0], share)
+    _shrink(weekly, noise[1], share)
     for hour in range(24):
         depth = max(weekly[hour + _SLACK_HOURS] / _WEEKLY_DIP, daily[hour] / _DAILY_DIP)
         experiment["in_dip"][hour] = depth > frame.own_part(experiment)
@@ -154,10 +158,31 @@ def _usual_factor(past: Record, hour: int, scratch: Floats) -> tuple[float, floa
     return (total / weight, 1.0 / weight) if weight else (0.0, math.inf)
 
 
+@kernel
+def _share_of_noise(experiment: Record, past: Record) -> float:
+    """Return the part of the factors' noise that the steps from day to day bear out, with a margin.
+
+    The variance of continuous rewards can have their cycle in it, which would then pass for noise.
+    """
+    days, by_day, logs = 0, np.empty(SEASON_DAYS), past["log_factor"]
+    for slot in range(SEASON_DAYS if experiment["frame"]["unit"] else 0):
+        hours, total, before = 0, 0.0, (slot - 1) % SEASON_DAYS
+        for hour in range(24):
+            own, other = past["information"][slot, hour], past["information"][before, hour]
+            if own > 0.0 and other > 0.0:
+                total += (logs[slot, hour] - logs[before, hour]) ** 2 / (1.0 / own + 1.0 / other)
+                hours += 1
+        if hours >= _FEW_HOURS:
+            by_day[days] = total / hours
+            days += 1
+    return min(_MARGIN * ranked(by_day, days, days // 2) + _LEAST_SHARE, 1.0) if days else 1.0
+
+
 @inline
-def _shrink(values: Floats, noise: Floats) -> None:
+def _shrink(values: Floats, noise: Floats, share: float) -> None:
     signal, weight = 0.0, 1e-9
     for i in range(len(values)):
+        noise[i] *= share
         if noise[i] < math.inf:
             # An hour with next to no rewards says little about the size of the season.
             signal += (values[i] ** 2 - noise[i]) / (1.0 + noise[i]) ** 2

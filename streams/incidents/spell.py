@@ -16,13 +16,15 @@ from detector.compiled import Record, inline, subroutine
 from streams.incidents import frame
 from streams.incidents.tables import DAY, DEAD, FINE
 from streams.incidents.threshold import threshold
-from streams.incidents.weight import clear_waiting
+from streams.incidents.weight import LEAST_SPREAD, clear_waiting
 
 _MEMORY = 30 * DAY
 _LEAST_TRIALS = 2.0  # of a usual spell
 _FEW_TRIALS = 300.0  # after which the usual length is still taken to be twice what was seen
 _SIZE_ROWS = 5_000.0  # over which the usual size of a row is taken
-_RARE = 2.0  # standard deviations
+_RARE, _FAR = 2.5, 5.0  # standard deviations
+_SCATTER_DAYS = 2  # after which the scatter is known
+_RECENCY = 4.0  # it rests mostly on the last of so many parts of the rows
 # This share of amounts is over the typical one, a quantile that each row moves by a step.
 _UNUSUAL, _FIRST_STEP, _LEAST_STEP = 0.2, 10.0, 0.002
 _LONGEST = 20.0  # usual lengths: a longer spell is learned as one of these
@@ -45,7 +47,7 @@ def place_bar(spell: Record, experiment: Record, usual: float) -> None:
     over = own["zero"] + own["unit"] * typical < experiment["rules"]["zero"] < spell["bar"]
     if over != spell["over"]:
         spell["over"] = over
-        spell["good_rows"] = spell["lengths"] = spell["ages"] = 0.0
+        forget_past(spell)
     if not over:
         spell["bar"] = frame.bad_bar(experiment, min(usual, typical / (1.0 + typical)), single)
 
@@ -85,6 +87,8 @@ def take(
         # Sales are further apart in a slow hour, and a small row more often has none.
         spell["length"] += min(arm["season"], 1.0) * min(trials / spell["row_trials"], 1.0)
         return
+    if trials > 1.0 and series["expected"] > 0.0:
+        _follow_scatter(spell, amount / trials, frame.amount_at(own, series["expected"]), trials)
     if own["unit"] < 0.0:
         _pass_on(arm, own, measure, float(spell["trials"]), spell["amount"])
     if own["unit"] < 0.0 or reward != 0.0:  # zeros pass as good only until the first sale
@@ -101,13 +105,27 @@ def _follow_typical(spell: Record, amount: float) -> None:
 
 
 @inline
+def _follow_scatter(spell: Record, amount: float, expected: float, trials: float) -> None:
+    """Later rows count more, since the first had no season to expect."""
+    most = _FAR**2 * spell["scatter"] + (LEAST_SPREAD * expected) ** 2 * trials
+    square = min((amount - expected) ** 2 * trials, most, 1e30)
+    step = max(_RECENCY / (spell["rows"] + _RECENCY), 1.0 / _SIZE_ROWS)
+    spell["scatter"] += step * (square - spell["scatter"])
+
+
+@inline
 def _stands_out(series: Record, own: Record, reward: float, trials: float) -> bool:
-    """A bad sum must also be rare or zero, so that a few in a row are evidence enough."""
+    """A bad sum must also be rare or zero, so that a few in a row are evidence enough.
+
+    The usual variance allows for correlation, and takes a cycle for that. But a row far outside
+    the scatter around the expected is rare whatever the correlation.
+    """
     if trials == 1.0 or series["expected"] == 0.0:
         return True
     amount, expected = frame.amount_of(own, reward), frame.amount_at(own, series["expected"])
-    rare = (amount - expected) ** 2 * trials > _RARE**2 * series["usual_variance"]
-    return bool(rare or amount == 0.0)
+    square = (amount - expected) ** 2 * trials
+    far = series["day"] >= _SCATTER_DAYS and square > _FAR**2 * series["spell"]["scatter"]
+    return bool(far or square > _RARE**2 * series["usual_variance"] or amount == 0.0)
 
 
 @inline
@@ -151,6 +169,11 @@ def forget(series: Record) -> None:
     """Drop the rewards that the level has yet to learn."""
     _clear(series["spell"])
     clear_waiting(series)
+
+
+@inline
+def forget_past(spell: Record) -> None:
+    spell["good_rows"] = spell["lengths"] = spell["ages"] = 0.0
 
 
 @inline

@@ -71,6 +71,7 @@ FRAME = np.dtype(
         ("least_gap", "f8"),  # no smaller rise is material, where lower is better
         ("gains", "f8"),  # the sums of those rewards that were better than the user's zero
         ("losses", "f8"),  # and worse
+        ("rise", "f8"),  # the furthest that a row has been over its level, if there is a floor
         ("continuous", "?"),  # some reward was not 0 or 1
     ],
     align=True,
@@ -95,6 +96,7 @@ SPELL = np.dtype(
         ("good_rows", "f4"),
         ("typical", "f4"),  # most recent amounts that are not zero are at most this; or 0
         ("over", "?"),  # the bar is over that
+        ("scatter", "f4"),  # the recent mean square of how far sums were from the expected
         ("lengths", "f4"),  # of past spells: their sum, and that of the ages at each row
         ("ages", "f8"),
         ("ended", "f8"),  # the last of them

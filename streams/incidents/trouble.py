@@ -143,6 +143,7 @@ def _has_recovered(series: Record, experiment: Record) -> bool:
         _clear(rebound)
     _add(rebound, block, 1.0)
     bar, expected = evidence.bar_under(usual, experiment), trouble["expected"] - rebound["expected"]
+    expected = max(expected, rules["floor"] * (trouble["trials"] - rebound["trials"]))
     left = (trouble["total"] - rebound["total"]) / (expected + 1e-9)
     # Against a deep trouble's own mean, a few late successes would be a recovery.
     low = min(max(left * usual, evidence.fallen(usual, experiment, CLEAR)), bar)

@@ -13,7 +13,7 @@ That variance is the one that the arm would have if it were as good as expected:
   Otherwise the worse a slowdown was, the less each of its rewards would prove.
 - It leaves out `wild` earnings, unless they keep coming.
 - If its floor is more than is expected, it is judged against that. What it lacks could be made up
-  by more rewards like its best, which adds to the variance.
+  by more rewards like its own, which adds to the variance.
 
 An arm's level is always kept at its latest weight. So every reward in it counts the same, which
 makes it their plain mean, and its error is that of the variance as it is known now.
@@ -28,10 +28,11 @@ from streams.incidents.tables import DAY, FALLEN
 # A usual variance fades by a factor of e in so many trials, plus so many of unit weight.
 _LEAST_MEMORY, _CALM_TRIALS = 1_000.0, 20.0
 _UNSEEN_GAPS = 20.0  # the most that a rare reward is taken to fall short, before one is seen
-_LEAST_SPREAD = 0.1  # of the expected amount: a row's deviation that may become usual at once
+LEAST_SPREAD = 0.1  # of the expected amount: a row's deviation that may become usual at once
 _HEAVY = 2.0  # rewards have a heavy tail if their deviation is so many times their mean
 _MARGIN = 2.0  # on a variance that may rest on a few rare rewards
 _SKEW = 8.0  # the usual variance of earnings is at most so many times their upper variance
+FIRST_TRIALS = 1_000.0  # in which rare sales may not have shown
 _ERRORS = 3.0  # a gap is beyond doubt at so many standard errors of the level
 
 
@@ -44,7 +45,7 @@ def update(
     level, size = frame.amount_of(own, measure["level"]), abs(own["unit"])
     expected = frame.amount_at(own, series["expected"]) if series["expected"] > 0.0 else level
     least = frame.amount_at(own, experiment["rules"]["floor"]) if own["unit"] > 0.0 else 0.0
-    lacking = max(least - expected, 0.0) if series["state"] != FALLEN else 0.0
+    lacking = max(least - expected, 0.0)
     expected = max(expected, least, frame.LEAST_AMOUNT)
     usual = own["zero"] + own["unit"] * expected
     gap = max((usual - frame.material(experiment, usual, False)) / size, 1e-6 * expected)
@@ -75,7 +76,8 @@ def update(
         usual_variance = max(usual_variance, series["upper_variance"])
     if tamed and measure["fell"]:
         variance = min(variance, usual_variance + _MARGIN * series["upper_variance"])
-    unseen += lacking * max(measure["rise"], measure["held_rise"]) / size
+    if least > 0.0:
+        unseen += lacking * _size_of_gains(own, measure, rows * trials, variance)
     variance = max(variance, usual_variance) + unseen + tail
 
     before = float(series["weight"])
@@ -87,6 +89,19 @@ def update(
         series["level"]["successes"] *= weight / before
         series["level"]["failures"] *= weight / before
     series["shifted"] = measure["fell"] and is_sure(series, (shortfall - gap) / expected)
+
+
+@inline
+def _size_of_gains(own: Record, measure: Record, trials: float, variance: float) -> float:
+    """Return the variance that more of the same rewards would add, for each unit of the mean.
+
+    An arm may have had no large one in its first `trials`, so then any arm's best stands in.
+    """
+    best = max(measure["rise"], measure["held_rise"])
+    own["rise"] = max(own["rise"], best)
+    best = (own["rise"] if trials < FIRST_TRIALS else best) / own["unit"]
+    total = trials * frame.amount_of(own, measure["level"]) + best
+    return float(min((trials * variance + best**2) / total, best)) if best > 0.0 else 0.0
 
 
 @inline
@@ -120,7 +135,7 @@ def learn_variance(series: Record, own: Record) -> None:
     usual. It fades the more slowly the larger it is, since a calm then proves less.
     """
     usual, expected = series["usual_variance"], series["grain"] / series["weight"] - 1.0
-    most = 2.0 * usual + (_LEAST_SPREAD * expected) ** 2 * series["spell"]["row_trials"]
+    most = 2.0 * usual + (LEAST_SPREAD * expected) ** 2 * series["spell"]["row_trials"]
     faded = usual * math.exp(-_memories(series))
     series["usual_variance"] = max(min(series["variance"], most), faded)
 

@@ -151,7 +151,8 @@ def value(mean: float, scale: Scale) -> str:
 def _fall(subject: Subject, now: float) -> str:
     series, scale, counts = subject.series, subject.scale, subject.series["trouble"]
     mean, expected = counts["total"] / counts["trials"], counts["expected"] / counts["trials"]
-    floor = subject.experiment["rules"]["floor"]
+    rules = subject.experiment["rules"]
+    floor = rules["floor"]
     over = f" over {counts['trials']:,.0f} trials{_since(subject, ' since', series['began'], now)}"
     if series["overdue"] and counts["total"] == 0.0:
         since = _since(subject, " since", series["began"], now)
@@ -161,7 +162,7 @@ def _fall(subject: Subject, now: float) -> str:
     at, usual = _value(subject, mean), _value(subject, expected)
     if mean < floor and (series["test"] == FLOOR or expected < floor):
         side = "over" if scale.lower_is_better else "under"
-        bound = f"{side} its floor of {_value(subject, floor)}"
+        bound = f"{side} its floor of {value(rules['floor_reward'], scale)}"
         return f"is {bound}{over}" if _has_no_figures(subject) else f"is at {at}{over}, {bound}"
     if expected <= mean:
         return f"has been at {at}{over}"

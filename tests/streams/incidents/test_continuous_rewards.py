@@ -180,6 +180,22 @@ def test_a_few_bad_rows_of_sums_page(config, draw, factor):
         assert opened.at.timestamp() > START + 300 * STEP
 
 
+@pytest.mark.parametrize(("config", "factor"), [(ANY, 0.3), (SLOWER, 2.5)])
+@pytest.mark.parametrize("rows_an_hour", [1, 12])
+def test_the_daily_cycle_of_sums_hides_no_outage(config, factor, rows_an_hour):
+    hours = np.arange(12 * 24 * rows_an_hour) / rows_an_hour
+    for random in seeds(5):
+        began = random.integers(240, 264)
+        means = 100 + 30 * np.sin(2 * np.pi * (hours / 24 + random.random()))
+        means[(began <= hours) & (hours < began + 6)] *= factor
+        sums = means * random.gamma(800, 0.25, len(hours))
+        batch = batch_of("a", sums, trials=200, times=START + 3_600 * hours)
+        notices = incidents(engine_for(config).process(batch).events)
+        opened = [(n.at.timestamp() - START) / 3_600 for n in notices if n.type.endswith("opened")]
+        [hour] = [hour for hour in opened if hour > 48]
+        assert began <= hour < began + 6
+
+
 @pytest.mark.parametrize("rule", ["", "incidents.worse_by = 1"])
 def test_a_wait_that_is_usually_nothing_pages_and_recovers(rule):
     for random in seeds(5):

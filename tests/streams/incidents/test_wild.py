@@ -1,38 +1,9 @@
-"""Incidents on earnings with rare extremes, over days of 7,200 rewards."""
+"""Incidents on earnings with rare extremes."""
 
 import numpy as np
 import pytest
 
-from tests.support.engine import batch_of, engine_for
-from tests.support.incidents import incidents
-
-ANY = "[defaults]\ncontinuous = true\n"
-START, STEP, DAY = 1.7e9, 12.0, 7_200
-
-
-def told(values, config=ANY, arms="a"):
-    """Return the row and the type of each opening and resolution."""
-    batch = batch_of(arms, values, times=START + STEP * np.arange(len(values)))
-    notices = incidents(engine_for(config).process(batch).events)
-    rows = [((n.at.timestamp() - START) / STEP, n.type.partition(".")[2]) for n in notices]
-    return [(row, kind) for row, kind in rows if kind != "updated"]
-
-
-def assert_one_incident(values, after, within, config=ANY):
-    (row, opened), (_, resolved) = told(values, config)
-    assert (opened, resolved) == ("opened", "resolved") and after <= row < after + within
-
-
-def seeds(count=5):
-    return map(np.random.default_rng, range(count))
-
-
-def rare(random, days, rate, size):
-    return size * (random.random(days * DAY) < rate)
-
-
-def orders(random, days):
-    return random.lognormal(3.7, 0.7, days * DAY)
+from tests.support.earnings import DAY, assert_one_incident, orders, rare, seeds, told
 
 
 @pytest.mark.parametrize(("count", "stray", "left"), [(10, 99_999, 0.7), (2, -99_999, 0.4)])
@@ -72,13 +43,3 @@ def test_a_daily_cycle_is_learned_among_large_refunds():
         values = cycle * random.normal(20, 2, 20 * DAY)
         values[[100, 200]] = -10_000
         assert all(row < 4 * DAY for row, _ in told(values))
-
-
-@pytest.mark.parametrize(("cost", "floor"), [(0, 0.8), (0.3, 0.5), (0.3, 0)])
-def test_a_floor_waits_for_rare_sales_but_not_for_ever(cost, floor):
-    config = ANY + f"incidents.floor = {floor}"
-    for random in seeds():
-        values = rare(random, 20, 0.03, 1.2 * orders(random, 20)) - cost
-        assert not told(values[:DAY], config)
-        values[:2_000] = -cost
-        assert_one_incident(values, 1_000, 1_000, config)
