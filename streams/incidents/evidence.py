@@ -60,15 +60,23 @@ def over_floor(rules: Record) -> float:
 
 
 @inline
+def _latest_level(series: Record) -> float:
+    """A series learns nothing while it is recovering, so then its rebound stands in."""
+    rebound = series["rebound"]
+    if series["recovering"] and rebound["trials"] > 0.0:
+        return float(rebound["total"] / rebound["trials"])
+    return float(series["expected"])
+
+
+@inline
 def hypotheses(series: Record, experiment: Record, mean: float, test: int) -> tuple[float, float]:
     """Return the usual and the fallen mean of a test. Both are 0 if it does not apply."""
     rules = experiment["rules"]
     if test == FLOOR:
         under = rules["floor"] / (rules["floor"] + (1.0 - rules["floor"]) * rules["floor_odds"])
         # Continuous rewards can be any number of those steps under it, as their level tells.
-        if series["weight"] and 0.0 < series["expected"] < under:
-            under = series["expected"]
-        return over_floor(rules), under
+        level = _latest_level(series) if series["weight"] else 0.0
+        return over_floor(rules), level if 0.0 < level < under else under
     if test == DEAD:
         mean = max(mean, least_alive(series, experiment))
         return mean, _DEAD * mean
@@ -121,11 +129,11 @@ def weigh(series: Record, experiment: Record, mean: float, surprising: bool) -> 
 @inline
 def _awaits_a_sale(experiment: Record) -> bool:
     """Earnings with no range may be rare and large, so a start without any is under no floor."""
-    rules, own, pool = experiment["rules"], experiment["frame"], experiment["pool"]
+    rules, own = experiment["rules"], experiment["frame"]
     if rules["bounded"] or rules["lower_is_better"]:
         return False
-    earned = own["gains"] - own["losses"] if own["unit"] else pool["level"]["successes"]
-    return bool(earned <= 0.0 and experiment["traffic"]["trials"] < weight.FIRST_TRIALS)
+    early = experiment["traffic"]["trials"] < weight.FIRST_TRIALS
+    return bool(early and own["gains"] <= own["losses"])
 
 
 @inline

@@ -49,10 +49,15 @@ def test_a_deep_loss_pages_though_the_floor_is_near_zero():
         assert row < 1_200
 
 
-def test_scores_that_pass_for_coins_do_not_wait_for_a_sale():
+def test_a_sale_under_one_does_not_end_the_wait_for_larger_ones():
+    for random in seeds(20):
+        assert not told(random.choice([0, 0.99, 100], DAY, p=[0.96, 0.02, 0.02]), with_floor(0.8))
+
+
+def test_scores_that_pass_for_coins_page_when_the_wait_is_over():
     for random in seeds():
         ((row, _),) = told(random.beta(0.2, 0.8, DAY), with_floor(0.8))
-        assert row < 300
+        assert row < 1_200
 
 
 @pytest.mark.parametrize("arms", ["a", "abc"])
@@ -69,3 +74,13 @@ def test_the_floor_is_quoted_as_it_was_set():
     config = "[defaults]\nrange = [-1, 1]\nincidents.floor = 0"
     for random in seeds():
         assert "its floor of 0" in notices(random.uniform(-1, -0.2, 2_000), config)[0].summary
+
+
+@pytest.mark.parametrize("hours", [60, 180])
+def test_a_short_rebound_over_the_floor_does_not_delay_the_real_recovery(hours):
+    hour = np.arange((hours + 12) * DAY // 24) * 24 / DAY
+    mean = np.select([hour < 12, hour < 13, hour < hours], [5, 50, 33], 50)
+    for random in seeds():
+        rows = told(random.gamma(2, mean / 2), with_floor(40))
+        assert [kind for _, kind in rows] == ["opened", "resolved"]
+        assert rows[-1][0] > hours * DAY / 24
