@@ -81,7 +81,9 @@ def _produce(address: str, topic: str, rate: float) -> None:
 
 
 def _relay(address: str, topic: str, url: str) -> None:
-    consumer = Consumer({"bootstrap.servers": address, "group.id": "relay"})
+    # By default a full queue stops fetching for a second, and the relay never catches up.
+    settings = {"bootstrap.servers": address, "group.id": "relay", "fetch.queue.backoff.ms": 10}
+    consumer = Consumer(settings)
     consumer.assign([TopicPartition(topic, number, OFFSET_END) for number in range(PARTITIONS)])
     with httpx.Client() as client:
         consumer.consume(1, 2.0)
